@@ -1,0 +1,34 @@
+"""Topic models as Pyro programs, with inference as a separate choice.
+
+Names are imported on first use, so that `import ppl_topics` does not wait for torch or numba.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "corpus": ["Corpus"],
+    "errors": ["DivergenceError", "InputError"],
+    "results": ["Fit"],
+    "models": ["simulate"],
+    "catalog": ["fit", "from_topics", "load"],
+    "evaluation": ["classification", "clustering", "coherence", "diversity", "perplexity"],
+    "inference": [],
+    "taxonomy": [],
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+__all__ = [*_HOME_OF, "inference", "models", "taxonomy"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOME_OF:
+        return getattr(import_module(f"{__name__}.{_HOME_OF[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

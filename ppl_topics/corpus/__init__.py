@@ -1,0 +1,6 @@
+"""Documents as sparse word counts."""
+
+from ppl_topics.corpus.corpus import Corpus
+from ppl_topics.corpus.text import Preprocessor
+
+__all__ = ["Corpus", "Preprocessor"]

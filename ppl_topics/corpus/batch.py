@@ -1,0 +1,127 @@
+"""Sparse minibatches as tensors: what a Pyro program is given."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyro
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from ppl_topics.corpus.corpus import Corpus
+
+DOCUMENTS = "documents"  # the name of the document plate
+
+
+@dataclass(frozen=True, eq=False)
+class SparseCounts:
+    """The nonzero entries of a (B, V) count matrix, by document and then by word."""
+
+    offsets: Tensor  # (B + 1,) where each document's entries begin
+    rows: Tensor  # (nnz,)
+    words: Tensor  # (nnz,)
+    values: Tensor  # (nnz,) floats
+    shape: torch.Size
+
+    @classmethod
+    def from_dense(cls, counts: Tensor) -> Self:
+        rows, words = counts.nonzero(as_tuple=True)
+        offsets = torch.searchsorted(rows.contiguous(), torch.arange(len(counts) + 1, device=counts.device))
+        return cls(offsets, rows, words.contiguous(), counts[rows, words], counts.shape)
+
+    def to_dense(self) -> Tensor:
+        return self.values.new_zeros(self.shape).index_put_((self.rows, self.words), self.values, accumulate=True)
+
+    def sum_by_document(self, entries: Tensor) -> Tensor:
+        """(nnz,) → (B,)."""
+        return entries.new_zeros(self.shape[0]).index_add(0, self.rows, entries)
+
+    @cached_property
+    def by_word(self) -> tuple[Tensor, Tensor]:
+        """The order that sorts the entries by word, and where in it each word begins: the transposed matrix."""
+        words, order = torch.sort(self.words, stable=True)
+        return order, torch.searchsorted(words, torch.arange(self.shape[1] + 1, device=words.device))
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """B documents out of `num_docs`. When a program simulates, `counts` is None and `lengths` says how much."""
+
+    counts: SparseCounts | None
+    lengths: Tensor  # (B,)
+    vocab_size: int
+    num_docs: int
+    labels: Tensor | None = None  # (B, ...), as `TopicModel.encode_labels` gives them
+    covariates: Tensor | None = None  # (B, C)
+
+    @classmethod
+    def of(cls, corpus: Corpus, labels: np.ndarray | None = None) -> "Batch":
+        """A whole corpus as one batch, for running a program by hand."""
+        return next(Batches(corpus.counts, labels, corpus.covariates).in_order(len(corpus)))
+
+    @property
+    def size(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def device(self) -> torch.device:
+        return self.lengths.device
+
+    def plate(self) -> Any:
+        """The document plate. It scales log densities by `num_docs / size`."""
+        index = torch.arange(self.size, device=self.device)
+        return pyro.plate(DOCUMENTS, self.num_docs, subsample=index, dim=-1, device=self.device)
+
+
+class Batches:
+    """A corpus held on a device. The host keeps the documents' sizes, so cutting a batch never waits for it."""
+
+    def __init__(
+        self,
+        counts: sparse.csr_matrix,
+        labels: np.ndarray | None = None,
+        covariates: np.ndarray | None = None,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        def put(array: Any, dtype: torch.dtype | None = None) -> Tensor:
+            if dtype is None:
+                dtype = torch.get_default_dtype() if array.dtype.kind == "f" else torch.int64
+            return torch.tensor(array, dtype=dtype, device=device)
+
+        self.num_docs, self.vocab_size = counts.shape
+        self._sizes = np.diff(counts.indptr)
+        self._starts = put(counts.indptr)
+        self._words, self._values = put(counts.indices, torch.int32), put(counts.data, torch.get_default_dtype())
+        self._lengths = put(np.asarray(counts.sum(1, dtype=np.float64)).ravel())
+        self._labels, self._covariates = (None if array is None else put(array) for array in (labels, covariates))
+
+    def in_order(self, size: int) -> Iterator[Batch]:
+        return self._cut(np.arange(self.num_docs), size)
+
+    def shuffled(self, size: int, rng: np.random.Generator) -> Iterator[Batch]:
+        return self._cut(rng.permutation(self.num_docs), size)
+
+    def steps(self, size: int) -> int:
+        return -(-self.num_docs // size)
+
+    def _cut(self, order: np.ndarray, size: int) -> Iterator[Batch]:
+        """Batches of at most `size` documents, and as even as can be: a small last one would be scaled up hugely."""
+        on_device = torch.as_tensor(order, device=self._starts.device)
+        steps = self.steps(size)
+        for step in range(steps):
+            part = slice(step * len(order) // steps, (step + 1) * len(order) // steps)
+            yield self._gather(on_device[part], int(self._sizes[order[part]].sum()))
+
+    def _gather(self, documents: Tensor, entries: int) -> Batch:
+        starts = self._starts[documents]
+        sizes = self._starts[documents + 1] - starts
+        offsets = torch.nn.functional.pad(sizes.cumsum(0), (1, 0))
+        rows = torch.repeat_interleave(sizes, output_size=entries)
+        source = torch.arange(entries, device=rows.device) + (starts - offsets[:-1]).index_select(0, rows)
+        words, values = self._words.index_select(0, source).long(), self._values.index_select(0, source)
+        counts = SparseCounts(offsets, rows, words, values, torch.Size((len(documents), self.vocab_size)))
+        labels, covariates = (None if data is None else data[documents] for data in (self._labels, self._covariates))
+        return Batch(counts, self._lengths[documents], self.vocab_size, self.num_docs, labels, covariates)

@@ -1,0 +1,49 @@
+"""The errors that users are meant to see, and the checks of settings that raise them."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ppl_topics.results import Fit
+
+
+class InputError(ValueError):
+    """Data, a setting or a file that cannot be used. The message names the cause."""
+
+
+class DivergenceError(ArithmeticError):
+    """Training met a non-finite update at `step`. `fit` holds the parameters from just before it."""
+
+    def __init__(self, message: str, step: int, fit: "Fit") -> None:
+        super().__init__(message)
+        self.step, self.fit = step, fit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.step, self.fit)
+
+
+def whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        limits = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be a whole number {limits}, not {value!r}")
+    return int(value)
+
+
+def positive(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name} must be a positive number, not {value!r}")
+    return float(value)
+
+
+def share(name: str, value: Any) -> float:
+    if positive(name, value) >= 1:
+        raise InputError(f"{name} must lie between 0 and 1, not {value!r}")
+    return float(value)
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}; not {value!r}")
+    return value
