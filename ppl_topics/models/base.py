@@ -1,0 +1,112 @@
+"""The contract between a model and the engines."""
+
+import copy
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+import numpy as np
+from pyro.nn import PyroModule
+from torch import Tensor
+
+from ppl_topics.corpus import Corpus
+from ppl_topics.corpus.batch import Batch
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a model needs to know of its data in order to make its parameters."""
+
+    vocabulary: list[str]
+    num_covariates: int = 0
+
+    @classmethod
+    def of(cls, corpus: Corpus) -> Self:
+        return cls(corpus.vocabulary, 0 if corpus.covariates is None else corpus.covariates.shape[1])
+
+    @property
+    def vocab_size(self) -> int:
+        return len(self.vocabulary)
+
+
+class Start(Protocol):
+    """Cheap summaries of the training corpus that parameters can start from. Each is computed on demand."""
+
+    corpus: Corpus
+
+    @property
+    def idf(self) -> np.ndarray:
+        """(V,) inverse document frequencies."""
+
+    def word_vectors(self, size: int) -> np.ndarray:
+        """(V, size) right singular vectors of the TF-IDF matrix; zero beyond its rank."""
+
+    def topic_counts(self, num_topics: int) -> np.ndarray:
+        """(K, V) word counts of rough topics."""
+
+
+class TopicModel(PyroModule):
+    """A Pyro program `model(batch)` that names the sites `topic_word` (K, V) and `doc_topic` (B, K), sampled or
+    deterministic, and observes `batch.counts` inside `batch.plate()`. Everything else here is optional.
+
+    Engines work on a copy, so the object that a user makes only holds settings and never changes.
+    """
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        model = super().__new__(cls)
+        model.__dict__["_arguments"] = args, kwargs
+        return model
+
+    def __init__(self, num_topics: Any = None) -> None:
+        super().__init__()
+        if num_topics is not None:
+            self.num_topics = num_topics
+
+    def model(self, batch: Batch) -> None:
+        raise NotImplementedError(f"{type(self).__name__} must define model(self, batch)")
+
+    def guide(self, batch: Batch) -> None:
+        """Sample any of the model's latent sites. SVI builds a guide for the rest."""
+
+    def build(self, shape: Shape) -> None:
+        """Make the parameters. Called once, under the fit's seed, before fitting, simulating or loading."""
+
+    def initialize(self, start: Start) -> None:
+        """Move the parameters to a good starting point. Called after `build`, and only before fitting."""
+
+    def encode_labels(self, corpus: Corpus) -> np.ndarray | None:
+        """What `batch.labels` holds. By default numeric labels as they are, and nothing for other labels."""
+        return corpus.labels if corpus.labels is not None and corpus.labels.dtype != object else None
+
+    def topic_layers(self, sites: Mapping[str, Tensor]) -> list[Tensor]:
+        """Each layer's (K, V) topics, bottom first, from the values of the program's sites."""
+        return [sites["topic_word"]]
+
+    def document_layers(self, sites: Mapping[str, Tensor]) -> list[Tensor]:
+        """Each layer's (B, K) topic weights, bottom first."""
+        return [sites["doc_topic"]]
+
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments by name. A saved model is rebuilt from them."""
+        args, kwargs = self._arguments
+        bound = inspect.signature(self.__init__).bind_partial(*args)  # type: ignore[misc]
+        given = bound.arguments | kwargs
+        # A plain attribute of the same name is the truth: the user may have changed it since.
+        current = {name: self.__dict__.get(name) for name in given.keys() | bound.signature.parameters.keys()}
+        return given | {name: value for name, value in sorted(current.items()) if isinstance(value, int | float | str)}
+
+    def built(self, shape: Shape) -> Self:
+        """A copy with its parameters made."""
+        model = copy.deepcopy(self)
+        model.build(shape)
+        return model
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={_brief(value)}" for name, value in self.settings().items())
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _brief(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 80 and "\n" not in text else f"<{type(value).__name__}>"

@@ -1,0 +1,31 @@
+"""Keeping a fit apart from the process-wide state of torch and Pyro."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import pyro
+import torch
+
+#: Pyro's handler stack, torch's generators and the BLAS thread count belong to the whole process.
+LOCK = threading.RLock()
+
+
+@contextmanager
+def isolated(seed: int, threads: int | None = None, device: torch.device | str = "cpu") -> Iterator[None]:
+    """Run programs under their own seed, thread count and parameter store, and then put everything back."""
+    device = torch.device(device)
+    with LOCK, ExitStack() as stack:
+        stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            stack.enter_context(torch.cuda.device(device))
+            torch.cuda.manual_seed(seed)
+        if threads is not None and threads != torch.get_num_threads():
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(threads)
+        stack.enter_context(pyro.get_param_store().scope())
+        # Validation reads tensors on the host at every step; engines check a program once instead.
+        checks = ("validate_distributions_pyro", "validate_distributions_torch", "validate_poutine")
+        stack.enter_context(pyro.settings.context(**dict.fromkeys(checks, False)))
+        yield

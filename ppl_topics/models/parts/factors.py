@@ -1,0 +1,53 @@
+"""Variational factors for global sites, trained by gradients."""
+
+import math
+
+import pyro.distributions as dist
+import torch
+from torch import Tensor, nn
+from torch.distributions import biject_to, constraints
+
+
+def normal_on(support: constraints.Constraint, loc: Tensor, scale: Tensor, event_dim: int) -> dist.Distribution:
+    """A diagonal Gaussian carried onto `support`, with `event_dim` event dimensions."""
+    if is_real(support):
+        return dist.Normal(loc, scale).to_event(event_dim)
+    return dist.TransformedDistribution(dist.Normal(loc, scale).to_event(event_dim), [biject_to(support)])
+
+
+def base_constraint(support: constraints.Constraint) -> constraints.Constraint:
+    while isinstance(support, constraints.independent):
+        support = support.base_constraint
+    return support
+
+
+def is_real(support: constraints.Constraint) -> bool:
+    return base_constraint(support) is constraints.real
+
+
+class NormalFactor(nn.Module):
+    """q = a Gaussian in the unconstrained space of `support`, first centred on `value`."""
+
+    def __init__(self, value: Tensor, support: constraints.Constraint, event_dim: int, scale: float = 0.02) -> None:
+        super().__init__()
+        self.support, self.event_dim = support, event_dim
+        self.loc = nn.Parameter(biject_to(support).inv(value).detach().clone())
+        self.log_scale = nn.Parameter(torch.full_like(self.loc, math.log(scale)))
+
+    def forward(self) -> dist.Distribution:
+        # Stick-breaking and the like turn several event dimensions into one, or one into several.
+        transform = biject_to(self.support)
+        event_dim = self.event_dim + transform.domain.event_dim - transform.codomain.event_dim
+        return normal_on(self.support, self.loc, self.log_scale.exp(), event_dim)
+
+
+class SimplexFactor(nn.Module):
+    """q = a Dirichlet with free concentrations, for a simplex that is not conjugate."""
+
+    def __init__(self, concentration: Tensor, event_dim: int) -> None:
+        super().__init__()
+        self.event_dim = event_dim
+        self.log_concentration = nn.Parameter(concentration.detach().log().contiguous())
+
+    def forward(self) -> dist.Distribution:
+        return dist.Dirichlet(self.log_concentration.exp()).to_event(self.event_dim - 1)

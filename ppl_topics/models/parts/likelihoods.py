@@ -1,0 +1,115 @@
+"""Distributions over word counts that score the nonzero counts only."""
+
+from typing import Any, ClassVar, Self
+
+import torch
+from pyro.distributions import TorchDistribution, constraints
+from torch import Tensor
+
+from ppl_topics.corpus.batch import SparseCounts
+from ppl_topics.models.parts.sparse import rates_at
+
+TINY = 1e-30  # the floor of anything whose logarithm is taken in float32
+
+
+class CountDistribution(TorchDistribution):
+    """A distribution over (B, V) counts, given as `SparseCounts` or dense. Subclasses say how likely each word is."""
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    support = constraints.independent(constraints.nonnegative_integer, 1)
+    lengths: Tensor | None = None
+
+    def __init__(self, num_docs: int, vocab_size: int) -> None:
+        super().__init__(torch.Size((num_docs,)), torch.Size((vocab_size,)), validate_args=False)
+
+    def word_log_probs(self, counts: SparseCounts) -> Tensor:
+        """log p(word | document) at each nonzero count: (nnz,)."""
+        raise NotImplementedError
+
+    def sample(self, sample_shape: tuple[int, ...] = ()) -> SparseCounts:
+        if sample_shape:
+            raise NotImplementedError("counts are drawn one corpus at a time")
+        lengths = self._draw_lengths().long()
+        rows, (size,), (vocab_size,) = torch.repeat_interleave(lengths), self.batch_shape, self.event_shape
+        cells, values = torch.unique(rows * vocab_size + self._draw_words(rows), return_counts=True)
+        rows = cells // vocab_size
+        offsets = torch.searchsorted(rows, torch.arange(size + 1, device=rows.device))
+        values = values.to(torch.get_default_dtype())
+        return SparseCounts(offsets, rows, cells % vocab_size, values, self.batch_shape + self.event_shape)
+
+    def log_prob(self, value: SparseCounts | Tensor) -> Tensor:
+        counts = value if isinstance(value, SparseCounts) else SparseCounts.from_dense(value)
+        entries = counts.values * self._log_rates(counts) - torch.lgamma(counts.values + 1)
+        return counts.sum_by_document(entries) + self._document_term(counts)
+
+    def expand(self, batch_shape: tuple[int, ...], _instance: Any = None) -> Self:
+        if tuple(batch_shape) != self.batch_shape:
+            raise ValueError(
+                f"{type(self).__name__} has topic weights for {self.batch_shape[0]} documents, "
+                f"but its plates ask for shape {tuple(batch_shape)}"
+            )
+        return self
+
+    def _log_rates(self, counts: SparseCounts) -> Tensor:
+        return self.word_log_probs(counts)
+
+    def _document_term(self, counts: SparseCounts) -> Tensor:
+        return torch.lgamma(counts.sum_by_document(counts.values) + 1)
+
+    def _draw_lengths(self) -> Tensor:
+        if self.lengths is None:
+            raise ValueError(f"to simulate, give {type(self).__name__} the document lengths: batch.lengths")
+        return self.lengths
+
+    def _draw_words(self, rows: Tensor) -> Tensor:
+        """A word for each token, given the tokens' documents."""
+        raise NotImplementedError
+
+
+class Mixture(CountDistribution):
+    """Each token picks a topic by `weights` (B, K), and then a word from `topics` (K, V), whose rows sum to 1."""
+
+    def __init__(self, weights: Tensor, topics: Tensor) -> None:
+        if weights.dim() != 2 or topics.dim() != 2 or weights.shape[1] != topics.shape[0]:
+            raise ValueError(
+                f"{type(self).__name__} takes weights (documents, topics) and topics (topics, words), "
+                f"not {tuple(weights.shape)} and {tuple(topics.shape)}"
+            )
+        self.weights, self.topics = weights, topics
+        super().__init__(len(weights), topics.shape[1])
+
+    def word_log_probs(self, counts: SparseCounts) -> Tensor:
+        return self._log_rates(counts) - self.weights.sum(1).log()[counts.rows]
+
+    def _log_rates(self, counts: SparseCounts) -> Tensor:
+        return (rates_at(counts, self.weights, self.topics.T) + TINY).log()
+
+    def _draw_words(self, rows: Tensor) -> Tensor:
+        return draw_columns(self.topics, draw_columns(self.weights, rows))
+
+
+class SparseMultinomial(Mixture):
+    """counts[d] ~ Multinomial(lengths[d], weights[d]·topics), where the rows of `weights` sum to 1."""
+
+    def __init__(self, weights: Tensor, topics: Tensor, lengths: Tensor | None = None) -> None:
+        super().__init__(weights, topics)
+        self.lengths = lengths
+
+
+class SparsePoisson(Mixture):
+    """counts[d, w] ~ Poisson(weights[d]·topics[:, w]). Topics sum to 1, so the rates sum to Σ_k weights[d, k]."""
+
+    def _document_term(self, counts: SparseCounts) -> Tensor:
+        return -self.weights.sum(1)
+
+    def _draw_lengths(self) -> Tensor:
+        return torch.poisson(self.weights.sum(1))
+
+
+def draw_columns(weights: Tensor, rows: Tensor) -> Tensor:
+    """One categorical draw from each listed row of `weights`, by one search of all the rows' joined CDFs."""
+    size, width = weights.shape
+    cdf = weights.detach().double().cumsum(1)
+    cdf = cdf / cdf[:, -1:].clamp_min(1e-300) + torch.arange(size, device=rows.device)[:, None]
+    points = rows + torch.rand(len(rows), dtype=torch.float64, device=rows.device)
+    return (torch.searchsorted(cdf.ravel(), points, right=True) - rows * width).clamp(0, width - 1)

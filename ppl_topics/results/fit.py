@@ -1,0 +1,128 @@
+"""`Fit`: the one result type of every model and engine."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl_topics.corpus import Corpus, Preprocessor
+from ppl_topics.errors import whole
+from ppl_topics.results import storage
+from ppl_topics.results.inferencer import Inferencer
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+    from ppl_topics.models import TopicModel
+
+
+def resolve_threads(threads: int | None) -> int:
+    """None means every core that this process may use."""
+    if threads is not None:
+        return whole("threads", threads)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Run:
+    """How a fit was made."""
+
+    engine: str
+    #: What the result is: "posterior draws", "variational approximation" or "point estimate".
+    kind: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    steps: int = 0  # sweeps or epochs
+    #: False if the engine reached its limit first; None if the user chose the number of steps.
+    levelled_off: bool | None = None
+    seed: int = 0
+    threads: int = 1
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A fitted model. With several chains, everything but `trace` comes from the best one."""
+
+    model: "TopicModel"
+    vocabulary: list[str]
+    preprocessor: Preprocessor
+    inferencer: Inferencer
+    run: Run
+    #: Estimates of the global quantities other than the topics, such as `alpha` and `eta`.
+    parameters: dict[str, np.ndarray] = field(default_factory=dict)
+    #: Statistics along the run, each (chains, records, ...); `step` says when they were taken.
+    trace: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def num_layers(self) -> int:
+        return len(self.inferencer.topics)
+
+    def topic_word(self, layer: int = 0) -> np.ndarray:
+        """(K, V), with rows that sum to 1. Layer 0 is nearest the words."""
+        return self.inferencer.topics[self._layer(layer)].astype(np.float64)
+
+    def top_words(self, count: int = 10, layer: int = 0) -> list[list[str]]:
+        """Each topic's likeliest words, likeliest first."""
+        best = top_columns(self.inferencer.topics[self._layer(layer)], whole("count", count))
+        return [[self.vocabulary[i] for i in row] for row in best]
+
+    def prepare(self, documents: Any) -> Corpus:
+        """A corpus, texts or token lists on this fit's vocabulary. See its `unknown` and `empty`."""
+        return Corpus.of(documents, self.preprocessor).with_vocabulary(self.vocabulary, self.preprocessor)
+
+    def transform(self, documents: Any, layer: int = 0, *, threads: int | None = None) -> np.ndarray:
+        """(D, K) topic proportions in input order. A document with no known word gets the prior's."""
+        corpus, layer = self.prepare(documents), self._layer(layer)
+        if not len(corpus):
+            return np.empty((0, len(self.inferencer.topics[layer])))
+        weights = self.inferencer.transform(corpus, layer, resolve_threads(threads)).astype(np.float64, copy=False)
+        return weights / weights.sum(1, keepdims=True)
+
+    def predict(self, documents: Any, *, threads: int | None = None) -> np.ndarray:
+        """Labels, for a supervised model."""
+        return self.inferencer.predict(self.prepare(documents), resolve_threads(threads))
+
+    def graph(self) -> "nx.DiGraph":
+        """The topics' hierarchy or concept graph, for a model that has one."""
+        return self.inferencer.graph(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, atomically: a save that fails leaves what was there."""
+        settings: dict[str, Any] | None = self.model.settings()
+        try:
+            storage.pack(settings, {})
+        except TypeError:  # such a model is passed to `load` ready made
+            settings = None
+        kind = type(self.model)
+        content = {
+            "model": {
+                "name": kind.__name__,
+                "own": not kind.__module__.startswith("ppl_topics."),
+                "settings": settings,
+            },
+            "vocabulary": self.vocabulary,
+            "preprocessor": self.preprocessor.state(),
+            "inferencer": {"kind": self.inferencer.kind, "state": self.inferencer.state()},
+            "run": vars(self.run),
+            "parameters": self.parameters,
+            "trace": self.trace,
+        }
+        storage.write(Path(path).expanduser(), content)
+
+    def __repr__(self) -> str:
+        return f"Fit({self.model!r} by {self.run.engine}, {len(self.vocabulary):,} words)"
+
+    def _layer(self, layer: int) -> int:
+        return whole("layer", layer, 0, self.num_layers - 1)
+
+
+def top_columns(weights: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's `count` largest entries, largest first; ties go to the earlier column."""
+    count = min(count, weights.shape[1])
+    best = np.empty((len(weights), count), np.intp)
+    for row, values in zip(best, weights, strict=True):
+        near = np.flatnonzero(values >= np.partition(values, -count)[-count])
+        row[:] = near[np.argsort(-values[near], kind="stable")[:count]]
+    return best

@@ -1,0 +1,62 @@
+"""The object with which a `Fit` treats new documents."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from ppl_topics.corpus import Corpus
+from ppl_topics.errors import InputError
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+    from ppl_topics.models import TopicModel
+    from ppl_topics.results.fit import Fit
+
+
+class Inferencer(ABC):
+    """An engine makes one, and `load` rebuilds it from `state()` by its `kind`, which is part of the saved format.
+
+    It holds the topics, one (K, V) array per layer. Every corpus that it is given has the fit's vocabulary.
+    """
+
+    kind: ClassVar[str]
+    topics: list[np.ndarray]
+    #: Whether a document's word distribution is a mixture of the bottom topics.
+    is_mixture: bool = True
+
+    @abstractmethod
+    def transform(self, corpus: Corpus, layer: int, threads: int) -> np.ndarray:
+        """(D, K) topic proportions. A document's row depends on no other document."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """Nested dicts and lists of arrays, numbers and strings."""
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: dict[str, Any], model: "TopicModel", vocabulary: list[str]) -> Self:
+        """Rebuild, and raise ValueError for shapes that disagree: kernels index without checks."""
+
+    def word_log_probs(self, seen: Corpus, held_out: sparse.csr_matrix, threads: int) -> np.ndarray:
+        """log p(word | the document's `seen` tokens) at each nonzero entry of `held_out`."""
+        return mixture_log_probs(self.transform(seen, 0, threads), self.topics[0], held_out)
+
+    def predict(self, corpus: Corpus, threads: int) -> np.ndarray:
+        raise InputError("this model is not supervised, so it cannot predict labels")
+
+    def graph(self, fit: "Fit") -> "nx.DiGraph":
+        raise InputError("this model's topics are flat, so it has no graph")
+
+
+def mixture_log_probs(proportions: np.ndarray, topics: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:
+    """log θ_d·φ_w at each nonzero (d, w) of `counts`."""
+    rows, table = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr)), np.ascontiguousarray(topics.T)
+    probs, step = np.empty(counts.nnz), max(1, 2**16 // len(topics))
+    for start in range(0, counts.nnz, step):
+        part = slice(start, start + step)
+        probs[part] = np.einsum("ik,ik->i", proportions[rows[part]], table[counts.indices[part]])
+    with np.errstate(divide="ignore"):
+        return np.log(probs)
