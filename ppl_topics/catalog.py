@@ -1,0 +1,141 @@
+"""From a paper's name to its model and engine, and the entry points `fit`, `load` and `from_topics`."""
+
+import copy
+import inspect
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ppl_topics import models
+from ppl_topics.corpus import Corpus, Preprocessor
+from ppl_topics.corpus.checks import checked_words
+from ppl_topics.errors import InputError, one_of, whole
+from ppl_topics.inference import SVI, Engine, Gibbs
+from ppl_topics.inference.engine import Job
+from ppl_topics.inference.fold_in import FoldIn
+from ppl_topics.inference.gibbs.kernel import has_kernel
+from ppl_topics.inference.svi.inferencer import GuideInferencer
+from ppl_topics.models import TopicModel
+from ppl_topics.results import Fit, Inferencer, Run, storage
+from ppl_topics.results.fit import resolve_threads
+
+
+@dataclass(frozen=True)
+class Entry:
+    model: type[TopicModel]
+    engine: Callable[..., Engine]
+
+
+CATALOG = {
+    "lda": Entry(models.LDA, Gibbs),
+}
+ENGINES: dict[str, type[Engine]] = {"gibbs": Gibbs, "svi": SVI}
+
+# A saved file can name only what is listed here, so loading never imports or runs anything of its choosing.
+_MODELS = {entry.model.__name__: entry.model for entry in CATALOG.values()}
+_INFERENCERS: dict[str, type[Inferencer]] = {
+    inferencer.kind: inferencer
+    for inferencer in (
+        FoldIn,
+        GuideInferencer,
+    )
+}
+
+
+def entry(name: str) -> Entry:
+    return CATALOG[one_of("the model's name", name.lower(), CATALOG)]
+
+
+def create(name: str, **settings: Any) -> TopicModel:
+    """The model that goes by a paper's name."""
+    kind = entry(name).model
+    accepted = inspect.signature(kind.__init__).parameters
+    if unknown := settings.keys() - accepted.keys():
+        raise InputError(f"{name} has no setting {min(unknown)!r}; it takes {', '.join(list(accepted)[1:])}")
+    return kind(**settings)
+
+
+def fit(
+    model: TopicModel | str,
+    corpus: Any,
+    engine: Engine | None = None,
+    *,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Fit:
+    """Fit a model, or the model of that name with these `settings`, to a corpus or a list of texts.
+
+    Without an engine, a name brings its own; a model gets Gibbs if it has a kernel, and otherwise SVI.
+    `threads` defaults to every core. The same seed, settings and number of threads give the same result.
+    """
+    if isinstance(model, str):
+        model, engine = create(model, **settings), engine or entry(model).engine()
+    elif not isinstance(model, TopicModel):
+        raise InputError(f"model must be a name or a TopicModel object, such as models.LDA(20), not {model!r}")
+    elif settings:
+        raise InputError(f"{min(settings)!r} goes to the model's or the engine's constructor, not to fit")
+    engine = engine or (Gibbs() if has_kernel(model) else SVI())
+    if not isinstance(engine, Engine):
+        raise InputError(f"engine must be an engine object, such as inference.Gibbs(), not {engine!r}")
+    corpus = Corpus.of(corpus)
+    if not corpus.num_tokens:
+        raise InputError(
+            f"none of the {len(corpus)} documents has a word left to fit; "
+            "check the text column, the stop words and the limits min_df and max_df"
+        )
+    return engine.run(Job(copy.deepcopy(model), corpus, whole("seed", seed, 0), resolve_threads(threads), progress))
+
+
+def from_topics(topic_word: Any, vocabulary: Iterable[str], alpha: Any = 0.1) -> Fit:
+    """Another library's (K, V) topic weights as a `Fit`, so that the same metrics score them."""
+    words, topics = checked_words(vocabulary), np.array(topic_word, np.float64)
+    if topics.ndim != 2 or topics.shape[1] != len(words):
+        raise InputError(f"topic_word must have shape (topics, {len(words)}), not {topics.shape}")
+    if not (np.isfinite(topics).all() and (topics >= 0).all() and topics.any(1).all()):
+        raise InputError("every topic must have finite weights, none negative and not all zero")
+    model = models.LDA(len(topics), alpha)
+    inferencer = FoldIn(topics / topics.sum(1, keepdims=True), alpha)
+    return Fit(model, words, Preprocessor.matching(words), inferencer, Run("another library", "point estimate"))
+
+
+def load(path: str | os.PathLike[str], model: type[TopicModel] | TopicModel | None = None) -> Fit:
+    """Open a saved fit. For a model of your own, pass its class (or, if its settings are not plain data, an object)."""
+    content = storage.read(Path(path).expanduser())
+    try:
+        rebuilt = _rebuild_model(content["model"], model, path)
+        kind = content["inferencer"]["kind"]
+        if kind not in _INFERENCERS:
+            raise InputError(f"{path} holds a kind of fit ({kind}) that needs a newer ppl_topics")
+        words = checked_words(content["vocabulary"])
+        inferencer = _INFERENCERS[kind].from_state(content["inferencer"]["state"], rebuilt, words)
+        if any(layer.ndim != 2 or layer.shape[1] != len(words) or not len(layer) for layer in inferencer.topics):
+            raise ValueError("its topics do not match its vocabulary")
+        preprocessor = Preprocessor.from_state(content["preprocessor"])
+        return Fit(
+            rebuilt, words, preprocessor, inferencer, Run(**content["run"]), content["parameters"], content["trace"]
+        )
+    except InputError:
+        raise
+    except (AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        problem = "is damaged" if model is None else "does not match the model given"
+        raise InputError(f"{path} {problem}: {' '.join(str(error).split())}") from error
+
+
+def _rebuild_model(saved: dict[str, Any], given: type[TopicModel] | TopicModel | None, path: Any) -> TopicModel:
+    name = saved["name"]
+    if isinstance(given, TopicModel):
+        return copy.deepcopy(given)
+    if saved["settings"] is None:
+        raise InputError(f"{path} holds a {name} whose settings could not be saved: pt.load(path, model={name}(...))")
+    if given is None and saved["own"]:
+        raise InputError(f"{path} holds a model of your own; give its class: pt.load(path, model={name})")
+    if given is None and name not in _MODELS:
+        raise InputError(f"{path} holds a model ({name}) that needs a newer ppl_topics")
+    kind: Any = given or _MODELS[name]
+    return kind(**saved["settings"])

@@ -1,0 +1,7 @@
+"""Engines. Each takes a model and a corpus, and returns a `Fit`."""
+
+from ppl_topics.inference.engine import Engine
+from ppl_topics.inference.gibbs import Gibbs
+from ppl_topics.inference.svi import SVI
+
+__all__ = ["SVI", "Engine", "Gibbs"]

@@ -1,0 +1,84 @@
+"""The contract between the Gibbs driver and a model's kernel."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from ppl_topics.corpus import Corpus
+from ppl_topics.errors import InputError
+from ppl_topics.inference.schedule import Plateau
+from ppl_topics.inference.warm_start import WarmStart
+from ppl_topics.inference.workers import Workers
+from ppl_topics.models import TopicModel
+from ppl_topics.results import Inferencer
+
+
+@dataclass(frozen=True)
+class Chain:
+    """What a kernel may draw on. All its randomness comes from `rng`."""
+
+    rng: np.random.Generator
+    workers: Workers = field(default_factory=lambda: Workers(1))
+    start: WarmStart | None = None  # None asks for a random start
+
+
+class Kernel(ABC):
+    """One chain's state, which `sweep` changes in place. The constructor sets the starting state."""
+
+    plateau: ClassVar[Plateau] = Plateau(tolerance=0.012, least=100, most=2000)
+    #: The estimates whose first axis is the topics, where the posterior does not care about their order.
+    #: The driver matches each draw to the earlier ones by `topic_word` before it averages them.
+    exchangeable: tuple[str, ...] = ()
+
+    @abstractmethod
+    def __init__(self, model: Any, corpus: Corpus, chain: Chain) -> None: ...
+
+    @abstractmethod
+    def sweep(self) -> None:
+        """A transition that leaves the posterior invariant."""
+
+    @abstractmethod
+    def log_joint(self) -> float:
+        """The log density of the state and the data. It decides when to stop and which chain is best."""
+
+    def statistics(self) -> dict[str, Any]:
+        """Numbers and small arrays of fixed shape to record in `fit.trace`."""
+        return {}
+
+    @abstractmethod
+    def estimates(self) -> dict[str, np.ndarray]:
+        """New arrays of fixed shape, whose averages over the kept draws are the posterior means."""
+
+    @abstractmethod
+    def conclude(self, means: dict[str, np.ndarray]) -> tuple[Inferencer, dict[str, np.ndarray]]:
+        """The fit's inferencer and its `parameters`."""
+
+
+_KERNELS: dict[type, type[Kernel]] = {}
+K = TypeVar("K", bound=type[Kernel])
+
+
+def register(model_class: type[TopicModel]) -> Callable[[K], K]:
+    """Class decorator. The kernel serves this exact class: a subclass may have another posterior."""
+
+    def decorate(kernel: K) -> K:
+        _KERNELS[model_class] = kernel
+        return kernel
+
+    return decorate
+
+
+def has_kernel(model: TopicModel) -> bool:
+    return type(model) in _KERNELS
+
+
+def kernel_for(model: TopicModel) -> type[Kernel]:
+    if not has_kernel(model):
+        raise InputError(
+            f"no Gibbs kernel is registered for {type(model).__name__}, and a subclass does not inherit one, "
+            "since its posterior may differ; engines that can run it: inference.SVI"
+        )
+    return _KERNELS[type(model)]

@@ -1,0 +1,161 @@
+"""Collapsed Gibbs sampling for LDA, exact on any number of threads.
+
+For P threads, the documents and the words are each cut into P groups. Write a topic as ψ_kg, the mass that it gives
+word group g, times its distribution within that group. Under a Dirichlet these are independent, so ψ can be drawn,
+
+    ψ_k ~ Dirichlet(V_g·η + n_kg),
+
+while the rest stays summed out. Given ψ, a token's conditional reads only the counts of its own document and its own
+word group. So P blocks (document group, word group) that share no row and no column are sampled at once, and P rounds
+cover all blocks. With P = 1, ψ = 1 and this is the sampler of Griffiths and Steyvers (2004).
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ppl_topics.corpus import Corpus
+from ppl_topics.corpus.checks import MAX_COUNT
+from ppl_topics.errors import InputError
+from ppl_topics.inference.fold_in import FoldIn
+from ppl_topics.inference.gibbs import dirichlet, lda_sweep
+from ppl_topics.inference.gibbs.kernel import Chain, Kernel, register
+from ppl_topics.inference.simd import padded_zeros, stream
+from ppl_topics.inference.workers import balanced_cuts
+from ppl_topics.models.lda import ALPHA_PRIOR, ETA_PRIOR, LDA
+from ppl_topics.results import Inferencer
+
+_TOKENS_PER_GROUP = 25_000  # with fewer, threads spend longer waiting for each other than sampling
+_EARLY, _INTERVAL = 16, 4  # concentrations are drawn after each early sweep, then after every fourth
+
+
+@register(LDA)
+class LDAKernel(Kernel):
+    """State: `topics`, each token's topic, in the order of `words`; `alpha` (K,); `eta`."""
+
+    def __init__(self, model: LDA, corpus: Corpus, chain: Chain, groups: int | None = None) -> None:
+        if corpus.num_tokens > MAX_COUNT:
+            raise InputError(f"Gibbs counts up to {MAX_COUNT:,} tokens, and the corpus has more; use inference.SVI")
+        self.model, self.rng, self.workers = model, chain.rng, chain.workers
+        self.num_topics, self.lengths = model.num_topics, corpus.lengths
+        self.alpha = np.full(self.num_topics, model.alpha or 0.1)
+        self.eta = model.eta or 0.05
+        self.sweeps = 0
+        if model.alpha is None or np.ptp(self.alpha) == 0:
+            self.exchangeable = ("topic_word", "alpha")
+
+        counts = corpus.counts
+        self.words = np.zeros(corpus.num_tokens + lda_sweep.LOOKAHEAD, np.uint32)
+        self.words[: corpus.num_tokens] = np.repeat(counts.indices, counts.data)
+        self._offsets = np.concatenate([[0], np.cumsum(self.lengths)])
+        groups = groups or max(1, min(self.workers.count, corpus.num_tokens // _TOKENS_PER_GROUP))
+        self._partition(corpus, min(groups, counts.shape[1]))
+
+        topics = self.rng.integers(self.num_topics, size=corpus.num_tokens, dtype=np.uint16)
+        if chain.start is not None:  # half of a document's tokens go to its cluster
+            clusters = np.repeat(chain.start.clusters(self.num_topics, self.rng).astype(np.uint16), self.lengths)
+            topics = np.where(self.rng.integers(2, size=len(topics), dtype=bool), clusters, topics)
+        self.assign(topics)
+
+    def _partition(self, corpus: Corpus, groups: int) -> None:
+        counts, vocab_size = corpus.counts, len(corpus.vocabulary)
+        cuts = balanced_cuts(np.bincount(counts.indices, counts.data, vocab_size), groups)
+        self._word_cuts = np.unique(cuts)  # one very frequent word can fill several groups' shares
+        self._doc_cuts = balanced_cuts(self.lengths, len(self._word_cuts) - 1)
+        # A document's tokens are sorted by word, so those of one word group are one run.
+        before = [counts @ (np.arange(vocab_size) < cut).astype(np.int32) for cut in self._word_cuts[1:-1]]
+        edges = self._offsets[:-1] + np.array([np.zeros_like(self.lengths), *before, self.lengths])
+        self._bounds = [
+            [edges[group : group + 2, first:last].copy() for group in range(len(edges) - 1)]
+            for first, last in pairwise(self._doc_cuts)
+        ]
+        self._scratch = [padded_zeros(lda_sweep.SCRATCH_ROWS, self.num_topics) for _ in self._bounds]
+
+    def assign(self, topics: np.ndarray) -> None:
+        """Set every token's topic, and count."""
+        if topics.shape != (self._offsets[-1],) or topics.min() < 0 or topics.max() >= self.num_topics:
+            raise InputError(f"give each of the {self._offsets[-1]} tokens a topic below {self.num_topics}")
+        self.topics = topics.astype(np.uint16)
+        self.doc_topic = padded_zeros(len(self.lengths), self.num_topics, np.int32)
+        self.word_topic = padded_zeros(self._word_cuts[-1], self.num_topics, np.int32)
+        lda_sweep.count_tokens(self._offsets, self.words, self.topics, self.doc_topic, self.word_topic)
+        # A spare row after each keeps the processor's prefetcher off the next thread's totals.
+        self._totals = padded_zeros(2 * len(self._bounds), self.num_topics, np.int32)[::2]
+        self._totals[:] = np.add.reduceat(self.word_topic, self._word_cuts[:-1])
+        self._tallies: list[dirichlet.Tally] | None = None
+
+    def sweep(self) -> None:
+        self.resample_topics()
+        self.sweeps += 1
+        if self.sweeps <= _EARLY or self.sweeps % _INTERVAL == 0:
+            self.resample_concentrations()
+
+    def resample_topics(self) -> None:
+        groups, size = len(self._bounds), self.num_topics
+        eta_sums = np.diff(self._word_cuts) * self.eta
+        alpha, mass = padded_zeros(1, size)[0], padded_zeros(groups, size)
+        alpha[:size], mass[:, :size] = self.alpha, self.group_masses(eta_sums) if groups > 1 else 1
+
+        def resample(block: tuple[int, int, np.uint64]) -> None:
+            shard, group, state = block
+            doc_topic = self.doc_topic[self._doc_cuts[shard] : self._doc_cuts[shard + 1]]
+            lda_sweep.resample_block(
+                self._bounds[shard][group], self.words, self.topics, doc_topic, self.word_topic, self._totals[group],
+                alpha, mass[group], np.float32(self.eta), np.float32(eta_sums[group]), size, state,
+                self._scratch[shard],
+            )  # fmt: skip
+
+        for turn in range(groups):
+            self.workers.map(resample, [(shard, (shard + turn) % groups, stream(self.rng)) for shard in range(groups)])
+        self._tallies = None
+
+    def group_masses(self, eta_sums: np.ndarray) -> np.ndarray:
+        """ψ, (P, K). Its floor is far below any weight that float32 could tell from zero."""
+        draws = dirichlet.log_gamma_draws(eta_sums[:, None] + self._totals[:, : self.num_topics], self.rng)
+        return np.exp(np.maximum(draws - np.logaddexp.reduce(draws), -40))
+
+    def resample_concentrations(self) -> None:
+        if self.model.alpha is None:
+            tables = self._tally()[0].tables(self.alpha, self.rng)
+            rate = ALPHA_PRIOR[1] - dirichlet.log_beta_sum(self.alpha.sum(), self.lengths, self.rng)
+            self.alpha = self.rng.standard_gamma(ALPHA_PRIOR[0] + tables) / rate
+        if self.model.eta is None:
+            size = len(self.word_topic)
+            tables = self._tally()[1].tables(np.full(self.num_topics, self.eta), self.rng).sum()
+            rate = ETA_PRIOR[1] - size * dirichlet.log_beta_sum(size * self.eta, self.topic_sizes, self.rng)
+            self.eta = self.rng.standard_gamma(ETA_PRIOR[0] + tables) / rate
+
+    @property
+    def topic_sizes(self) -> np.ndarray:
+        return self._totals[:, : self.num_topics].sum(0)
+
+    def log_joint(self) -> float:
+        """log p(words in order, topics, α, η)."""
+        documents, words = self._tally()
+        value = documents.log_rising(self.alpha) + dirichlet.log_normaliser(self.alpha.sum(), self.lengths)
+        value += words.log_rising(np.full(self.num_topics, self.eta))
+        value += dirichlet.log_normaliser(len(self.word_topic) * self.eta, self.topic_sizes)
+        if self.model.alpha is None:
+            value += dirichlet.log_gamma_density(self.alpha, *ALPHA_PRIOR)
+        if self.model.eta is None:
+            value += dirichlet.log_gamma_density(self.eta, *ETA_PRIOR)
+        return value
+
+    def statistics(self) -> dict[str, Any]:
+        return {"alpha": self.alpha, "eta": self.eta}
+
+    def estimates(self) -> dict[str, np.ndarray]:
+        topics = self.word_topic[:, : self.num_topics] + self.eta
+        topics /= self.topic_sizes + len(topics) * self.eta
+        return {"topic_word": topics.T, "alpha": self.alpha.copy(), "eta": np.array(self.eta)}
+
+    def conclude(self, means: dict[str, np.ndarray]) -> tuple[Inferencer, dict[str, np.ndarray]]:
+        return FoldIn(np.ascontiguousarray(means.pop("topic_word")), means["alpha"]), means
+
+    def _tally(self) -> list[dirichlet.Tally]:
+        if self._tallies is None:
+            tables, total = (self.doc_topic, self.word_topic), len(self.topics)
+            tally = lambda table: dirichlet.Tally(table, self.num_topics, total)  # noqa: E731
+            self._tallies = self.workers.map(tally, tables) if len(self._bounds) > 1 else list(map(tally, tables))
+        return self._tallies

@@ -1,0 +1,87 @@
+"""A guide for the sites that a model's own guide leaves out, chosen by each site's support."""
+
+from typing import Any
+
+import pyro.distributions as dist
+import torch
+from torch import Tensor, nn
+from torch.distributions import biject_to, constraints
+
+from ppl_topics.corpus.batch import Batch
+from ppl_topics.errors import InputError
+from ppl_topics.inference.svi.sites import Site, unwrapped
+from ppl_topics.inference.svi.structure import Structure
+from ppl_topics.models.parts.conjugate import DirichletFactor, optimal_proportions
+from ppl_topics.models.parts.encoders import Encoder
+from ppl_topics.models.parts.factors import NormalFactor, SimplexFactor, base_constraint, normal_on
+from ppl_topics.models.parts.weibull import Weibull
+
+
+class _Head(nn.Module):
+    """A local site's distribution from the encoder's features: Weibull if it is positive, and otherwise a Gaussian
+    carried onto its support, which for a simplex is a logistic normal."""
+
+    centre: Tensor
+
+    def __init__(self, site: Site, hidden_dim: int) -> None:
+        super().__init__()
+        self.support = site.fn.support
+        base = base_constraint(self.support)
+        lower = getattr(base, "lower_bound", None)
+        self.positive = isinstance(lower, float | int) and lower == 0 and not hasattr(base, "upper_bound")
+        self.simplex = base is constraints.simplex
+        free = site.value.log() if self.simplex else biject_to(self.support).inv(site.value)
+        self.register_buffer("centre", free.detach().mean(0))
+        self.linear = nn.Linear(hidden_dim, 2 * self.centre.numel())
+
+    def forward(self, features: Tensor) -> Any:
+        first, second = self.linear(features).reshape(len(features), 2, *self.centre.shape).unbind(1)
+        loc, event_dim = self.centre + first, self.centre.dim()
+        if self.positive:
+            return Weibull(loc.clamp(-30, 30).exp(), 0.1 + nn.functional.softplus(second + 2)).to_event(event_dim)
+        scale = 1e-4 + nn.functional.softplus(second - 1)
+        if self.simplex:  # log ratios to the last entry are what stick-breaking sees, one topic at a time
+            loc, scale = biject_to(self.support).inv(loc.clamp(-15, 15).double().softmax(-1)).to(loc), scale[..., :-1]
+        return normal_on(self.support, loc, scale, event_dim)
+
+
+class AutoGuide(nn.Module):
+    """It answers site by site as the model runs, so it can use each site's prior and the values before it."""
+
+    def __init__(self, structure: Structure, names: list[str], batch: Batch, hidden_dim: int = 128) -> None:
+        super().__init__()
+        self._topics, self._proportions = structure.topics, structure.proportions
+        self._index = {name: i for i, name in enumerate(name for name in names if name != self._proportions)}
+        self.factors = nn.ModuleList(self._factor(structure.sites[name], hidden_dim) for name in self._index)
+        amortised = any(isinstance(factor, _Head) for factor in self.factors)
+        covariates = 0 if batch.covariates is None else batch.covariates.shape[1]
+        self.encoder = Encoder(batch.vocab_size, hidden_dim, covariates) if amortised else None
+
+    def _factor(self, site: Site, hidden_dim: int) -> nn.Module:
+        if site.local:
+            return _Head(site, hidden_dim)
+        if site.name == self._topics:
+            return DirichletFactor(*site.value.shape)
+        if isinstance(unwrapped(site.fn), torch.distributions.Dirichlet):
+            return SimplexFactor(1 + torch.rand_like(site.value), site.fn.event_dim)
+        transform = biject_to(site.fn.support)
+        free = transform.inv(site.value.detach())
+        return NormalFactor(transform(free + 0.1 * torch.randn_like(free)), site.fn.support, site.fn.event_dim)
+
+    def factor(self, name: str) -> nn.Module | None:
+        return self.factors[self._index[name]] if name in self._index else None
+
+    def encode(self, batch: Batch) -> Tensor | None:
+        return None if self.encoder is None else self.encoder(batch.counts, batch.covariates)
+
+    def posterior(self, site: Site, earlier: dict[str, Site], batch: Batch, features: Tensor | None) -> Any:
+        if site.name == self._proportions:
+            assert self._topics is not None and batch.counts is not None
+            return optimal_proportions(unwrapped(site.fn).concentration, earlier[self._topics].value, batch.counts)
+        factor = self.factor(site.name)
+        if factor is None:
+            raise InputError(f"site {site.name!r} appears for some batches only; SVI needs the same sites every time")
+        if site.local:
+            return factor(features)
+        q = factor()
+        return q.to_event(site.fn.event_dim - q.event_dim) if isinstance(q, dist.Dirichlet) else q

@@ -1,0 +1,115 @@
+"""The one training loop."""
+
+import math
+from contextlib import closing
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from ppl_topics.corpus.batch import Batches
+from ppl_topics.errors import DivergenceError, InputError, one_of, positive, whole
+from ppl_topics.inference.engine import Engine, Job
+from ppl_topics.inference.schedule import Plateau, Schedule
+from ppl_topics.inference.svi.inferencer import GuideInferencer
+from ppl_topics.inference.svi.optimiser import Optimiser
+from ppl_topics.inference.svi.variational import Variational
+from ppl_topics.inference.warm_start import check_start, starting_point
+from ppl_topics.models.base import Shape
+from ppl_topics.models.isolation import isolated
+from ppl_topics.results import Fit
+
+_CHECK_EVERY = 50  # steps between looks at whether an update was refused; each look waits for the device
+
+
+@dataclass(frozen=True)
+class SVI(Engine):
+    """Stochastic variational inference on sparse minibatches. Settings left out are chosen to suit the program.
+
+    epochs:        run exactly this many passes. Left out, training stops when the bound has levelled off.
+    learning_rate: Adam's. It falls to zero over the last third of the run, as does the natural-gradient rate.
+    kl_weight:     multiplies the documents' KL terms. Only 1 gives a bound on the evidence.
+    draws:         draws from the guide per step.
+    collapsed:     sum Dirichlet topics out, to zeroth order, which predicts far better but makes the objective an
+                   approximation to the bound. False gives the textbook mean field, and a strict bound.
+    device:        "auto" takes a CUDA device if there is one.
+    """
+
+    epochs: int | None = None
+    _: KW_ONLY
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    kl_weight: float = 1.0
+    draws: int = 1
+    collapsed: bool = True
+    start: Any = "warm"
+    device: str | torch.device = "auto"
+
+    kind = "variational approximation"
+
+    def __post_init__(self) -> None:
+        for name in ("epochs", "batch_size"):
+            if getattr(self, name) is not None:
+                whole(name, getattr(self, name))
+        if self.learning_rate is not None:
+            positive("learning_rate", self.learning_rate)
+        positive("kl_weight", self.kl_weight)
+        whole("draws", self.draws)
+        check_start(self.start)
+
+    def run(self, job: Job) -> Fit:
+        device, corpus = _resolve(self.device), job.corpus
+        start_rng, order_rng = np.random.default_rng(job.seed).spawn(2)
+        with isolated(int(order_rng.integers(2**63)), job.threads, device), torch.enable_grad():
+            labels = job.model.encode_labels(corpus)
+            variational = Variational(job.model, Shape.of(corpus), labels, self.collapsed)
+            if (start := starting_point(self.start, job, start_rng)) is not None:
+                variational.initialize(start)
+            # Without an encoder to train, a step costs mostly the topics' own update, and larger ones are better.
+            amortised = variational.amortised
+            batch_size = self.batch_size or (200 if amortised else 1000)
+            learning_rate = self.learning_rate or (0.01 if amortised else 0.05)
+            batches = Batches(corpus.counts, labels, corpus.covariates, device)
+            per_epoch = batches.steps(batch_size)
+            least, most = (600, 20_000) if amortised else (60, 2000)  # steps
+            plateau = Plateau(0.01, max(4, math.ceil(least / per_epoch)), max(8, math.ceil(most / per_epoch)))
+            schedule = Schedule(self.epochs, 1 / 3, plateau)
+            optimiser = Optimiser(variational.to(device), self.draws, device)
+
+            records, taken = [], 0
+            with closing(schedule.steps(f"{type(job.model).__name__} by SVI", "epoch", job.progress)) as epochs:
+                for epoch in epochs:
+                    bound = torch.zeros((), dtype=torch.float64, device=device)
+                    for index, batch in enumerate(batches.shuffled(batch_size, order_rng)):
+                        decay = 1 - schedule.finished_share(index / per_epoch)
+                        natural_rate = 1.0 if per_epoch == 1 else min(0.5, 3 * decay / per_epoch)
+                        bound += batch.size * optimiser.step(batch, learning_rate * decay, natural_rate, self.kl_weight)
+                        taken += 1
+                        if taken % _CHECK_EVERY == 0 and not optimiser.healthy:
+                            break
+                    if not optimiser.healthy:
+                        break
+                    records.append((epoch, bound.item(), job.seconds))
+                    schedule.observe(bound.item() / corpus.num_tokens)
+
+        columns = np.array(records).reshape(-1, 3).T[:, None]
+        trace = {"step": columns[0].astype(np.int64), "elbo": columns[1], "seconds": columns[2]}
+        inferencer = GuideInferencer(variational)
+        fit = self.result(job, inferencer, inferencer.parameters, trace, len(records), schedule.levelled_off)
+        if not optimiser.healthy:
+            step = int(optimiser.applied) + 1
+            message = f"SVI stopped at step {step}: its loss or gradient was not finite. Try a lower learning_rate"
+            raise DivergenceError(f"{message}; the error's `fit` keeps the last good parameters", step, fit)
+        return fit
+
+
+def _resolve(name: str | torch.device) -> torch.device:
+    try:
+        device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+    except (RuntimeError, TypeError) as error:
+        raise InputError(f"device must be auto, cpu, cuda or cuda:N, not {name!r}") from error
+    one_of("device", device.type, ("cpu", "cuda"))
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"device {name!r} was asked for, but torch finds {torch.cuda.device_count()} CUDA devices")
+    return device

@@ -1,0 +1,84 @@
+"""New documents under a trained guide."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from ppl_topics.corpus import Corpus
+from ppl_topics.corpus.batch import Batches
+from ppl_topics.errors import InputError
+from ppl_topics.inference.fold_in import FoldIn
+from ppl_topics.inference.svi.variational import Pass, Variational
+from ppl_topics.models.base import Shape, TopicModel
+from ppl_topics.models.isolation import isolated
+from ppl_topics.models.parts.likelihoods import TINY, CountDistribution
+from ppl_topics.results import Inferencer
+
+_BATCH = 2048
+
+
+class GuideInferencer(Inferencer):
+    """Reads everything through the model's own program, with each latent site at the centre of its guide."""
+
+    kind = "guide"
+
+    def __init__(self, variational: Variational) -> None:
+        self.variational = variational.cpu().eval()
+        self.is_mixture = variational.is_mixture
+        with isolated(0, threads=1), torch.no_grad():
+            run = variational.run(variational.example_batch(), draw=False)
+            layers = [layer.double().numpy() for layer in variational.model.topic_layers(run.values)]
+            alpha = variational.dirichlet_prior()
+        self.topics = [np.ascontiguousarray(layer / layer.sum(1, keepdims=True)) for layer in layers]
+        self.parameters = {
+            name: site.value.detach().numpy().astype(np.float64)
+            for name, site in run.sites.items()
+            if site.latent and not site.local and name != "topic_word"
+        }
+        self._fold_in = None if alpha is None else FoldIn(self.topics[0], alpha.detach().numpy())
+
+    def transform(self, corpus: Corpus, layer: int, threads: int) -> np.ndarray:
+        if self._fold_in is not None:
+            return self._fold_in.transform(corpus, layer, threads)
+        with isolated(0, threads), torch.no_grad():
+            layers = self.variational.model.document_layers
+            return torch.cat([layers(run.values)[layer] for run in self._runs(corpus)]).clamp_min(TINY).numpy()
+
+    def word_log_probs(self, seen: Corpus, held_out: sparse.csr_matrix, threads: int) -> np.ndarray:
+        if self._fold_in is not None:
+            return self._fold_in.word_log_probs(seen, held_out, threads)
+        parts = []
+        with isolated(0, threads), torch.no_grad():
+            for run, batch in zip(self._runs(seen), Batches(held_out).in_order(_BATCH), strict=True):
+                fn, counts = run.sites[self.variational.words].fn, batch.counts
+                assert counts is not None
+                if isinstance(fn, CountDistribution):
+                    parts.append(fn.word_log_probs(counts))
+                else:  # a stock distribution: a word's probability is its share of the expected counts
+                    parts.append((fn.mean / fn.mean.sum(1, keepdim=True))[counts.rows, counts.words].log())
+        return torch.cat(parts).double().numpy()
+
+    def _runs(self, corpus: Corpus) -> Iterator[Pass]:
+        """The documents' labels are withheld: they must not leak into features."""
+        needed, given = self.variational.shape.num_covariates, Shape.of(corpus).num_covariates
+        if needed and given != needed:
+            raise InputError(f"the model was fitted with {needed} covariates, and these documents have {given}")
+        for batch in Batches(corpus.counts, None, corpus.covariates if needed else None).in_order(_BATCH):
+            yield self.variational.run(batch, draw=False)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "tensors": {name: tensor.numpy() for name, tensor in self.variational.state_dict().items()},
+            "num_covariates": self.variational.shape.num_covariates,
+            "label_example": self.variational.label_example,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], model: TopicModel, vocabulary: list[str]) -> Self:
+        with isolated(0):
+            variational = Variational(model, Shape(vocabulary, state["num_covariates"]), state["label_example"])
+        variational.load_state_dict({name: torch.tensor(array) for name, array in state["tensors"].items()})
+        return cls(variational)

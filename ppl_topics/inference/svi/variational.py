@@ -1,0 +1,181 @@
+"""A model together with a complete guide, and their evidence lower bound."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from pyro.nn import pyro_method
+from scipy import sparse
+from torch import Tensor, nn
+from torch.distributions import kl_divergence
+
+from ppl_topics.corpus.batch import Batch, Batches
+from ppl_topics.errors import InputError
+from ppl_topics.inference.svi.auto_guide import AutoGuide
+from ppl_topics.inference.svi.sites import ParameterStore, Recorder, Site, centre, unwrapped
+from ppl_topics.inference.svi.structure import examine, typical_value
+from ppl_topics.models.base import Shape, Start, TopicModel
+from ppl_topics.models.parts.conjugate import DirichletFactor, MeanFieldDirichlet, unexpanded
+from ppl_topics.models.parts.factors import SimplexFactor
+from ppl_topics.models.parts.likelihoods import Mixture
+
+
+@dataclass
+class Pass:
+    """One run of the guide and the model on a batch."""
+
+    sites: dict[str, Site] = field(default_factory=dict)
+    posteriors: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {name: site.value for name, site in self.sites.items()}
+
+    def natural_sites(self) -> list[tuple[DirichletFactor, Site]]:
+        factors = ((_factor(q), name) for name, q in self.posteriors.items())
+        return [(factor, self.sites[name]) for factor, name in factors if factor is not None]
+
+
+def _factor(q: Any) -> DirichletFactor | None:
+    return getattr(unwrapped(q), "factor", None)
+
+
+class Variational(nn.Module):
+    """Construct it under `isolated`. It checks the program on a made-up batch, so loading needs no data."""
+
+    def __init__(self, model: TopicModel, shape: Shape, labels: np.ndarray | None, collapsed: bool = True) -> None:
+        super().__init__()
+        self.collapsed = collapsed  # see `models.parts.conjugate`
+        self.model = model.built(shape)
+        self.store = ParameterStore(self.model)
+        self.shape, self.label_example = shape, None if labels is None else labels[:1].copy()
+        batch = self.example_batch()
+        try:
+            self.model.eval()
+            guided = self._record("guide", batch, lambda site: self._checked_draw(site).detach())
+            structure = examine(self._record("model", batch, typical_value), batch)
+        except (RuntimeError, ValueError, IndexError) as error:
+            if isinstance(error, InputError):
+                raise
+            raise InputError(f"{type(model).__name__} fails on a batch of {batch.size} documents: {error}") from error
+        latent = [name for name, site in structure.sites.items() if site.latent]
+        sampled = [name for name, site in guided.items() if site.latent]
+        for name in sampled:
+            self._check_guide_site(guided[name], structure.sites[name] if name in latent else None, structure.topics)
+        self.words = structure.words
+        self.is_mixture = isinstance(structure.sites[self.words].fn, Mixture)
+        # A KL given the parents' draws is the right term only if the guide draws parents first, as the model does.
+        self._analytic = dict.fromkeys(latent, sampled == [name for name in latent if name in sampled])
+        self.auto = AutoGuide(structure, [name for name in latent if name not in sampled], batch)
+        local = [name for name in latent if structure.sites[name].local]
+        posteriors = self.run(batch).posteriors
+        #: Whether some document-level site has a network for a guide, and no closed-form update.
+        self.amortised = not all(isinstance(unwrapped(posteriors[name]), MeanFieldDirichlet) for name in local)
+        self.train()
+
+    @staticmethod
+    def _check_guide_site(site: Site, prior: Site | None, conjugate: str | None) -> None:
+        if prior is None:
+            raise InputError(f"the guide samples {site.name!r}, which is not a latent site of the model")
+        if site.value.shape != prior.value.shape or site.local != prior.local:
+            raise InputError(
+                f"site {site.name!r} has shape {tuple(prior.value.shape)} in the model and {tuple(site.value.shape)} "
+                "in the guide; give it the same shape and plates in both"
+            )
+        if _factor(site.fn) is not None and site.name != conjugate:
+            raise InputError(
+                f"the guide gives {site.name!r} a conjugate factor, but the model does not use that site as Dirichlet "
+                "topics of a mixture and nothing else; leave the site out of the guide"
+            )
+
+    def example_batch(self, size: int = 3) -> Batch:
+        counts = sparse.csr_matrix((np.ones(size), np.zeros(size), np.arange(size + 1)), (size, self.shape.vocab_size))
+        labels = None if self.label_example is None else np.repeat(self.label_example, size, axis=0)
+        covariates = np.zeros((size, self.shape.num_covariates)) if self.shape.num_covariates else None
+        return next(Batches(counts, labels, covariates).in_order(size))
+
+    def initialize(self, start: Start) -> None:
+        self.model.initialize(start)
+        if self.auto.encoder is not None:
+            self.auto.encoder.initialize(start)
+        with torch.no_grad():
+            factors = [factor for factor, _ in self.run(self.example_batch()).natural_sites()]
+            factor = factors[0] if factors else self.auto.factor("topic_word")
+            if isinstance(factor, DirichletFactor):
+                factor.concentration.copy_(_rough_topics(start, len(factor.concentration)))
+            elif isinstance(factor, SimplexFactor):
+                factor.log_concentration.copy_(_rough_topics(start, len(factor.log_concentration)).log())
+
+    def run(self, batch: Batch, draw: bool = True) -> Pass:
+        """Run both programs, with each latent site at a draw from the guide, or else at the guide's centre."""
+        choose, result = self._draw if draw else centre, Pass()
+        guided = self._record("guide", batch, lambda site: choose(site.fn))
+        features = self.auto.encode(batch)
+
+        def value(site: Site) -> Tensor:
+            if site.name in guided:
+                result.posteriors[site.name] = guided[site.name].fn
+                return guided[site.name].value
+            result.posteriors[site.name] = self.auto.posterior(site, result.sites, batch, features)
+            return choose(result.posteriors[site.name])
+
+        self._record("model", batch, value, result.sites)
+        return result
+
+    def terms(self, run: Pass) -> dict[str, Tensor]:
+        """The bound by site, for the whole corpus: log likelihoods, and minus KL divergences."""
+        terms = {}
+        for name, site in run.sites.items():
+            if site.latent:
+                terms[name] = -site.total(self._divergence(site, run.posteriors[name]))
+            elif not site.deterministic:
+                terms[name] = site.total(site.fn.log_prob(site.value))
+        return terms
+
+    def _draw(self, q: Any) -> Tensor:
+        inner = unwrapped(q)
+        if not isinstance(inner, MeanFieldDirichlet):
+            return q.rsample()
+        if inner.factor is None:
+            return inner.geometric_mean
+        # The gradient at this leaf, times the leaf, is the expected counts that a natural step needs.
+        return (inner.mean if self.collapsed else inner.geometric_mean).requires_grad_()
+
+    def _checked_draw(self, site: Site) -> Tensor:
+        if not site.fn.has_rsample:
+            raise InputError(f"the guide's distribution for {site.name!r} has no reparameterised draws; SVI needs them")
+        return self._draw(site.fn)
+
+    def _divergence(self, site: Site, q: Any) -> Tensor:
+        if self.collapsed and _factor(q) is not None:
+            return unwrapped(q).collapsed_divergence(unwrapped(site.fn).concentration)
+        if self._analytic[site.name] or isinstance(unwrapped(q), MeanFieldDirichlet):
+            try:
+                same_events = unwrapped(q).event_shape == unwrapped(site.fn).event_shape
+                kl = kl_divergence(unwrapped(q), unwrapped(site.fn)) if same_events else kl_divergence(q, site.fn)
+                return kl.reshape(*site.fn.batch_shape, -1).sum(-1)
+            except NotImplementedError:
+                self._analytic[site.name] = False
+        return q.log_prob(site.value) - site.fn.log_prob(site.value)
+
+    def dirichlet_prior(self) -> Tensor | None:
+        """α, if documents differ only by `doc_topic` ~ Dirichlet(α) under a mean-field guide. Fold-in then applies."""
+        batch = self.example_batch()
+        run = self.run(replace(batch, labels=None), draw=False)
+        local = [name for name, site in run.sites.items() if site.local and not site.deterministic]
+        if local != ["doc_topic", self.words] or not isinstance(run.posteriors.get("doc_topic"), MeanFieldDirichlet):
+            return None
+        alpha = run.sites["doc_topic"].fn.concentration
+        return alpha[0] if len(unexpanded(alpha)) == 1 else None
+
+    def _record(self, program: str, batch: Batch, choose: Any, into: dict[str, Site] | None = None) -> dict[str, Site]:
+        with Recorder(choose, self.store, {} if into is None else into) as recorder:
+            pyro_method(getattr(type(self.model), program))(self.model, batch)
+        return recorder.sites
+
+
+def _rough_topics(start: Start, num_topics: int) -> Tensor:
+    """Dirichlet concentrations: half of each cluster's counts, and the other halves spread over all topics."""
+    counts = torch.from_numpy(start.topic_counts(num_topics)).float()
+    return 0.05 + (counts + counts.mean(0) * (0.5 + torch.rand_like(counts))) / 2
