@@ -1,0 +1,38 @@
+"""The `ppl-topics` command. Commands import the library only when they run, so `--help` is instant."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from ppl_topics.cli import commands
+from ppl_topics.errors import DivergenceError, InputError
+
+app = typer.Typer(help="Fit, read and score topic models.", add_completion=False, rich_markup_mode=None)
+for _command in (commands.demo, commands.fit, commands.topics, commands.transform, commands.evaluate):
+    app.command()(_command)
+
+# typer exports BadParameter but not its base, which also covers unknown options and commands.
+_UsageError: type[Exception] = typer.BadParameter.__mro__[1]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit codes: 0 for success, 1 if the work failed, 2 for a mistake in the input, 130 after Ctrl-C."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        return typer.main.get_command(app).main(arguments or ["--help"], "ppl-topics", standalone_mode=False) or 0
+    except _UsageError as error:
+        return _fail(f"{error.format_message()} See ppl-topics --help.", 2)  # type: ignore[attr-defined]
+    except InputError as error:
+        return _fail(str(error), 2)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except MemoryError:
+        return _fail("out of memory; use fewer topics, or fewer words (--max-words)", 1)
+    except DivergenceError as error:
+        return _fail(str(error), 1)
+
+
+def _fail(message: str, code: int) -> int:
+    print("error:", " ".join(message.splitlines()), file=sys.stderr)
+    return code

@@ -1,0 +1,72 @@
+"""How well topic proportions agree with known labels."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ppl_topics.corpus import Corpus
+from ppl_topics.corpus.checks import is_missing
+from ppl_topics.errors import InputError, one_of, whole
+from ppl_topics.inference.warm_start import single_threaded
+from ppl_topics.results import Fit
+
+
+def clustering(
+    fit: Fit, corpus: Corpus, *, protocol: str = "classes", layer: int = 0, seed: int = 0
+) -> dict[str, float]:
+    """Purity, NMI and matched accuracy, each from 0 to 1, of k-means on the labelled documents.
+
+    "classes" looks for as many clusters as there are classes, in √θ. "hyperminer" is that paper's protocol:
+    30 clusters, in θ standardised per document.
+    """
+    from scipy.optimize import linear_sum_assignment
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.metrics.cluster import contingency_matrix, normalized_mutual_info_score
+
+    theta, classes = _labelled(fit, corpus, layer, {})
+    if one_of("protocol", protocol, ("classes", "hyperminer")) == "classes":
+        points, count = np.sqrt(theta), len(set(classes))
+    else:
+        points, count = (theta - theta.mean(1, keepdims=True)) / (theta.std(1, keepdims=True) + 1e-12), 30
+    with single_threaded(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        clusters = KMeans(min(count, len(points)), n_init=10, random_state=whole("seed", seed, 0)).fit_predict(points)
+    table = contingency_matrix(classes, clusters)
+    return {
+        "purity": float(table.max(0).sum() / len(classes)),
+        "nmi": float(normalized_mutual_info_score(classes, clusters)),
+        "accuracy": float(table[linear_sum_assignment(table, maximize=True)].sum() / len(classes)),
+    }
+
+
+def classification(fit: Fit, train: Corpus, test: Corpus, *, layer: int = 0) -> dict[str, float]:
+    """Test accuracy and macro F1 of a logistic regression on the training documents' standardised √θ."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import f1_score
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    codes: dict[Any, int] = {}
+    theta, classes = _labelled(fit, train, layer, codes)
+    if len(codes) < 2:
+        raise InputError("classification needs at least two classes among the training labels")
+    test_theta, truth = _labelled(fit, test, layer, codes)
+    with single_threaded():
+        classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000)).fit(np.sqrt(theta), classes)
+    predicted = classifier.predict(np.sqrt(test_theta))
+    macro_f1 = f1_score(truth, predicted, average="macro", zero_division=0)
+    return {"accuracy": float(np.mean(predicted == truth)), "macro_f1": float(macro_f1)}
+
+
+def _labelled(fit: Fit, corpus: Corpus, layer: int, codes: dict[Any, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Proportions and class numbers of the documents that have a label. New classes are added to `codes`."""
+    labels = getattr(corpus, "labels", None)
+    known = [] if labels is None else [row for row, label in enumerate(labels) if not is_missing(label)]
+    if labels is None or not known:
+        raise InputError("this score needs a Corpus with labels")
+    try:
+        classes = np.array([codes.setdefault(label, len(codes)) for label in labels[known]])
+    except TypeError as error:
+        raise InputError("this score needs one label per document, not lists of them") from error
+    return fit.transform(corpus, layer)[known], classes
