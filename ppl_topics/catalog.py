@@ -127,7 +127,7 @@ def load(path: str | os.PathLike[str], model: type[TopicModel] | TopicModel | No
         raise InputError(f"{path} {problem}: {' '.join(str(error).split())}") from error
 
 
-def _rebuild_model(saved: dict[str, Any], given: type[TopicModel] | TopicModel | None, path: Any) -> TopicModel:
+def _rebuild_model(saved: dict[str, Any], given: Any, path: Any) -> TopicModel:
     name = saved["name"]
     if isinstance(given, TopicModel):
         return copy.deepcopy(given)
@@ -137,5 +137,4 @@ def _rebuild_model(saved: dict[str, Any], given: type[TopicModel] | TopicModel |
         raise InputError(f"{path} holds a model of your own; give its class: pt.load(path, model={name})")
     if given is None and name not in _MODELS:
         raise InputError(f"{path} holds a model ({name}) that needs a newer ppl_topics")
-    kind: Any = given or _MODELS[name]
-    return kind(**saved["settings"])
+    return (given or _MODELS[name])(**saved["settings"])

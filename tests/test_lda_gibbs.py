@@ -10,9 +10,9 @@ from pyro import poutine
 from scipy import special, stats
 
 import ppl_topics as pt
+from ppl_topics.compute.workers import Workers
 from ppl_topics.inference.gibbs import Chain, dirichlet
 from ppl_topics.inference.gibbs.lda import LDAKernel
-from ppl_topics.inference.workers import Workers
 from ppl_topics.models import LDA, Batch
 from ppl_topics.models.lda import ALPHA_PRIOR, ETA_PRIOR
 from tests.oracles import Z_LIMIT, frequency_z, mean_z

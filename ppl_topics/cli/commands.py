@@ -17,6 +17,7 @@ _FILES = opt.MODEL_FILE, "topics.csv", "documents.csv"
 
 def demo(
     out: Annotated[Path | None, Option(help="Also write the model and its tables to this folder.")] = None,
+    threads: opt.Threads = None,
     overwrite: opt.Overwrite = False,
     quiet: opt.Quiet = False,
 ) -> None:
@@ -29,7 +30,8 @@ def demo(
     output.check_outputs([out / name for name in _FILES] if out else [], overwrite)
     corpus = state_of_the_union()
     output.note(f"{CREDIT}\n{output.describe(corpus)}")
-    _present(catalog.fit("lda", corpus, Gibbs(sweeps=200), num_topics=24, progress=not quiet), corpus, out, None)
+    result = catalog.fit("lda", corpus, Gibbs(sweeps=200), num_topics=24, threads=threads, progress=not quiet)
+    _present(result, corpus, out, threads)
 
 
 def fit(

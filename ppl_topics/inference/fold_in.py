@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from ppl_topics.compute.simd import LANES, kernel, load, padded_zeros, splat, store, total
+from ppl_topics.compute.workers import Workers, balanced_cuts
 from ppl_topics.corpus import Corpus
-from ppl_topics.inference.simd import LANES, kernel, load, padded_zeros, splat, store, total
-from ppl_topics.inference.workers import Workers, balanced_cuts
 from ppl_topics.models import TopicModel
 from ppl_topics.results import Inferencer
 

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from scipy.special import gammaln
 
-from ppl_topics.inference.simd import inline, kernel, uniforms
+from ppl_topics.compute.simd import inline, kernel, uniforms
 
 _TABULATED = 64  # nearly all counts are below this, and are handled through their histogram
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ppl_topics.compute.workers import Workers
 from ppl_topics.errors import whole
 from ppl_topics.inference.engine import Engine, Job
 from ppl_topics.inference.gibbs.kernel import Chain, Kernel, kernel_for
 from ppl_topics.inference.schedule import Schedule
 from ppl_topics.inference.warm_start import check_start, single_threaded, starting_point
-from ppl_topics.inference.workers import Workers
 from ppl_topics.results import Fit, match_topics
 
 # Topics swap places within a chain only when they hold few tokens, which is also when matching them is cheap.

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from ppl_topics.compute.workers import Workers
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError
 from ppl_topics.inference.schedule import Plateau
 from ppl_topics.inference.warm_start import WarmStart
-from ppl_topics.inference.workers import Workers
 from ppl_topics.models import TopicModel
 from ppl_topics.results import Inferencer
 

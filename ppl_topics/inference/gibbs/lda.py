@@ -15,14 +15,14 @@ from typing import Any
 
 import numpy as np
 
+from ppl_topics.compute.simd import padded_zeros, stream
+from ppl_topics.compute.workers import balanced_cuts
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.checks import MAX_COUNT
 from ppl_topics.errors import InputError
 from ppl_topics.inference.fold_in import FoldIn
 from ppl_topics.inference.gibbs import dirichlet, lda_sweep
 from ppl_topics.inference.gibbs.kernel import Chain, Kernel, register
-from ppl_topics.inference.simd import padded_zeros, stream
-from ppl_topics.inference.workers import balanced_cuts
 from ppl_topics.models.lda import ALPHA_PRIOR, ETA_PRIOR, LDA
 from ppl_topics.results import Inferencer
 
@@ -94,12 +94,13 @@ class LDAKernel(Kernel):
     def resample_topics(self) -> None:
         groups, size = len(self._bounds), self.num_topics
         eta_sums = np.diff(self._word_cuts) * self.eta
-        alpha, mass = padded_zeros(1, size)[0], padded_zeros(groups, size)
-        alpha[:size], mass[:, :size] = self.alpha, self.group_masses(eta_sums) if groups > 1 else 1
+        priors, mass = self.document_prior(), padded_zeros(groups, size)
+        mass[:, :size] = self.group_masses(eta_sums) if groups > 1 else 1
 
         def resample(block: tuple[int, int, np.uint64]) -> None:
             shard, group, state = block
-            doc_topic = self.doc_topic[self._doc_cuts[shard] : self._doc_cuts[shard + 1]]
+            rows = slice(self._doc_cuts[shard], self._doc_cuts[shard + 1])
+            doc_topic, alpha = self.doc_topic[rows], priors[rows] if len(priors) > 1 else priors
             lda_sweep.resample_block(
                 self._bounds[shard][group], self.words, self.topics, doc_topic, self.word_topic, self._totals[group],
                 alpha, mass[group], np.float32(self.eta), np.float32(eta_sums[group]), size, state,
@@ -109,6 +110,12 @@ class LDAKernel(Kernel):
         for turn in range(groups):
             self.workers.map(resample, [(shard, (shard + turn) % groups, stream(self.rng)) for shard in range(groups)])
         self._tallies = None
+
+    def document_prior(self) -> np.ndarray:
+        """α as the sweep takes it: float32, padded, with one row or a row for each document."""
+        priors = padded_zeros(1, self.num_topics)
+        priors[:, : self.num_topics] = self.alpha
+        return priors
 
     def group_masses(self, eta_sums: np.ndarray) -> np.ndarray:
         """ψ, (P, K). Its floor is far below any weight that float32 could tell from zero."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ppl_topics.inference.simd import LANES, inline, kernel, load, pick, prefetch, splat, store, total, uniforms
+from ppl_topics.compute.simd import LANES, inline, kernel, load, pick, prefetch, splat, store, total, uniforms
 
 LOOKAHEAD = 3  # tokens between asking for a word's counts and using them; the token array is that much too long
 SCRATCH_ROWS = 7
@@ -12,7 +12,7 @@ _ONE = np.float32(1)
 @inline
 def _resample(
     width: int, bounds: np.ndarray, words: np.ndarray, topics: np.ndarray, doc_topic: np.ndarray,
-    word_topic: np.ndarray, totals: np.ndarray, alpha: np.ndarray, mass: np.ndarray, eta: np.float32,
+    word_topic: np.ndarray, totals: np.ndarray, priors: np.ndarray, mass: np.ndarray, eta: np.float32,
     eta_sum: np.float32, num_topics: int, state: np.uint64, scratch: np.ndarray,
 ) -> None:  # fmt: skip
     # With c_k = (n_dk + α_k)·ψ_k / (n_k + Vη), the weight of topic k is c_k·(n_wk + η). `fewer` and `more` hold
@@ -25,7 +25,7 @@ def _resample(
     for document in range(len(doc_topic)):
         if bounds[0, document] == bounds[1, document]:
             continue
-        own = doc_topic[document]
+        own, alpha = doc_topic[document], priors[min(document, len(priors) - 1)]
         for k in range(0, width, LANES):
             n, a, psi, size, one = load(own, k), load(alpha, k), load(mass, k), load(totals, k), splat(1)
             store(now, k, (n + a) * psi / (size + splat(eta_sum)))
@@ -77,21 +77,22 @@ def _resample(
 @kernel
 def resample_block(
     bounds: np.ndarray, words: np.ndarray, topics: np.ndarray, doc_topic: np.ndarray, word_topic: np.ndarray,
-    totals: np.ndarray, alpha: np.ndarray, mass: np.ndarray, eta: np.float32, eta_sum: np.float32, num_topics: int,
+    totals: np.ndarray, priors: np.ndarray, mass: np.ndarray, eta: np.float32, eta_sum: np.float32, num_topics: int,
     state: np.uint64, scratch: np.ndarray,
 ) -> None:  # fmt: skip
     """Draw anew the topic of tokens bounds[0, d] to bounds[1, d] of each document d, from
 
         p(k) ∝ (n_dk + α_k)·ψ_k·(n_wk + η) / (n_k + Vη),   the token itself left out of every count.
 
-    Counts are int32, with topics padded to whole vectors; `alpha` and `mass` (ψ) are zero in the padding.
+    Counts are int32, with topics padded to whole vectors; `priors` and `mass` (ψ) are zero in the padding.
+    `priors` (α) has one row for all documents, or a row for each.
     """
     width = doc_topic.shape[1]
     if width == LANES:  # compiled apart, with the loops over vectors gone
-        _resample(LANES, bounds, words, topics, doc_topic, word_topic, totals, alpha, mass, eta, eta_sum, num_topics,
+        _resample(LANES, bounds, words, topics, doc_topic, word_topic, totals, priors, mass, eta, eta_sum, num_topics,
                   state, scratch)  # fmt: skip
     else:
-        _resample(width, bounds, words, topics, doc_topic, word_topic, totals, alpha, mass, eta, eta_sum, num_topics,
+        _resample(width, bounds, words, topics, doc_topic, word_topic, totals, priors, mass, eta, eta_sum, num_topics,
                   state, scratch)  # fmt: skip
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
-from torch.distributions import biject_to, constraints
+from torch.distributions import biject_to
 
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError
@@ -18,8 +18,8 @@ from ppl_topics.models.parts.weibull import Weibull
 
 
 class _Head(nn.Module):
-    """A local site's distribution from the encoder's features: Weibull if it is positive, and otherwise a Gaussian
-    carried onto its support, which for a simplex is a logistic normal."""
+    """A local site's distribution from the encoder's features: Dirichlet for a Dirichlet prior, Weibull for a positive
+    site, and otherwise a Gaussian carried onto the site's support."""
 
     centre: Tensor
 
@@ -29,20 +29,20 @@ class _Head(nn.Module):
         base = base_constraint(self.support)
         lower = getattr(base, "lower_bound", None)
         self.positive = isinstance(lower, float | int) and lower == 0 and not hasattr(base, "upper_bound")
-        self.simplex = base is constraints.simplex
-        free = site.value.log() if self.simplex else biject_to(self.support).inv(site.value)
+        self.dirichlet = isinstance(unwrapped(site.fn), torch.distributions.Dirichlet)
+        free = site.value if self.dirichlet else biject_to(self.support).inv(site.value)
         self.register_buffer("centre", free.detach().mean(0))
         self.linear = nn.Linear(hidden_dim, 2 * self.centre.numel())
 
-    def forward(self, features: Tensor) -> Any:
+    def forward(self, features: Tensor, prior: Any, lengths: Tensor) -> Any:
         first, second = self.linear(features).reshape(len(features), 2, *self.centre.shape).unbind(1)
         loc, event_dim = self.centre + first, self.centre.dim()
+        if self.dirichlet:  # the prior plus a share of the tokens, which is the form of a conjugate posterior
+            counts = lengths.reshape(-1, *[1] * event_dim) * first.softmax(-1) * second.mean(-1, keepdim=True).sigmoid()
+            return dist.Dirichlet(unwrapped(prior).concentration + counts).to_event(event_dim - 1)
         if self.positive:
             return Weibull(loc.clamp(-30, 30).exp(), 0.1 + nn.functional.softplus(second + 2)).to_event(event_dim)
-        scale = 1e-4 + nn.functional.softplus(second - 1)
-        if self.simplex:  # log ratios to the last entry are what stick-breaking sees, one topic at a time
-            loc, scale = biject_to(self.support).inv(loc.clamp(-15, 15).double().softmax(-1)).to(loc), scale[..., :-1]
-        return normal_on(self.support, loc, scale, event_dim)
+        return normal_on(self.support, loc, 1e-4 + nn.functional.softplus(second - 1), event_dim)
 
 
 class AutoGuide(nn.Module):
@@ -82,6 +82,6 @@ class AutoGuide(nn.Module):
         if factor is None:
             raise InputError(f"site {site.name!r} appears for some batches only; SVI needs the same sites every time")
         if site.local:
-            return factor(features)
+            return factor(features, site.fn, batch.lengths)
         q = factor()
         return q.to_event(site.fn.event_dim - q.event_dim) if isinstance(q, dist.Dirichlet) else q

@@ -83,7 +83,7 @@ class SVI(Engine):
                     bound = torch.zeros((), dtype=torch.float64, device=device)
                     for index, batch in enumerate(batches.shuffled(batch_size, order_rng)):
                         decay = 1 - schedule.finished_share(index / per_epoch)
-                        natural_rate = 1.0 if per_epoch == 1 else min(0.5, 3 * decay / per_epoch)
+                        natural_rate = 1.0 if per_epoch == 1 else decay * min(0.3, 2 / per_epoch)
                         bound += batch.size * optimiser.step(batch, learning_rate * decay, natural_rate, self.kl_weight)
                         taken += 1
                         if taken % _CHECK_EVERY == 0 and not optimiser.healthy:

@@ -77,10 +77,9 @@ def optimal_proportions(prior: Tensor, topics: Tensor, counts: SparseCounts, ste
     with torch.no_grad():
         table = topics.T.contiguous()
         weights = table.new_ones(counts.shape[0], table.shape[1])
-        for step in range(steps):
+        for _ in range(steps):
             gamma = prior + weights * embed(counts, counts.values / (rates_at(counts, weights, table) + TINY), table)
-            # exp(ψ) shuts a topic out for good once its count is small, so the first steps go without it.
-            weights = gamma if step < steps // 2 else gamma.digamma().clamp_min(_LOG_FLOOR).exp()
+            weights = gamma.digamma().clamp_min(_LOG_FLOOR).exp()
     return MeanFieldDirichlet(gamma)
 
 

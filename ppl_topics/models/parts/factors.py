@@ -9,7 +9,7 @@ from torch.distributions import biject_to, constraints
 
 
 def normal_on(support: constraints.Constraint, loc: Tensor, scale: Tensor, event_dim: int) -> dist.Distribution:
-    """A diagonal Gaussian carried onto `support`, with `event_dim` event dimensions."""
+    """A diagonal Gaussian carried onto `support`, from `event_dim` unconstrained event dimensions."""
     if is_real(support):
         return dist.Normal(loc, scale).to_event(event_dim)
     return dist.TransformedDistribution(dist.Normal(loc, scale).to_event(event_dim), [biject_to(support)])
@@ -30,15 +30,12 @@ class NormalFactor(nn.Module):
 
     def __init__(self, value: Tensor, support: constraints.Constraint, event_dim: int, scale: float = 0.02) -> None:
         super().__init__()
-        self.support, self.event_dim = support, event_dim
         self.loc = nn.Parameter(biject_to(support).inv(value).detach().clone())
+        self.support, self.event_dim = support, event_dim + self.loc.dim() - value.dim()  # a matrix may unfold
         self.log_scale = nn.Parameter(torch.full_like(self.loc, math.log(scale)))
 
     def forward(self) -> dist.Distribution:
-        # Stick-breaking and the like turn several event dimensions into one, or one into several.
-        transform = biject_to(self.support)
-        event_dim = self.event_dim + transform.domain.event_dim - transform.codomain.event_dim
-        return normal_on(self.support, self.loc, self.log_scale.exp(), event_dim)
+        return normal_on(self.support, self.loc, self.log_scale.exp(), self.event_dim)
 
 
 class SimplexFactor(nn.Module):

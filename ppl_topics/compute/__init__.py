@@ -1,0 +1,1 @@
+"""Vectors, random streams and threads for compiled kernels."""
