@@ -18,6 +18,7 @@ from ppl_topics.inference import SVI, Engine, Gibbs
 from ppl_topics.inference.engine import Job
 from ppl_topics.inference.fold_in import FoldIn
 from ppl_topics.inference.gibbs.kernel import has_kernel
+from ppl_topics.inference.gibbs.pgbn import PGBNInferencer
 from ppl_topics.inference.svi.inferencer import GuideInferencer
 from ppl_topics.models import TopicModel
 from ppl_topics.results import Fit, Inferencer, Run, storage
@@ -32,6 +33,16 @@ class Entry:
 
 CATALOG = {
     "lda": Entry(models.LDA, Gibbs),
+    "prodlda": Entry(models.ProdLDA, SVI),
+    "nvitm": Entry(models.NVITM, SVI),
+    "etm": Entry(models.ETM, SVI),
+    "hyperetm": Entry(models.HyperETM, SVI),
+    "pgbn": Entry(models.PGBN, Gibbs),
+    "sawetm": Entry(models.SawETM, SVI),
+    "gaussian-sawetm": Entry(models.GaussianSawETM, SVI),
+    "topicnet": Entry(models.TopicNet, SVI),
+    "hyperminer": Entry(models.HyperMiner, SVI),
+    "hyperminer-kg": Entry(models.HyperMinerKG, SVI),
 }
 ENGINES: dict[str, type[Engine]] = {"gibbs": Gibbs, "svi": SVI}
 
@@ -42,6 +53,7 @@ _INFERENCERS: dict[str, type[Inferencer]] = {
     for inferencer in (
         FoldIn,
         GuideInferencer,
+        PGBNInferencer,
     )
 }
 
@@ -89,7 +101,8 @@ def fit(
             f"none of the {len(corpus)} documents has a word left to fit; "
             "check the text column, the stop words and the limits min_df and max_df"
         )
-    return engine.run(Job(copy.deepcopy(model), corpus, whole("seed", seed, 0), resolve_threads(threads), progress))
+    job = Job(model.resolved(corpus.vocabulary), corpus, whole("seed", seed, 0), resolve_threads(threads), progress)
+    return engine.run(job)
 
 
 def from_topics(topic_word: Any, vocabulary: Iterable[str], alpha: Any = 0.1) -> Fit:

@@ -9,7 +9,7 @@ from scipy import special
 
 import ppl_topics as pt
 from ppl_topics.inference import SVI
-from ppl_topics.inference.svi.optimiser import Optimiser
+from ppl_topics.inference.svi.optimiser import Optimiser, Rates
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models import LDA, Batch, Shape, SparseMultinomial, TopicModel
 from ppl_topics.models.isolation import isolated
@@ -44,7 +44,7 @@ def test_a_natural_step_is_the_textbook_update():
         batch = Batch(batch.counts, batch.lengths, 3, num_docs=12)  # a third of a corpus
         before = variational.model.q_topics.concentration.numpy().copy()
         gamma = variational.run(batch).posteriors["doc_topic"].concentration.numpy()
-        Optimiser(variational, 1, torch.device("cpu")).step(batch, 0.0, 0.25, 1.0)
+        Optimiser(variational, 1, torch.device("cpu")).step(batch, Rates(0.0, 0.0, 0.25))
     log_topics = special.digamma(before) - special.digamma(before.sum(1, keepdims=True))
     shares = special.softmax(special.digamma(gamma)[:, :, None] + log_topics, axis=1)
     optimum = ETA + 3 * (shares * COUNTS[:, None]).sum(0)

@@ -123,6 +123,7 @@ def transform(
     out: Annotated[Path | None, Option(help="The CSV file to write.  [default: standard output]")] = None,
     text: opt.Text = None,
     layer: opt.Layer = 0,
+    refine: Annotated[int, Option(help="Steps that improve an encoder's output.")] = 0,
     encoding: opt.Encoding = "utf-8-sig",
     threads: opt.Threads = None,
     overwrite: opt.Overwrite = False,
@@ -134,7 +135,9 @@ def transform(
     result = opt.open_fit(model)
     corpus = opt.read_for(result, documents, text, None, encoding)
     output.note(output.describe(corpus))
-    output.write_csv(out, output.document_rows(corpus, {}, result.transform(corpus, layer, threads=threads)))
+    output.write_csv(
+        out, output.document_rows(corpus, {}, result.transform(corpus, layer, refine=refine, threads=threads))
+    )
 
 
 def evaluate(

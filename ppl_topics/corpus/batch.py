@@ -1,7 +1,7 @@
 """Sparse minibatches as tensors: what a Pyro program is given."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -56,6 +56,8 @@ class Batch:
     num_docs: int
     labels: Tensor | None = None  # (B, ...), as `TopicModel.encode_labels` gives them
     covariates: Tensor | None = None  # (B, C)
+    #: Where a guide may leave a costly value for the model's run that follows it to take out.
+    handed: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, corpus: Corpus, labels: np.ndarray | None = None) -> "Batch":

@@ -24,7 +24,7 @@ def read_table(path: Path, encoding: str) -> Table:
     kind = _kind(path)
     if kind not in (*_SEPARATORS, *_JSON_LINES, *_PLAIN):
         raise InputError(f"{path} is no kind of file that can be read: use .csv, .tsv, .jsonl or .txt, or a folder")
-    with _opened(path, encoding) as file:
+    with opened(path, encoding) as file:
         if kind in _SEPARATORS:
             table = _read_delimited(file, _SEPARATORS[kind], path)
         elif kind in _JSON_LINES:
@@ -38,12 +38,12 @@ def read_table(path: Path, encoding: str) -> Table:
 
 def read_rows(path: Path) -> list[list[str]]:
     """The cells of a CSV file, or else of a tab-separated one, with no row taken as a header."""
-    with _opened(path, "utf-8-sig") as file:
+    with opened(path) as file:
         return _cells(file, _SEPARATORS.get(_kind(path), "\t"), path).tolist()
 
 
 def read_words(path: Path) -> list[str]:
-    with _opened(path, "utf-8-sig") as file:
+    with opened(path) as file:
         return file.read().split()
 
 
@@ -71,7 +71,7 @@ def _kind(path: Path) -> str:
 
 
 @contextmanager
-def _opened(path: Path, encoding: str) -> Iterator[TextIO]:
+def opened(path: Path, encoding: str = "utf-8-sig") -> Iterator[TextIO]:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding=encoding) as file:
@@ -131,7 +131,7 @@ def _read_folder(folder: Path, encoding: str) -> Table:
         raise InputError(f"{folder} holds no text files (.txt, .md or no extension)")
     texts = []
     for path in paths:
-        with _opened(folder / path, encoding) as file:
+        with opened(folder / path, encoding) as file:
             texts.append(file.read())
     folders = [path.parent.as_posix() if len(path.parts) > 1 else "" for path in paths]
     return {"text": texts, "file": [path.as_posix() for path in paths], "folder": folders}

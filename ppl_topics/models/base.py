@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
+from ppl_topics.models.parts.encoders import Encoder
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,6 @@ class Start(Protocol):
     def word_vectors(self, size: int) -> np.ndarray:
         """(V, size) right singular vectors of the TF-IDF matrix; zero beyond its rank."""
 
-    def topic_counts(self, num_topics: int) -> np.ndarray:
-        """(K, V) word counts of rough topics."""
-
 
 class TopicModel(PyroModule):
     """A Pyro program `model(batch)` that names the sites `topic_word` (K, V) and `doc_topic` (B, K), sampled or
@@ -72,15 +70,30 @@ class TopicModel(PyroModule):
     def build(self, shape: Shape) -> None:
         """Make the parameters. Called once, under the fit's seed, before fitting, simulating or loading."""
 
-    def initialize(self, start: Start) -> None:
-        """Move the parameters to a good starting point. Called after `build`, and only before fitting."""
+    def initialize(self, start: Start, topics: list[Tensor]) -> None:
+        """Move the parameters towards a warm start, given each layer's (K, K below) smoothed counts. SVI then fits
+        them to these by gradients, so this only has to save it steps."""
+        for part in self.modules():
+            if isinstance(part, Encoder):
+                part.initialize(start)
+
+    def arrange(self, topics: list[np.ndarray]) -> list[np.ndarray]:
+        """Put a warm start's topics in order, in a model whose topics are not interchangeable."""
+        return topics
+
+    def resolved(self, vocabulary: list[str]) -> Self:
+        """A copy in which the settings that depend on the vocabulary are worked out."""
+        return copy.deepcopy(self)
+
+    def topic_names(self, layer: int) -> list[str] | None:
+        return None
 
     def encode_labels(self, corpus: Corpus) -> np.ndarray | None:
         """What `batch.labels` holds. By default numeric labels as they are, and nothing for other labels."""
         return corpus.labels if corpus.labels is not None and corpus.labels.dtype != object else None
 
-    def topic_layers(self, sites: Mapping[str, Tensor]) -> list[Tensor]:
-        """Each layer's (K, V) topics, bottom first, from the values of the program's sites."""
+    def factors(self, sites: Mapping[str, Tensor]) -> list[Tensor]:
+        """Each layer's (K, K below) matrix, bottom first, from the values of the program's sites."""
         return [sites["topic_word"]]
 
     def document_layers(self, sites: Mapping[str, Tensor]) -> list[Tensor]:
@@ -98,7 +111,7 @@ class TopicModel(PyroModule):
 
     def built(self, shape: Shape) -> Self:
         """A copy with its parameters made."""
-        model = copy.deepcopy(self)
+        model = self.resolved(shape.vocabulary)
         model.build(shape)
         return model
 

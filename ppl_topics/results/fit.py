@@ -1,7 +1,7 @@
 """`Fit`: the one result type of every model and engine."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -68,12 +68,22 @@ class Fit:
         best = top_columns(self.inferencer.topics[self._layer(layer)], whole("count", count))
         return [[self.vocabulary[i] for i in row] for row in best]
 
+    def topic_names(self, layer: int = 0) -> list[str]:
+        """Each topic's concept, in a model that has a taxonomy, and otherwise its three top words."""
+        return self.model.topic_names(self._layer(layer)) or [" ".join(words) for words in self.top_words(3, layer)]
+
+    def refined(self, steps: int = 20) -> "Fit":
+        """The same fit, but an encoder's output for a new document is improved by this many steps of optimisation."""
+        return replace(self, inferencer=self.inferencer.refined(whole("steps", steps, 0)))
+
     def prepare(self, documents: Any) -> Corpus:
         """A corpus, texts or token lists on this fit's vocabulary. See its `unknown` and `empty`."""
         return Corpus.of(documents, self.preprocessor).with_vocabulary(self.vocabulary, self.preprocessor)
 
-    def transform(self, documents: Any, layer: int = 0, *, threads: int | None = None) -> np.ndarray:
+    def transform(self, documents: Any, layer: int = 0, *, refine: int = 0, threads: int | None = None) -> np.ndarray:
         """(D, K) topic proportions in input order. A document with no known word gets the prior's."""
+        if refine:
+            return self.refined(refine).transform(documents, layer, threads=threads)
         corpus, layer = self.prepare(documents), self._layer(layer)
         if not len(corpus):
             return np.empty((0, len(self.inferencer.topics[layer])))

@@ -40,6 +40,10 @@ class Inferencer(ABC):
     def from_state(cls, state: dict[str, Any], model: "TopicModel", vocabulary: list[str]) -> Self:
         """Rebuild, and raise ValueError for shapes that disagree: kernels index without checks."""
 
+    def refined(self, steps: int) -> Self:
+        """One that improves an encoder's output by this many steps. Inference that iterates anyway has no need."""
+        return self
+
     def word_log_probs(self, seen: Corpus, held_out: sparse.csr_matrix, threads: int) -> np.ndarray:
         """log p(word | the document's `seen` tokens) at each nonzero entry of `held_out`."""
         return mixture_log_probs(self.transform(seen, 0, threads), self.topics[0], held_out)

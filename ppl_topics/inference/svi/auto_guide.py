@@ -63,7 +63,7 @@ class AutoGuide(nn.Module):
         if site.name == self._topics:
             return DirichletFactor(*site.value.shape)
         if isinstance(unwrapped(site.fn), torch.distributions.Dirichlet):
-            return SimplexFactor(1 + torch.rand_like(site.value), site.fn.event_dim)
+            return SimplexFactor(1 + torch.rand_like(site.value))
         transform = biject_to(site.fn.support)
         free = transform.inv(site.value.detach())
         return NormalFactor(transform(free + 0.1 * torch.randn_like(free)), site.fn.support, site.fn.event_dim)

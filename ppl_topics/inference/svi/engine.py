@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from ppl_topics.compute.allocator import reusing_memory
 from ppl_topics.corpus.batch import Batches
 from ppl_topics.errors import DivergenceError, InputError, one_of, positive, whole
 from ppl_topics.inference.engine import Engine, Job
 from ppl_topics.inference.schedule import Plateau, Schedule
 from ppl_topics.inference.svi.inferencer import GuideInferencer
-from ppl_topics.inference.svi.optimiser import Optimiser
+from ppl_topics.inference.svi.optimiser import Optimiser, Rates
+from ppl_topics.inference.svi.start import warm_up
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.inference.warm_start import check_start, starting_point
 from ppl_topics.models.base import Shape
@@ -21,6 +23,22 @@ from ppl_topics.models.isolation import isolated
 from ppl_topics.results import Fit
 
 _CHECK_EVERY = 50  # steps between looks at whether an update was refused; each look waits for the device
+
+
+@dataclass(frozen=True)
+class _Defaults:
+    batch_size: int
+    learning_rate: float
+    tolerance: float
+    least_steps: int
+    most_steps: int
+    #: An untrained encoder would blur warm topics, so they are held for this many steps and then eased in.
+    held_steps: int
+
+
+_AMORTISED = _Defaults(200, 0.005, 0.02, 400, 6000, held_steps=40)
+# With no encoder to train, a step costs mostly the topics' own update, and larger steps are better.
+_CONJUGATE = _Defaults(1000, 0.05, 0.01, 60, 2000, held_steps=0)
 
 
 @dataclass(frozen=True)
@@ -58,33 +76,40 @@ class SVI(Engine):
         whole("draws", self.draws)
         check_start(self.start)
 
+    def optimiser(self, variational: Variational, device: torch.device) -> Optimiser:
+        return Optimiser(variational, self.draws, device)
+
     def run(self, job: Job) -> Fit:
         device, corpus = _resolve(self.device), job.corpus
         start_rng, order_rng = np.random.default_rng(job.seed).spawn(2)
-        with isolated(int(order_rng.integers(2**63)), job.threads, device), torch.enable_grad():
+        with isolated(int(order_rng.integers(2**63)), job.threads, device), torch.enable_grad(), reusing_memory():
             labels = job.model.encode_labels(corpus)
             variational = Variational(job.model, Shape.of(corpus), labels, self.collapsed)
             if (start := starting_point(self.start, job, start_rng)) is not None:
-                variational.initialize(start)
-            # Without an encoder to train, a step costs mostly the topics' own update, and larger ones are better.
-            amortised = variational.amortised
-            batch_size = self.batch_size or (200 if amortised else 1000)
-            learning_rate = self.learning_rate or (0.01 if amortised else 0.05)
+                warm_up(variational, start, start_rng, job.threads)
+            suits = _AMORTISED if variational.amortised else _CONJUGATE
+            batch_size, learning_rate = self.batch_size or suits.batch_size, self.learning_rate or suits.learning_rate
             batches = Batches(corpus.counts, labels, corpus.covariates, device)
             per_epoch = batches.steps(batch_size)
-            least, most = (600, 20_000) if amortised else (60, 2000)  # steps
-            plateau = Plateau(0.01, max(4, math.ceil(least / per_epoch)), max(8, math.ceil(most / per_epoch)))
-            schedule = Schedule(self.epochs, 1 / 3, plateau)
-            optimiser = Optimiser(variational.to(device), self.draws, device)
+            least, most = (max(4, math.ceil(steps / per_epoch)) for steps in (suits.least_steps, suits.most_steps))
+            schedule = Schedule(self.epochs, 1 / 3, Plateau(suits.tolerance, least, max(most, 2 * least)))
+            held = 0 if start is None else min(suits.held_steps, (self.epochs or least) * per_epoch // 6)
+            optimiser = self.optimiser(variational.to(device), device)
 
             records, taken = [], 0
-            with closing(schedule.steps(f"{type(job.model).__name__} by SVI", "epoch", job.progress)) as epochs:
+            with closing(
+                schedule.steps(f"{type(job.model).__name__} by {type(self).__name__}", "epoch", job.progress)
+            ) as epochs:
                 for epoch in epochs:
                     bound = torch.zeros((), dtype=torch.float64, device=device)
                     for index, batch in enumerate(batches.shuffled(batch_size, order_rng)):
                         decay = 1 - schedule.finished_share(index / per_epoch)
-                        natural_rate = 1.0 if per_epoch == 1 else decay * min(0.3, 2 / per_epoch)
-                        bound += batch.size * optimiser.step(batch, learning_rate * decay, natural_rate, self.kl_weight)
+                        shared = decay * min(max(taken / held - 1, 0), 1) if held else decay
+                        natural = shared * min(0.3, 2 / per_epoch) if per_epoch > 1 or variational.amortised else 1.0
+                        rates = Rates(
+                            learning_rate * decay, learning_rate * shared, natural, self.kl_weight, schedule.finishing
+                        )
+                        bound += batch.size * optimiser.step(batch, rates)
                         taken += 1
                         if taken % _CHECK_EVERY == 0 and not optimiser.healthy:
                             break
@@ -92,6 +117,7 @@ class SVI(Engine):
                         break
                     records.append((epoch, bound.item(), job.seconds))
                     schedule.observe(bound.item() / corpus.num_tokens)
+            optimiser.finish()
 
         columns = np.array(records).reshape(-1, 3).T[:, None]
         trace = {"step": columns[0].astype(np.int64), "elbo": columns[1], "seconds": columns[2]}

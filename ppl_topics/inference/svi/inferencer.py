@@ -1,5 +1,6 @@
 """New documents under a trained guide."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -11,28 +12,32 @@ from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batches
 from ppl_topics.errors import InputError
 from ppl_topics.inference.fold_in import FoldIn
+from ppl_topics.inference.svi.refinement import refine
 from ppl_topics.inference.svi.variational import Pass, Variational
 from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.isolation import isolated
+from ppl_topics.models.parts.factors import PointFactor
 from ppl_topics.models.parts.likelihoods import TINY, CountDistribution
-from ppl_topics.results import Inferencer
+from ppl_topics.results.hierarchy import Layered, topics_over_words
 
 _BATCH = 2048
 
 
-class GuideInferencer(Inferencer):
+class GuideInferencer(Layered):
     """Reads everything through the model's own program, with each latent site at the centre of its guide."""
 
     kind = "guide"
+    refinement = 0  # steps
 
     def __init__(self, variational: Variational) -> None:
         self.variational = variational.cpu().eval()
         self.is_mixture = variational.is_mixture
         with isolated(0, threads=1), torch.no_grad():
             run = variational.run(variational.example_batch(), draw=False)
-            layers = [layer.double().numpy() for layer in variational.model.topic_layers(run.values)]
+            layers = [layer.double().numpy() for layer in variational.model.factors(run.values)]
             alpha = variational.dirichlet_prior()
-        self.topics = [np.ascontiguousarray(layer / layer.sum(1, keepdims=True)) for layer in layers]
+        self.factors = [np.ascontiguousarray(layer / layer.sum(1, keepdims=True)) for layer in layers]
+        self.topics = topics_over_words(self.factors)
         self.parameters = {
             name: site.value.detach().numpy().astype(np.float64)
             for name, site in run.sites.items()
@@ -67,18 +72,28 @@ class GuideInferencer(Inferencer):
         if needed and given != needed:
             raise InputError(f"the model was fitted with {needed} covariates, and these documents have {given}")
         for batch in Batches(corpus.counts, None, corpus.covariates if needed else None).in_order(_BATCH):
-            yield self.variational.run(batch, draw=False)
+            run = self.variational.run(batch, draw=False)
+            yield refine(self.variational, batch, run, self.refinement) if self.refinement else run
+
+    def refined(self, steps: int) -> Self:
+        other = copy.copy(self)
+        other.refinement = steps
+        return other
 
     def state(self) -> dict[str, Any]:
         return {
             "tensors": {name: tensor.numpy() for name, tensor in self.variational.state_dict().items()},
             "num_covariates": self.variational.shape.num_covariates,
             "label_example": self.variational.label_example,
+            "refinement": self.refinement,
+            "points": list(self.variational.points),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any], model: TopicModel, vocabulary: list[str]) -> Self:
         with isolated(0):
             variational = Variational(model, Shape(vocabulary, state["num_covariates"]), state["label_example"])
-        variational.load_state_dict({name: torch.tensor(array) for name, array in state["tensors"].items()})
-        return cls(variational)
+        tensors = {name: torch.tensor(array) for name, array in state["tensors"].items()}
+        variational.points.update({name: PointFactor(tensors[f"points.{name}.value"]) for name in state["points"]})
+        variational.load_state_dict(tensors)
+        return cls(variational).refined(state["refinement"])

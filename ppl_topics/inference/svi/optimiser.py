@@ -3,22 +3,35 @@
 Every decision is a tensor operation, so a step never waits for the device.
 """
 
+from dataclasses import dataclass
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.inference.svi.sites import unwrapped
-from ppl_topics.inference.svi.variational import Variational
-from ppl_topics.models.parts.conjugate import DirichletFactor
+from ppl_topics.inference.svi.variational import Pass, Variational
 
 _CLIP = 5.0  # a gradient is cut to this many times the running average of the norms
+
+
+@dataclass(frozen=True)
+class Rates:
+    local: float  # Adam's, for the documents' guide
+    shared: float  # Adam's, for the topics and other global parameters
+    natural: float
+    kl_weight: float = 1.0
+    finishing: bool = False
 
 
 class Optimiser:
     def __init__(self, variational: Variational, draws: int, device: torch.device) -> None:
         self.variational, self.draws = variational, draws
         self.parameters = [parameter for parameter in variational.parameters() if parameter.requires_grad]
-        self.adam = torch.optim.Adam(self.parameters, betas=(0.9, 0.99), fused=True) if self.parameters else None
+        shared = set(variational.global_parameters())
+        groups = [{"params": [p for p in self.parameters if (p in shared) == is_shared]} for is_shared in (False, True)]
+        self.adam = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True) if self.parameters else None
         #: Running statistics change in the forward pass, so a bad step has to put them back.
         self._statistics = [
             buffer for module in variational.modules() if getattr(module, "track_running_stats", False)
@@ -29,46 +42,60 @@ class Optimiser:
         self.healthy = torch.ones((), dtype=torch.bool, device=device)
         self._usual_norm = torch.full((), torch.inf, device=device)
 
-    def step(self, batch: Batch, learning_rate: float, natural_rate: float, kl_weight: float) -> Tensor:
+    def step(self, batch: Batch, rates: Rates) -> Tensor:
         """Update, and return the batch's estimate of the true bound, per document."""
         before = [buffer.clone() for buffer in self._statistics]
-        bound, targets = self._backward(batch, kl_weight)
+        bound, targets = self._backward(batch, rates.kl_weight)
         gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
         norm = torch.nn.utils.get_total_norm(gradients).to(bound.device)
         self.healthy &= (bound + norm + sum(target.sum() for target in targets.values())).isfinite()
         self.applied += self.healthy
-        for factor, target in targets.items():
-            moved = factor.concentration.lerp(target, natural_rate)
-            torch.where(self.healthy, moved, factor.concentration, out=factor.concentration)
+        self.move_factors(targets, rates)
         for buffer, old in zip(self._statistics, before, strict=True):
             torch.where(self.healthy, buffer, old, out=buffer)
         if self.adam is not None:
             limit = _CLIP * self._usual_norm + 1e-12
             self._usual_norm.copy_(torch.where(limit.isinf(), norm, self._usual_norm.lerp(norm.minimum(limit), 0.05)))
-            self.adam.param_groups[0]["lr"] = learning_rate
+            self.adam.param_groups[0]["lr"], self.adam.param_groups[1]["lr"] = rates.local, rates.shared
             # The hooks through which torch's GradScaler has the fused kernel rescale, or skip, a step.
             vars(self.adam).update(grad_scale=(norm / limit).clamp_min(1).float(), found_inf=(~self.healthy).float())
             self.adam.step()
             self.adam.zero_grad()
         return bound
 
-    def _backward(self, batch: Batch, kl_weight: float) -> tuple[Tensor, dict[DirichletFactor, Tensor]]:
-        """Gradients of the loss, and each conjugate factor's optimum if the corpus were copies of this batch."""
+    def targets(self, run: Pass, batch: Batch) -> dict[Any, Tensor]:
+        """Prior plus expected counts: each conjugate factor's optimum if the corpus were copies of this batch."""
+        return {
+            factor: (site.value.detach() * site.value.grad)
+            .mul_(-batch.num_docs)
+            .add_(unwrapped(site.fn).concentration.detach())
+            for factor, site in run.natural_sites()
+        }
+
+    def move_factors(self, targets: dict[Any, Tensor], rates: Rates) -> None:
+        for factor, target in targets.items():
+            self.assign(factor.concentration, factor.concentration.lerp(target, rates.natural))
+
+    def finish(self) -> None:
+        """Called after the last step."""
+
+    def assign(self, tensor: Tensor, value: Tensor) -> None:
+        torch.where(self.healthy, value, tensor, out=tensor)
+
+    def _backward(self, batch: Batch, kl_weight: float) -> tuple[Tensor, dict[Any, Tensor]]:
+        """The bound and the targets, averaged over draws. The gradients are summed."""
         bound = batch.lengths.new_zeros(())
-        targets: dict[DirichletFactor, Tensor] = {}
-        for _ in range(self.draws):
+        targets: dict[Any, Tensor] = {}
+        for draw in range(1, self.draws + 1):
             run = self.variational.run(batch)
             terms = self.variational.terms(run)
-            total = torch.stack(list(terms.values())).sum()
-            objective = total
+            objective = total = torch.stack(list(terms.values())).sum()
             if kl_weight != 1:
                 local = sum(terms[name] for name, site in run.sites.items() if site.latent and site.local)
                 objective = total + (kl_weight - 1) * local
             if objective.requires_grad:
-                (objective / (-batch.num_docs * self.draws)).backward()
-            bound += total.detach() / (batch.num_docs * self.draws)
-            for factor, site in run.natural_sites():  # prior + expected counts
-                prior = unwrapped(site.fn).concentration.detach() / self.draws
-                target = (site.value.detach() * site.value.grad).mul_(-batch.num_docs).add_(prior)
-                targets[factor] = targets[factor] + target if factor in targets else target
+                (objective / -batch.num_docs).backward()
+            bound = bound.lerp(total.detach() / batch.num_docs, 1 / draw)
+            for factor, target in self.targets(run, batch).items():
+                targets[factor] = targets[factor].lerp(target, 1 / draw) if draw > 1 else target
         return bound, targets

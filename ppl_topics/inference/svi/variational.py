@@ -15,9 +15,8 @@ from ppl_topics.errors import InputError
 from ppl_topics.inference.svi.auto_guide import AutoGuide
 from ppl_topics.inference.svi.sites import ParameterStore, Recorder, Site, centre, unwrapped
 from ppl_topics.inference.svi.structure import examine, typical_value
-from ppl_topics.models.base import Shape, Start, TopicModel
+from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.parts.conjugate import DirichletFactor, MeanFieldDirichlet, unexpanded
-from ppl_topics.models.parts.factors import SimplexFactor
 from ppl_topics.models.parts.likelihoods import Mixture
 
 
@@ -44,16 +43,22 @@ def _factor(q: Any) -> DirichletFactor | None:
 class Variational(nn.Module):
     """Construct it under `isolated`. It checks the program on a made-up batch, so loading needs no data."""
 
+    _marker: Tensor
+
     def __init__(self, model: TopicModel, shape: Shape, labels: np.ndarray | None, collapsed: bool = True) -> None:
         super().__init__()
         self.collapsed = collapsed  # see `models.parts.conjugate`
         self.model = model.built(shape)
+        self.register_buffer("_marker", torch.empty(0), persistent=False)  # tells which device the module is on
         self.store = ParameterStore(self.model)
+        #: Sites that an engine samples by other means, at their present values. The guide is overruled there.
+        self.points = nn.ModuleDict()
         self.shape, self.label_example = shape, None if labels is None else labels[:1].copy()
         batch = self.example_batch()
         try:
             self.model.eval()
             guided = self._record("guide", batch, lambda site: self._checked_draw(site).detach())
+            batch.handed.clear()
             structure = examine(self._record("model", batch, typical_value), batch)
         except (RuntimeError, ValueError, IndexError) as error:
             if isinstance(error, InputError):
@@ -93,24 +98,28 @@ class Variational(nn.Module):
         counts = sparse.csr_matrix((np.ones(size), np.zeros(size), np.arange(size + 1)), (size, self.shape.vocab_size))
         labels = None if self.label_example is None else np.repeat(self.label_example, size, axis=0)
         covariates = np.zeros((size, self.shape.num_covariates)) if self.shape.num_covariates else None
-        return next(Batches(counts, labels, covariates).in_order(size))
+        return next(Batches(counts, labels, covariates, self._marker.device).in_order(size))
 
-    def initialize(self, start: Start) -> None:
-        self.model.initialize(start)
-        if self.auto.encoder is not None:
-            self.auto.encoder.initialize(start)
-        with torch.no_grad():
-            factors = [factor for factor, _ in self.run(self.example_batch()).natural_sites()]
-            factor = factors[0] if factors else self.auto.factor("topic_word")
-            if isinstance(factor, DirichletFactor):
-                factor.concentration.copy_(_rough_topics(start, len(factor.concentration)))
-            elif isinstance(factor, SimplexFactor):
-                factor.log_concentration.copy_(_rough_topics(start, len(factor.log_concentration)).log())
+    def global_parameters(self) -> list[nn.Parameter]:
+        """Those that the topics and the other global sites depend on. The rest belong to the documents' guide."""
+        parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        run = self.run(self.example_batch())
+        values = [site.value.sum() for site in run.sites.values() if not site.local and site.value.requires_grad]
+        if not parameters or not values:
+            return []
+        gradients = torch.autograd.grad(values, parameters, allow_unused=True)
+        return [parameter for parameter, gradient in zip(parameters, gradients, strict=True) if gradient is not None]
 
     def run(self, batch: Batch, draw: bool = True) -> Pass:
         """Run both programs, with each latent site at a draw from the guide, or else at the guide's centre."""
         choose, result = self._draw if draw else centre, Pass()
-        guided = self._record("guide", batch, lambda site: choose(site.fn))
+
+        def guide_value(site: Site) -> Tensor:
+            if site.name in self.points:
+                site.fn = self.points[site.name]()
+            return choose(site.fn)
+
+        guided = self._record("guide", batch, guide_value)
         features = self.auto.encode(batch)
 
         def value(site: Site) -> Tensor:
@@ -122,6 +131,10 @@ class Variational(nn.Module):
 
         self._record("model", batch, value, result.sites)
         return result
+
+    def replay(self, batch: Batch, values: dict[str, Tensor]) -> dict[str, Site]:
+        """Run the model alone, with its latent sites at these values."""
+        return self._record("model", batch, lambda site: values[site.name])
 
     def terms(self, run: Pass) -> dict[str, Tensor]:
         """The bound by site, for the whole corpus: log likelihoods, and minus KL divergences."""
@@ -173,9 +186,3 @@ class Variational(nn.Module):
         with Recorder(choose, self.store, {} if into is None else into) as recorder:
             pyro_method(getattr(type(self.model), program))(self.model, batch)
         return recorder.sites
-
-
-def _rough_topics(start: Start, num_topics: int) -> Tensor:
-    """Dirichlet concentrations: half of each cluster's counts, and the other halves spread over all topics."""
-    counts = torch.from_numpy(start.topic_counts(num_topics)).float()
-    return 0.05 + (counts + counts.mean(0) * (0.5 + torch.rand_like(counts))) / 2

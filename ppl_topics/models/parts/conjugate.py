@@ -18,8 +18,7 @@ from torch import Tensor, nn
 from torch.distributions.kl import register_kl
 
 from ppl_topics.corpus.batch import SparseCounts
-from ppl_topics.models.parts.likelihoods import TINY
-from ppl_topics.models.parts.sparse import embed, rates_at
+from ppl_topics.models.parts.sparse import expected_counts
 
 _LOG_FLOOR = -30.0  # a product of two geometric means must stay a normal float32
 
@@ -68,6 +67,9 @@ class DirichletFactor(nn.Module):
     def forward(self) -> MeanFieldDirichlet:
         return MeanFieldDirichlet(self.concentration, self)
 
+    def start_at(self, concentration: Tensor) -> None:
+        self.concentration.copy_(concentration)
+
 
 def optimal_proportions(prior: Tensor, topics: Tensor, counts: SparseCounts, steps: int = 12) -> MeanFieldDirichlet:
     """The best Dirichlet factor for each document's proportions, by coordinate ascent:
@@ -78,7 +80,7 @@ def optimal_proportions(prior: Tensor, topics: Tensor, counts: SparseCounts, ste
         table = topics.T.contiguous()
         weights = table.new_ones(counts.shape[0], table.shape[1])
         for _ in range(steps):
-            gamma = prior + weights * embed(counts, counts.values / (rates_at(counts, weights, table) + TINY), table)
+            gamma = prior + expected_counts(counts, weights, table)
             weights = gamma.digamma().clamp_min(_LOG_FLOOR).exp()
     return MeanFieldDirichlet(gamma)
 

@@ -1,11 +1,18 @@
 """Amortised guides: networks from a document's counts to the parameters of its latent variables."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
 
 from ppl_topics.corpus.batch import SparseCounts
-from ppl_topics.models.base import Start
-from ppl_topics.models.parts.sparse import embed
+from ppl_topics.models.parts.sparse import embed, expected_counts
+from ppl_topics.models.parts.weibull import Weibull
+
+if TYPE_CHECKING:
+    from ppl_topics.models.base import Start
 
 
 class Encoder(nn.Module):
@@ -23,7 +30,7 @@ class Encoder(nn.Module):
         self.extra = nn.Linear(1 + num_covariates, hidden_dim)
         self.block = nn.Sequential(nn.Linear(hidden_dim, hidden_dim), nn.SiLU(), nn.Linear(hidden_dim, hidden_dim))
 
-    def initialize(self, start: Start) -> None:
+    def initialize(self, start: "Start") -> None:
         """Start as latent semantic analysis, scaled to features of about unit size."""
         vectors = torch.from_numpy(start.word_vectors(self.table.shape[1]))
         self.idf.copy_(torch.from_numpy(start.idf))
@@ -36,3 +43,55 @@ class Encoder(nn.Module):
         extra = extra if covariates is None else torch.cat([extra, covariates.asinh()], 1)  # asinh tames any scale
         features = embed(counts, entries, self.table) / norms[:, None] + self.extra(extra)
         return features + self.block(features)
+
+
+def read_against_topics(guess: Tensor, counts: SparseCounts, topics: Tensor, steps: int) -> Tensor:
+    """Layers whose weights are the topics themselves: each shares the tokens out again, given the last shares.
+
+    A network alone blurs the topics that it is trained with: it cannot tell which words of a document each one is
+    to explain. n²/(n + ½) is close to the mean-field weight exp ψ(n), but has a gradient at small n.
+    """
+    table = topics.detach().T.contiguous()
+    for _ in range(steps):
+        guess = guess + 0.02
+        guess = expected_counts(counts, guess.square() / (guess + 0.5), table)
+    return guess
+
+
+class GaussianHead(nn.Linear):
+    """Features → a diagonal Gaussian over `size` values."""
+
+    def __init__(self, hidden_dim: int, size: int) -> None:
+        super().__init__(hidden_dim, 2 * size)
+
+    def forward(self, features: Tensor) -> dist.Distribution:
+        loc, free = super().forward(features).chunk(2, dim=1)
+        return dist.Normal(loc, 1e-4 + nn.functional.softplus(free - 1)).to_event(1)
+
+
+class Ladder(nn.Module):
+    """The upward pass of a deep guide: for each layer, guessed counts and a correction to the Weibull's shape."""
+
+    def __init__(self, hidden_dim: int, widths: Sequence[int], with_rates: bool) -> None:
+        super().__init__()
+        self.rungs = nn.ModuleList(nn.Linear(hidden_dim, hidden_dim) for _ in widths[1:])
+        self.heads = nn.ModuleList(nn.Linear(hidden_dim, width + 2) for width in widths)
+        self.rate_head = nn.Linear(hidden_dim, 2 * len(widths)) if with_rates else None
+
+    def forward(self, features: Tensor, lengths: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        guesses, corrections, total = [], [], lengths[:, None]
+        for layer, head in enumerate(self.heads):
+            if layer:
+                features = features + self.rungs[layer - 1](nn.functional.silu(features))
+            logits, change, sharpness = head(features).split([head.out_features - 2, 1, 1], dim=1)
+            if layer:  # the words' counts sum to the length, and each layer passes up some share of its own
+                total = total * (change / 4).sigmoid()
+            guesses.append(total * logits.softmax(1))
+            corrections.append(sharpness / 8)
+        return guesses, corrections
+
+    def rates(self, features: Tensor, lengths: Tensor) -> dist.Distribution:
+        assert self.rate_head is not None
+        mean, shape = (self.rate_head(features) / 8).clamp(-10, 10).chunk(2, dim=1)
+        typical = nn.functional.pad((5 / (5 + lengths[:, None])).log(), (0, mean.shape[1] - 1))
+        return Weibull((typical + mean).exp(), 0.5 + 2 * shape.exp()).to_event(1)

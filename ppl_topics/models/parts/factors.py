@@ -41,10 +41,25 @@ class NormalFactor(nn.Module):
 class SimplexFactor(nn.Module):
     """q = a Dirichlet with free concentrations, for a simplex that is not conjugate."""
 
-    def __init__(self, concentration: Tensor, event_dim: int) -> None:
+    def __init__(self, concentration: Tensor) -> None:
         super().__init__()
-        self.event_dim = event_dim
         self.log_concentration = nn.Parameter(concentration.detach().log().contiguous())
 
-    def forward(self) -> dist.Distribution:
-        return dist.Dirichlet(self.log_concentration.exp()).to_event(self.event_dim - 1)
+    def forward(self) -> dist.Dirichlet:
+        return dist.Dirichlet(self.log_concentration.exp())
+
+    def start_at(self, concentration: Tensor) -> None:
+        self.log_concentration.copy_(concentration.log())
+
+
+class PointFactor(nn.Module):
+    """q = a point mass at `value`, which an engine moves."""
+
+    value: Tensor
+
+    def __init__(self, value: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("value", value.detach().clone())
+
+    def forward(self) -> dist.Delta:
+        return dist.Delta(self.value, event_dim=self.value.dim())

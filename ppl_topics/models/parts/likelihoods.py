@@ -106,6 +106,20 @@ class SparsePoisson(Mixture):
         return torch.poisson(self.weights.sum(1))
 
 
+class SoftmaxMultinomial(CountDistribution):
+    """counts[d] ~ Multinomial(lengths[d], softmax(logits[d])), for a product of experts. `logits` is (B, V)."""
+
+    def __init__(self, logits: Tensor, lengths: Tensor | None = None) -> None:
+        self.log_probs, self.lengths = logits.log_softmax(1), lengths
+        super().__init__(*logits.shape)
+
+    def word_log_probs(self, counts: SparseCounts) -> Tensor:
+        return self.log_probs.view(-1).index_select(0, counts.rows * counts.shape[1] + counts.words)
+
+    def _draw_words(self, rows: Tensor) -> Tensor:
+        return draw_columns(self.log_probs.exp(), rows)
+
+
 def draw_columns(weights: Tensor, rows: Tensor) -> Tensor:
     """One categorical draw from each listed row of `weights`, by one search of all the rows' joined CDFs."""
     size, width = weights.shape

@@ -31,9 +31,11 @@ def _over_documents(counts: SparseCounts, entries: Tensor, weights: Tensor) -> T
 
 def _sampled(counts: SparseCounts, weights: Tensor, table: Tensor) -> Tensor:
     """The entries of weights·tableᵀ at the nonzero counts, (nnz,)."""
+    if weights.device.type != "cpu":  # an accelerator gathers quickly, and its sparse library may wait for the host
+        return (weights.index_select(0, counts.rows) * table.index_select(0, counts.words)).sum(1)
     zeros = weights.new_zeros(len(counts.words))
     pattern = torch.sparse_csr_tensor(counts.offsets, counts.words, zeros, counts.shape, check_invariants=False)
-    return torch.sparse.sampled_addmm(pattern, weights.detach(), table.detach().T, beta=0).values()
+    return torch.sparse.sampled_addmm(pattern, weights.detach(), table.detach().T, beta=0).values().clone()
 
 
 class _Rates(torch.autograd.Function):
@@ -41,7 +43,7 @@ class _Rates(torch.autograd.Function):
     def forward(ctx: Any, counts: SparseCounts, weights: Tensor, table: Tensor) -> Tensor:
         ctx.counts = counts
         ctx.save_for_backward(weights, table)
-        return _sampled(counts, weights, table).clone()
+        return _sampled(counts, weights, table)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -57,13 +59,19 @@ class _Rates(torch.autograd.Function):
 class _Embed(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, counts: SparseCounts, entries: Tensor, table: Tensor) -> Tensor:
-        ctx.counts, ctx.entries = counts, entries
+        ctx.counts = counts
+        ctx.save_for_backward(entries, table)
         return _over_words(counts, entries, table)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, Tensor]:
-        return None, None, _over_documents(ctx.counts, ctx.entries, gradient)
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor | None, Tensor | None]:
+        entries, table = ctx.saved_tensors
+        return (
+            None,
+            _sampled(ctx.counts, gradient.contiguous(), table) if ctx.needs_input_grad[1] else None,
+            _over_documents(ctx.counts, entries, gradient) if ctx.needs_input_grad[2] else None,
+        )
 
 
 def rates_at(counts: SparseCounts, weights: Tensor, table: Tensor) -> Tensor:
@@ -72,5 +80,16 @@ def rates_at(counts: SparseCounts, weights: Tensor, table: Tensor) -> Tensor:
 
 
 def embed(counts: SparseCounts, entries: Tensor, table: Tensor) -> Tensor:
-    """Σ_w entries[d, w]·table[w] for each document: (B, K). `entries` (nnz,) is data and gets no gradient."""
+    """Σ_w entries[d, w]·table[w] for each document: (B, K)."""
     return _Embed.apply(counts, entries, table)
+
+
+def expected_counts(counts: SparseCounts, weights: Tensor, table: Tensor) -> Tensor:
+    """The tokens that each topic would get in each document, if each were shared out by weights·table: (B, K)."""
+    return weights * embed(counts, counts.values / (rates_at(counts, weights, table) + 1e-30), table)
+
+
+def expected_word_counts(counts: SparseCounts, weights: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+    """`expected_counts`, and the same tokens summed by word, (K, V). Neither has a gradient."""
+    ratios = counts.values / (_sampled(counts, weights, table) + 1e-30)
+    return weights * _over_words(counts, ratios, table), (table * _over_documents(counts, ratios, weights)).T

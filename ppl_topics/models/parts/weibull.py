@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.distributions.kl import register_kl
 
 _LOG_RANGE = (-40.0, 40.0)  # keeps draws, and their products with topics, normal float32 numbers
+_LOG_SHAPES = (np.log(0.1), np.log(100))
 
 
 class Weibull(TorchDistribution):
@@ -38,6 +39,12 @@ class Weibull(TorchDistribution):
     def log_prob(self, value: Tensor) -> Tensor:
         power = self.shape * (value.log() - self.log_scale)
         return self.shape.log() - value.log() + power - power.exp()
+
+
+def weibull_like_gamma(shape: Tensor, rate: Tensor, sharpness: Tensor) -> Weibull:
+    """The Weibull with a gamma's mean and nearly the least KL to it, its shape then multiplied by exp(`sharpness`)."""
+    shape = shape.clamp_min(1e-10)
+    return Weibull(shape / rate, torch.add(sharpness, shape.log(), alpha=0.6).clamp(*_LOG_SHAPES).exp())
 
 
 @register_kl(Weibull, torch.distributions.Gamma)

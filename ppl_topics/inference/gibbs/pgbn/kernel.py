@@ -1,0 +1,147 @@
+"""PGBN's sampler (Zhou, Cong and Chen 2015). With θ¹ and Φ¹ summed out, the words' layer is LDA in which every
+document has its own prior a¹. A sweep draws, in this order, since the later steps sum θ out:
+
+    the tokens' topics and η¹;  the rates c;  counts upwards;  ηᵗ, Φᵗ and r;  θ downwards.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ppl_topics.compute.simd import padded_zeros, stream
+from ppl_topics.compute.workers import balanced_cuts
+from ppl_topics.corpus import Corpus
+from ppl_topics.inference.gibbs import dirichlet
+from ppl_topics.inference.gibbs.kernel import Chain, Kernel, register
+from ppl_topics.inference.gibbs.lda import LDAKernel
+from ppl_topics.inference.gibbs.pgbn import moves
+from ppl_topics.inference.gibbs.pgbn.inferencer import PGBNInferencer, joined, rate_settings
+from ppl_topics.inference.layered_start import bottom_layer, layers_above
+from ppl_topics.inference.schedule import Plateau
+from ppl_topics.models import LDA, PGBN
+from ppl_topics.models.gamma_belief import factor_site
+from ppl_topics.models.lda import ETA_PRIOR
+from ppl_topics.results import Inferencer
+
+_DOCUMENTS_PER_THREAD = 500
+
+
+class _Words(LDAKernel):
+    priors: np.ndarray
+
+    def document_prior(self) -> np.ndarray:
+        return self.priors
+
+
+@register(PGBN)
+class PGBNKernel(Kernel):
+    """State: `words.topics`; `theta` (D, ΣK), whose bottom layer is unused; `rates` (D, T); `factors`; `r`; `eta`."""
+
+    plateau = Plateau(tolerance=0.006, least=200, most=1500)
+
+    def __init__(self, model: PGBN, corpus: Corpus, chain: Chain) -> None:
+        self.model, self.rng, self.workers = model, chain.rng, chain.workers
+        widths, size = model.num_topics, len(corpus)
+        self.edges = np.cumsum([0, *widths])
+        self.words = _Words(LDA(widths[0], alpha=1.0, eta=model.eta), corpus, Chain(chain.rng, chain.workers))
+        self.words.priors = padded_zeros(size, widths[0])
+        self.r = np.full(widths[-1], model.top_shape or 3 / widths[-1])
+        self.eta = np.full(len(widths) - 1, model.eta or 0.05)
+        self._rate_prior, rates = rate_settings(model)
+        self.rates = np.tile(rates, (size, 1))
+        self.theta, self.shapes = np.zeros((2, size, self.edges[-1]))
+        self.counts = np.zeros((size, self.edges[-1]), np.int32)
+        cuts = balanced_cuts(np.ones(size), min(self.workers.count, 1 + size // _DOCUMENTS_PER_THREAD))
+        self._shards = [slice(*span) for span in pairwise(cuts)]
+
+        self._links = [np.zeros((width, below), np.int32) for below, width in pairwise(widths)]
+        self.factors = [self.rng.dirichlet(np.ones(below), width) for below, width in pairwise(widths)]
+        if chain.start is not None:
+            sampler, bottom = bottom_layer(corpus, widths[0], chain)
+            self.words.assign(sampler.topics)
+            self.words.eta = model.eta or sampler.eta
+            for number, layer in enumerate(layers_above(bottom.documents, widths[1:], self.rng), 1):
+                self.factors[number - 1] = layer.topics / layer.topics.sum(1, keepdims=True)
+                self.counts[:, self.edges[number] : self.edges[number + 1]] = layer.documents
+        if not model.rate:
+            self.rates[:, 0] = 5 / (5 + corpus.lengths)
+        self.resample_weights()
+
+    def sweep(self) -> None:
+        self.words.sweep()
+        tables, exposure = self.resample_counts()
+        self.resample_factors()
+        if not self.model.top_shape:
+            shape, rate = self.model.top_shape_prior
+            self.r = self.rng.standard_gamma(shape + tables) / (rate + exposure)
+        self.resample_weights()
+
+    def resample_counts(self) -> tuple[np.ndarray, float]:
+        """The rates, and the upward pass. Returns the top layer's tables and their Poisson exposure."""
+        weights, edges = joined(self.factors, self.edges), self.edges
+
+        def upward(job: tuple[slice, np.uint64]) -> tuple[np.ndarray, np.ndarray, float]:
+            rows, links, tables = job[0], np.zeros(weights.shape, np.int32), np.zeros(len(self.r), np.int64)
+            state = self.words.doc_topic[rows], self.theta[rows], self.shapes[rows], self.counts[rows], self.rates[rows]
+            return links, tables, moves.upward_all(job[1], edges, weights, self._rate_prior, *state, links, tables)
+
+        links, tables, exposure = map(sum, zip(*self.workers.map(upward, self._jobs()), strict=True))
+        self._links = [links[edges[t] : edges[t + 1], edges[t - 1] : edges[t]].copy() for t in range(1, len(edges) - 1)]
+        return tables, exposure
+
+    def resample_factors(self) -> None:
+        """ηᵗ with Φᵗ summed out, and then Φᵗ ~ Dirichlet(ηᵗ + links)."""
+        for number, links in enumerate(self._links):
+            width, eta = links.shape[1], self.eta[number]
+            if not self.model.eta:
+                tables = dirichlet.Tally(links, width, links.sum()).tables(np.full(width, eta), self.rng).sum()
+                rate = ETA_PRIOR[1] - width * dirichlet.log_beta_sum(width * eta, links.sum(1), self.rng)
+                self.eta[number] = eta = self.rng.standard_gamma(ETA_PRIOR[0] + tables) / rate
+            draws = dirichlet.log_gamma_draws(eta + links, self.rng)
+            self.factors[number] = np.exp(np.maximum(draws - np.logaddexp.reduce(draws, 1, keepdims=True), -200))
+
+    def resample_weights(self) -> None:
+        weights = joined(self.factors, self.edges)
+
+        def downward(job: tuple[slice, np.uint64]) -> None:
+            state = (array[job[0]] for array in (self.theta, self.shapes, self.counts, self.rates, self.words.priors))
+            moves.downward_all(job[1], self.edges, weights, self.r, *state)
+
+        self.workers.map(downward, self._jobs())
+
+    def log_joint(self) -> float:
+        """log p(words, their topics | a¹, c¹, η¹). The densities of the θ above are left out: at small shapes they are
+        unbounded, and their noise would drown everything else."""
+        parts = self.workers.map(
+            lambda rows: moves.log_counts(
+                self.words.doc_topic[rows], self.shapes[rows], self.rates[rows], self.edges[1]
+            ),
+            self._shards,
+        )
+        words = dirichlet.Tally(self.words.word_topic, self.edges[1], len(self.words.topics))
+        value = words.log_rising(np.full(self.edges[1], self.words.eta))
+        return (
+            sum(parts)
+            + value
+            + dirichlet.log_normaliser(len(self.words.word_topic) * self.words.eta, self.words.topic_sizes)
+        )
+
+    def statistics(self) -> dict[str, Any]:
+        return {"eta": np.array([self.words.eta, *self.eta]), "top_shape": self.r.copy()}
+
+    def concentrations(self) -> list[np.ndarray]:
+        """Each Φᵗ's Dirichlet, given the counts."""
+        bottom = self.words.word_topic[:, : self.edges[1]].T + self.words.eta
+        return [bottom, *(eta + links for eta, links in zip(self.eta, self._links, strict=True))]
+
+    def estimates(self) -> dict[str, np.ndarray]:
+        layers = enumerate(self.concentrations())
+        return {factor_site(t): counts / counts.sum(1, keepdims=True) for t, counts in layers} | self.statistics()
+
+    def conclude(self, means: dict[str, np.ndarray]) -> tuple[Inferencer, dict[str, np.ndarray]]:
+        factors = [np.ascontiguousarray(means.pop(factor_site(layer))) for layer in range(len(self.edges) - 1)]
+        return PGBNInferencer(self.model, factors, means["top_shape"]), means
+
+    def _jobs(self) -> list[tuple[slice, np.uint64]]:
+        return [(rows, stream(self.rng)) for rows in self._shards]

@@ -1,0 +1,80 @@
+"""Moving a program's topics to a warm start, however they are parametrised."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ppl_topics.compute.workers import Workers
+from ppl_topics.inference.gibbs.kernel import Chain
+from ppl_topics.inference.gibbs.pgbn import PGBNKernel
+from ppl_topics.inference.svi.variational import Variational
+from ppl_topics.inference.warm_start import WarmStart
+from ppl_topics.models import PGBN
+from ppl_topics.models.parts.conjugate import DirichletFactor
+from ppl_topics.models.parts.factors import SimplexFactor
+
+SWEEPS = 240
+_MOST_TOKENS = 2_000_000  # a sample this large gives topics good enough to start from
+FITTING_STEPS = 100
+FITTING_RATE = 0.03
+
+
+def warm_up(variational: Variational, start: WarmStart, rng: np.random.Generator, threads: int) -> None:
+    """Gradients alone rarely leave the optimum in which topics repeat each other, so they start near a better one."""
+    model, batch = variational.model, variational.example_batch()
+    with torch.no_grad():
+        widths = [len(matrix) for matrix in model.factors(variational.run(batch, draw=False).values)]
+    if variational.amortised:
+        topics = model.arrange(layered_topics(start, widths, rng, threads))
+    else:  # natural gradients get from clusters to good topics as fast as the sampler would
+        clusters = start.topic_counts(widths[0])
+        topics = [0.05 + (clusters + clusters.mean(0) * rng.uniform(0.5, 1.5, clusters.shape)) / 2]
+    targets = [torch.tensor(layer, dtype=torch.get_default_dtype()) for layer in topics]
+    with torch.no_grad():
+        model.initialize(start, targets)
+        if variational.auto.encoder is not None:
+            variational.auto.encoder.initialize(start)
+        dirichlets = [part for part in variational.modules() if isinstance(part, DirichletFactor | SimplexFactor)]
+        matrices, unset = model.factors(variational.run(batch, draw=False).values), {}
+        for layer, (matrix, target) in enumerate(zip(matrices, targets, strict=False)):
+            owners = [part for part in dirichlets if torch.equal(part().mean, matrix)]
+            if owners:
+                owners[0].start_at(target)
+            else:
+                unset[layer] = target / target.sum()
+    _fit_parameters(variational, unset)
+
+
+def layered_topics(start: WarmStart, widths: list[int], rng: np.random.Generator, threads: int) -> list[np.ndarray]:
+    """Each layer's (K, K below) Dirichlet concentrations, averaged over the end of a short run of PGBN's sampler."""
+    corpus = start.corpus
+    if corpus.num_tokens > _MOST_TOKENS:
+        order = rng.permutation(np.flatnonzero(~corpus.empty))
+        corpus = corpus[order[: 1 + np.searchsorted(np.cumsum(corpus.lengths[order]), _MOST_TOKENS)]]
+        start = WarmStart(corpus, rng)
+    with Workers(threads) as workers:
+        kernel, draws = PGBNKernel(PGBN(widths), corpus, Chain(rng, workers, start)), []
+        for sweep in range(1, SWEEPS + 1):
+            kernel.sweep()
+            if sweep > SWEEPS * 2 / 3 and sweep % 8 == 0:
+                draws.append([layer.astype(np.float32) for layer in kernel.concentrations()])
+    return [sum(layer) / len(layer) for layer in zip(*draws, strict=True)]
+
+
+def _fit_parameters(variational: Variational, targets: dict[int, Tensor]) -> None:
+    """Minimise the cross-entropy between topics that are functions of parameters and their targets."""
+    batch, parameters = variational.example_batch(), variational.global_parameters()
+    if not targets or not parameters:
+        return
+    adam = torch.optim.Adam(parameters, betas=(0.8, 0.99), fused=True)
+    for step in range(FITTING_STEPS):
+        matrices = variational.model.factors(variational.run(batch, draw=False).values)
+        loss: Any = -sum((target * (matrices[layer] + 1e-30).log()).sum() for layer, target in targets.items())
+        if not loss.requires_grad or not loss.isfinite():
+            break
+        loss.backward(inputs=parameters)
+        adam.param_groups[0]["lr"] = FITTING_RATE * min((step + 1) / 10, 2 * (1 - step / FITTING_STEPS), 1)
+        adam.step()
+        adam.zero_grad()

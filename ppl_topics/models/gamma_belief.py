@@ -1,0 +1,164 @@
+"""The gamma belief network, and PGBN (Zhou, Cong and Chen 2015). For each document, from the top layer T down:
+
+    aᵀ = r,   aᵗ = θᵗ⁺¹·Φᵗ⁺¹
+    θᵗ ~ Gamma(aᵗ, cᵗ)                     doc_topic, doc_topic_1, ...    (B, K_t)
+    x  ~ Poisson(θ¹·Φ¹)                    words                          (B, V)
+
+Φᵗ is (K_t, K_t−1) with rows that sum to 1; its sites are topic_word, factor_1, ... Sites count layers from 0.
+PGBN draws them, and gives every document its own rates:
+
+    ηᵗ  ~ Gamma(2, 40)      unless given   eta                            (T,)
+    Φᵗ_k ~ Dirichlet(ηᵗ)
+    r_k ~ Gamma(1, K_T / 3) unless given   top_shape                      (K_T,)
+    cᵗ  ~ Gamma(e₀, f₀)                    rates                          (B, T)
+
+Departure: the paper gives 1/(1 + c¹) a Beta prior; here all layers are treated alike.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+import torch
+from torch import Tensor, nn
+
+from ppl_topics.corpus.batch import Batch
+from ppl_topics.errors import InputError, positive, whole
+from ppl_topics.models.base import Shape, TopicModel
+from ppl_topics.models.lda import ETA_PRIOR, MAX_TOPICS, concentration
+from ppl_topics.models.parts.conjugate import DirichletFactor
+from ppl_topics.models.parts.encoders import Encoder, Ladder, read_against_topics
+from ppl_topics.models.parts.factors import NormalFactor, SimplexFactor
+from ppl_topics.models.parts.likelihoods import SparsePoisson
+from ppl_topics.models.parts.weibull import weibull_like_gamma
+
+MIN_SHAPE = 1e-10  # the gradient of log Γ(a) is about −1/a
+
+
+def checked_widths(num_topics: Any) -> list[int]:
+    widths = [num_topics] if np.ndim(num_topics) == 0 else list(num_topics)
+    if not widths:
+        raise InputError("num_topics must list at least one layer")
+    return [whole("num_topics", width, most=MAX_TOPICS) for width in widths]
+
+
+def weight_site(layer: int) -> str:
+    return f"doc_topic_{layer}" if layer else "doc_topic"
+
+
+def factor_site(layer: int) -> str:
+    return f"factor_{layer}" if layer else "topic_word"
+
+
+def _gamma(prior: Sequence[float], ones: Tensor) -> dist.Distribution:
+    return dist.Gamma(prior[0] * ones, prior[1] * ones).to_event(1)
+
+
+class GammaBeliefNetwork(TopicModel):
+    """The documents' part of the story, and its upward-downward Weibull guide (Zhang et al. 2018)."""
+
+    tied_layers = 3
+
+    def __init__(
+        self, num_topics: Any, top_shape: float | None, rate: float | None, rate_prior: Sequence[float], hidden_dim: int
+    ) -> None:
+        super().__init__(checked_widths(num_topics))
+        self.top_shape = None if top_shape is None else concentration("top_shape", top_shape)
+        self.rate = None if rate is None else concentration("rate", rate)
+        if np.shape(rate_prior) != (2,):
+            raise InputError(f"rate_prior must be a shape and a rate, not {rate_prior!r}")
+        self.rate_prior = [positive("rate_prior", value) for value in rate_prior]
+        self.hidden_dim = whole("hidden_dim", hidden_dim)
+
+    @property
+    def top_shape_prior(self) -> tuple[float, float]:
+        return 1.0, self.num_topics[-1] / 3
+
+    def documents(self, batch: Batch, factors: Sequence[Tensor]) -> None:
+        top, layers = (batch.lengths.new_ones(size) for size in (self.num_topics[-1], len(factors)))
+        shape = self.top_shape * top if self.top_shape else pyro.sample("top_shape", _gamma(self.top_shape_prior, top))
+        with batch.plate():
+            rates = self.rate * layers if self.rate else pyro.sample("rates", _gamma(self.rate_prior, layers))
+            for layer in reversed(range(len(factors))):
+                theta = pyro.sample(weight_site(layer), dist.Gamma(shape, rates[..., layer, None]).to_event(1))
+                if layer:
+                    shape = (theta @ factors[layer]).clamp_min(MIN_SHAPE)
+            pyro.sample("words", SparsePoisson(theta, factors[0]), obs=batch.counts)
+
+    def guide_documents(self, batch: Batch, factors: Sequence[Tensor]) -> None:
+        """Given its counts nᵗ, a layer's posterior is Gamma(aᵗ + nᵗ, cᵗ + qᵗ), where q¹ = 1 and qᵗ⁺¹ = log(1 + qᵗ/cᵗ).
+        So the encoder guesses the counts on the way up, and on the way down each θᵗ gets a Weibull like that gamma."""
+        shape = self.top_shape or pyro.sample("top_shape", self.q_top_shape())
+        features = self.encoder(batch.counts)
+        guesses, sharpness = self.ladder(features, batch.lengths)
+        guesses[0] = read_against_topics(guesses[0], batch.counts, factors[0], self.tied_layers)
+        with batch.plate():
+            if self.rate:
+                rates = batch.lengths.new_full((len(self.num_topics),), self.rate)
+            else:
+                rates = pyro.sample("rates", self.ladder.rates(features, batch.lengths))
+            exposures = [1.0]
+            for layer in range(len(factors) - 1):
+                exposures.append(torch.log1p(exposures[-1] / rates[..., layer, None]))
+            for layer in reversed(range(len(factors))):
+                rate = rates[..., layer, None] + exposures[layer]
+                q = weibull_like_gamma(shape + guesses[layer], rate, sharpness[layer])
+                theta = pyro.sample(weight_site(layer), q.to_event(1))
+                if layer:
+                    shape = theta @ factors[layer]
+
+    def build(self, shape: Shape) -> None:
+        self.encoder = Encoder(shape.vocab_size, self.hidden_dim)
+        self.ladder = Ladder(self.hidden_dim, self.num_topics, with_rates=not self.rate)
+        if not self.top_shape:
+            top = self.num_topics[-1]
+            self.q_top_shape = NormalFactor(torch.full((top,), 3 / top), dist.constraints.positive, event_dim=1)
+
+    def factors(self, sites: Mapping[str, Tensor]) -> list[Tensor]:
+        return [sites[factor_site(layer)] for layer in range(len(self.num_topics))]
+
+    def document_layers(self, sites: Mapping[str, Tensor]) -> list[Tensor]:
+        return [sites[weight_site(layer)] for layer in range(len(self.num_topics))]
+
+
+class PGBN(GammaBeliefNetwork):
+    """`num_topics` lists the layers' widths, bottom first. `rate` fixes every cᵗ; `rate_prior` is (e₀, f₀)."""
+
+    def __init__(
+        self,
+        num_topics: Sequence[int] | int = (100, 30, 8),
+        *,
+        eta: float | None = None,
+        top_shape: float | None = None,
+        rate: float | None = None,
+        rate_prior: Sequence[float] = (1.0, 1.0),
+        hidden_dim: int = 128,
+    ) -> None:
+        super().__init__(num_topics, top_shape, rate, rate_prior, hidden_dim)
+        self.eta = None if eta is None else concentration("eta", eta)
+
+    def model(self, batch: Batch) -> None:
+        sizes, ones = [batch.vocab_size, *self.num_topics], batch.lengths.new_ones(len(self.num_topics))
+        eta = self.eta * ones if self.eta else pyro.sample("eta", _gamma(ETA_PRIOR, ones))
+        factors = [
+            pyro.sample(factor_site(layer), dist.Dirichlet(eta[layer].expand(width, below)).to_event(1))
+            for layer, (below, width) in enumerate(pairwise(sizes))
+        ]
+        self.documents(batch, factors)
+
+    def guide(self, batch: Batch) -> None:
+        if not self.eta:
+            pyro.sample("eta", self.q_eta())
+        factors = [pyro.sample(factor_site(layer), q().to_event(1)) for layer, q in enumerate(self.q_factors)]
+        self.guide_documents(batch, factors)
+
+    def build(self, shape: Shape) -> None:
+        super().build(shape)
+        if not self.eta:
+            self.q_eta = NormalFactor(torch.full((len(self.num_topics),), 0.05), dist.constraints.positive, event_dim=1)
+        # Only Φ¹ is conjugate: the others set gamma shapes.
+        upper = (SimplexFactor(1 + torch.rand(width, below)) for below, width in pairwise(self.num_topics))
+        self.q_factors = nn.ModuleList([DirichletFactor(self.num_topics[0], shape.vocab_size), *upper])

@@ -1,0 +1,131 @@
+"""Logistic-normal topic models with an amortised Gaussian guide.
+
+    z_d ~ Normal(μ₀, σ₀²),  θ_d = softmax(z_d)            logits, doc_topic  (B, K)
+    x_d ~ Multinomial(n_d, p_d)                           words              (B, V)
+
+    NVITM     p = θ·Φ,  Φ_k = softmax(W_k)                Srivastava and Sutton 2017
+    ProdLDA   p = softmax(θ·W) ∝ Π_k Φ_k^θ_k              the same paper
+    ETM       p = θ·Φ,  Φ_k = softmax(ρ·α_k)              Dieng, Ruiz and Blei 2020
+    HyperETM  p = θ·Φ,  Φ_k = softmax(−d(ρ, α_k))         Xu et al. 2022
+
+The first two take μ₀ and σ₀² from the Laplace approximation to Dirichlet(α); the others use Normal(0, 1).
+Departures: logits include a bias per word and have a Gaussian prior, and there is no dropout or batch normalisation.
+A warm start does their job of keeping topics apart, so the objective is the model's own bound.
+"""
+
+from typing import Any
+
+import pyro
+import pyro.distributions as dist
+import torch
+from torch import Tensor, nn
+
+from ppl_topics.corpus.batch import Batch
+from ppl_topics.errors import positive, whole
+from ppl_topics.models.base import Shape, Start, TopicModel
+from ppl_topics.models.embedded import Embedded
+from ppl_topics.models.lda import MAX_TOPICS
+from ppl_topics.models.parts.embeddings import mutual_information
+from ppl_topics.models.parts.encoders import Encoder, GaussianHead
+from ppl_topics.models.parts.likelihoods import SoftmaxMultinomial, SparseMultinomial
+
+
+class LogisticNormal(TopicModel):
+    prior_scale = 1.0
+
+    def __init__(self, num_topics: int, hidden_dim: int) -> None:
+        super().__init__(whole("num_topics", num_topics, most=MAX_TOPICS))
+        self.hidden_dim = whole("hidden_dim", hidden_dim)
+
+    def proportions(self, batch: Batch) -> Tensor:
+        """The documents' part of the story; call it inside the plate."""
+        zeros = batch.lengths.new_zeros(self.num_topics)
+        logits = pyro.sample("logits", dist.Normal(zeros, zeros + self.prior_scale).to_event(1))
+        return pyro.deterministic("doc_topic", logits.softmax(-1), event_dim=1)
+
+    def guide(self, batch: Batch) -> None:
+        with batch.plate():
+            pyro.sample("logits", self.head(self.encoder(batch.counts)))
+
+    def build(self, shape: Shape) -> None:
+        self.encoder = Encoder(shape.vocab_size, self.hidden_dim)
+        self.head = GaussianHead(self.hidden_dim, self.num_topics)
+
+
+class _FreeTopics(LogisticNormal):
+    """W is a free (V, K) matrix, with a Normal(0, `weight_scale`²) prior unless that is None."""
+
+    def __init__(
+        self, num_topics: int = 50, alpha: float = 1.0, hidden_dim: int = 128, weight_scale: float | None = 2.0
+    ) -> None:
+        super().__init__(num_topics, hidden_dim)
+        self.weight_scale = None if weight_scale is None else positive("weight_scale", weight_scale)
+        self.alpha = positive("alpha", alpha)
+        # σ₀² = (1 − 2/K)/α + Σ(1/α)/K², and μ₀ = 0, for a symmetric α. One topic has no proportions to spread.
+        self.prior_scale = ((1 - 1 / num_topics) / alpha) ** 0.5 or 1.0
+
+    def topics(self) -> Tensor:
+        if self.weight_scale is not None:
+            pyro.factor("weights", self.weights.view(-1).dot(self.weights.view(-1)) / (-2 * self.weight_scale**2))
+        return pyro.deterministic("topic_word", (self.weights + self.word_bias[:, None]).softmax(0).T)
+
+    def build(self, shape: Shape) -> None:
+        super().build(shape)
+        self.weights = nn.Parameter(0.1 * torch.randn(shape.vocab_size, self.num_topics))
+        self.word_bias = nn.Parameter(torch.zeros(shape.vocab_size))
+
+    def initialize(self, start: Start, topics: list[Tensor]) -> None:
+        super().initialize(start, topics)
+        self.weights.copy_(mutual_information(topics[0]))
+        self.word_bias.copy_(topics[0].sum(0).log() - self.weights.logsumexp(1))
+
+
+class NVITM(_FreeTopics):
+    def model(self, batch: Batch) -> None:
+        topic_word = self.topics()
+        with batch.plate():
+            pyro.sample(
+                "words", SparseMultinomial(self.proportions(batch), topic_word, batch.lengths), obs=batch.counts
+            )
+
+
+class ProdLDA(_FreeTopics):
+    def model(self, batch: Batch) -> None:
+        self.topics()
+        with batch.plate():
+            logits = torch.addmm(self.word_bias, self.proportions(batch), self.weights.T)
+            pyro.sample("words", SoftmaxMultinomial(logits, batch.lengths), obs=batch.counts)
+
+
+class ETM(Embedded, LogisticNormal):
+    """See `Sawtooth` for the settings of the embeddings."""
+
+    def __init__(
+        self,
+        num_topics: int = 50,
+        *,
+        geometry: Any = None,
+        embedding_dim: int | None = None,
+        hidden_dim: int = 128,
+        word_embeddings: Any = None,
+        freeze_embeddings: bool = False,
+        embedding_scale: float | None = 1.0,
+    ) -> None:
+        super().__init__(num_topics, hidden_dim)
+        self.set_embeddings(geometry, embedding_dim, word_embeddings, freeze_embeddings, embedding_scale)
+
+    def model(self, batch: Batch) -> None:
+        self.embeddings_prior()
+        topic_word = pyro.deterministic("topic_word", self.embeddings()[0])
+        with batch.plate():
+            pyro.sample(
+                "words", SparseMultinomial(self.proportions(batch), topic_word, batch.lengths), obs=batch.counts
+            )
+
+    def build(self, shape: Shape) -> None:
+        super().build(shape)
+        self.build_embeddings(shape, [self.num_topics])
+
+
+class HyperETM(ETM):
+    default_geometry = "poincare"

@@ -1,0 +1,105 @@
+"""Knowledge penalties, which pull embeddings towards a concept tree. Each is a loss per document."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from ppl_topics.errors import positive, whole
+from ppl_topics.models.parts.geometries import Geometry
+
+_FAR = 1e9  # stands for ∞ in masks, where the real thing would turn gradients into NaN
+
+
+class Penalty(ABC):
+    name: ClassVar[str]
+
+    @abstractmethod
+    def loss(self, geometry: Geometry, embeddings: Sequence[Tensor], parents: Sequence[Tensor]) -> Tensor:
+        """`embeddings` runs from the words up. `parents[t][i]` is item i's parent in layer t + 1, or −1."""
+
+
+def _is_child(parents: Tensor, size: int) -> Tensor:
+    return parents[:, None] == torch.arange(size, device=parents.device)
+
+
+def _mean_where(values: Tensor, valid: Tensor) -> Tensor:
+    return torch.where(valid, values, 0).sum() / valid.sum().clamp_min(1)
+
+
+@dataclass(frozen=True)
+class Margin(Penalty):
+    """TopicNet's: a parent's worst child should be `margin` nearer than the nearest child of another parent.
+
+        L_j = max(0, margin + max_children e_ij − min_others e_ij),   e = max(0, divergence − threshold),
+
+    averaged over the parents of a layer and summed over layers. This follows the paper's prose; its equation swaps
+    the max and the min.
+    """
+
+    weight: float = 10.0
+    margin: float = 10.0
+    threshold: float = 0.0
+    name = "margin"
+
+    def __post_init__(self) -> None:
+        positive("weight", self.weight)
+        positive("margin", self.margin)
+
+    def loss(self, geometry: Geometry, embeddings: Sequence[Tensor], parents: Sequence[Tensor]) -> Tensor:
+        losses = []
+        for lower, upper, parent in zip(embeddings, embeddings[1:], parents, strict=False):
+            child = _is_child(parent, len(upper))
+            other = ~child & (parent >= 0)[:, None]
+            with torch.no_grad():  # only two entries of each column have a gradient, so they are found first
+                divergence = geometry.divergence(lower, upper)
+                worst, nearest = divergence.where(child, -1).argmax(0), divergence.where(other, _FAR).argmin(0)
+            chosen = geometry.divergence(lower.index_select(0, torch.cat([worst, nearest])), upper)
+            inside, outside = ((part.diagonal() - self.threshold).relu() for part in chosen.chunk(2))
+            losses.append(_mean_where((self.margin + inside - outside).relu(), child.any(0) & other.any(0)))
+        return self.weight * torch.stack(losses).sum()
+
+
+@dataclass(frozen=True)
+class Contrastive(Penalty):
+    """HyperMiner's: a topic's farthest neighbour in the tree, at d⁺, should be nearer than everything else.
+
+        L_i = d⁺/τ + logsumexp(−d⁺/τ, −d⁻₁/τ, ...),
+
+    over its `negatives` nearest non-neighbours among all topics and words, averaged over topics.
+    """
+
+    weight: float = 5.0
+    temperature: float = 1.0
+    negatives: int = 256
+    name = "contrastive"
+
+    def __post_init__(self) -> None:
+        positive("weight", self.weight)
+        positive("temperature", self.temperature)
+        whole("negatives", self.negatives)
+
+    def loss(self, geometry: Geometry, embeddings: Sequence[Tensor], parents: Sequence[Tensor]) -> Tensor:
+        topics, words, start = torch.cat(list(embeddings[1:])), len(embeddings[0]), 0
+        above = []  # each item's parent, numbered among all topics
+        for parent, upper in zip(parents, embeddings[1:], strict=True):
+            above.append(torch.where(parent >= 0, parent + start, -1))
+            start += len(upper)
+        linked = _is_child(torch.cat([*above, above[0].new_full((len(embeddings[-1]),), -1)]), len(topics))
+        linked[words:] |= linked[words:].T.clone()
+        excluded = linked.clone()
+        excluded[words:].fill_diagonal_(True)  # by index: a distance to oneself is not exactly zero
+
+        distance = geometry.divergence(torch.cat([embeddings[0], topics]), topics)
+        with torch.no_grad():
+            farthest = distance.where(linked, -1).argmax(0, keepdim=True)
+            nearest = distance.masked_fill(excluded, _FAR).topk(min(self.negatives, len(distance)), 0, False, False)[1]
+        logits = distance.gather(0, torch.cat([farthest, nearest])) / -self.temperature
+        logits = torch.cat([logits[:1], logits[1:].masked_fill(excluded.gather(0, nearest), -_FAR)])
+        return self.weight * _mean_where(logits.logsumexp(0) - logits[0], linked.any(0))
+
+
+PENALTIES: dict[str, type[Penalty]] = {kind.name: kind for kind in (Margin, Contrastive)}

@@ -1,0 +1,42 @@
+"""Pretrained word vectors, matched to a vocabulary by word."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ppl_topics.corpus.files import opened
+from ppl_topics.errors import InputError
+
+
+def word_vectors(source: Any, vocabulary: list[str]) -> np.ndarray:
+    """(V, D) float32, with NaN rows for missing words, from an array in vocabulary order, a mapping from words (such
+    as gensim's KeyedVectors), or a GloVe or word2vec text file."""
+    if isinstance(source, str | os.PathLike):
+        source = _read(Path(source).expanduser(), set(vocabulary))
+    try:
+        if hasattr(source, "keys") or hasattr(source, "key_to_index"):
+            found = {i: np.asarray(source[word], np.float32) for i, word in enumerate(vocabulary) if word in source}
+            if not found:
+                raise InputError("the word embeddings share no word with the corpus")
+            vectors = np.full((len(vocabulary), len(next(iter(found.values())))), np.nan, np.float32)
+            vectors[list(found)] = list(found.values())
+        else:
+            vectors = np.array(source, np.float32)
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(f"word embeddings must be vectors of numbers, all of one length: {error}") from error
+    if vectors.ndim != 2 or len(vectors) != len(vocabulary) or not vectors.size:
+        raise InputError(f"word embeddings must have shape ({len(vocabulary)}, dimension), not {vectors.shape}")
+    if np.isinf(vectors).any() or not np.nan_to_num(vectors).any():
+        raise InputError("word embeddings must be finite, and not all zero")
+    return vectors
+
+
+def _read(path: Path, wanted: set[str]) -> dict[str, list[str]]:
+    with opened(path) as file:
+        rows = (line.rstrip().partition(" ") for line in file)
+        vectors = {word: numbers.split() for word, _, numbers in rows if word in wanted}
+    return {word: numbers for word, numbers in vectors.items() if len(numbers) > 1}  # word2vec's header has one

@@ -1,0 +1,145 @@
+"""The sawtooth models: a gamma belief network (see `gamma_belief`) whose matrices come from embeddings,
+
+    Φᵗ[j, i] = softmax over i of score(eᵗ⁻¹_i, eᵗ_j),   with e⁰ the words.
+
+                       geometry    penalty
+    SawETM             euclidean                  Duan et al. 2021, ICML
+    Gaussian SawETM    gaussian                   Duan et al. 2021, NeurIPS
+    TopicNet           gaussian    margin         the same paper
+    HyperMiner         poincare                   Xu et al. 2022
+    HyperMiner-KG      poincare    contrastive    the same paper
+
+Departures: words have a bias, embeddings have a Gaussian prior, and the objective is the true bound: one draw, full
+KL terms and no stopped gradients.
+"""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyro
+import torch
+
+from ppl_topics.corpus.batch import Batch
+from ppl_topics.errors import InputError
+from ppl_topics.models.base import Shape
+from ppl_topics.models.embedded import Embedded, choose_part, describe_part
+from ppl_topics.models.gamma_belief import GammaBeliefNetwork, checked_widths, factor_site
+from ppl_topics.models.parts.penalties import PENALTIES, Penalty
+from ppl_topics.taxonomy import TopicTree, topic_tree
+
+
+class Sawtooth(Embedded, GammaBeliefNetwork):
+    """
+    num_topics:      the layers' widths, bottom first. With a taxonomy, the most concepts to keep in each layer.
+    geometry:        "euclidean", "gaussian", "poincare", "lorentz", or a `Geometry`.
+    penalty:         "margin", "contrastive", "none", or a `Penalty`.
+    taxonomy:        "wordnet", a networkx graph, (parent, child) pairs, a file of them, or a `TopicTree`.
+    word_embeddings: pretrained vectors to start from: an array, a mapping from words, or a GloVe or word2vec file.
+    embedding_scale: the standard deviation of the embeddings' prior; None for no prior.
+    top_shape, rate: r and c. None learns r, and gives each document its own c.
+    """
+
+    default_penalty: ClassVar[str] = "none"
+
+    def __init__(
+        self,
+        num_topics: Sequence[int] | int | None = None,
+        *,
+        geometry: Any = None,
+        penalty: Any = None,
+        taxonomy: Any = None,
+        embedding_dim: int | None = None,
+        hidden_dim: int = 128,
+        word_embeddings: Any = None,
+        freeze_embeddings: bool = False,
+        embedding_scale: float | None = 1.0,
+        top_shape: float | None = None,
+        rate: float | None = None,
+    ) -> None:
+        super().__init__((100, 30, 8) if num_topics is None else num_topics, top_shape, rate, (1.0, 1.0), hidden_dim)
+        self.set_embeddings(geometry, embedding_dim, word_embeddings, freeze_embeddings, embedding_scale)
+        # A model that is given a taxonomy should heed it, even if its paper has no penalty.
+        penalty = penalty or (
+            "margin" if taxonomy is not None and self.default_penalty == "none" else self.default_penalty
+        )
+        self.penalty = None if penalty == "none" else choose_part("penalty", penalty, Penalty, PENALTIES)
+        guided = self.penalty is not None or self.default_penalty != "none"
+        self.taxonomy = "wordnet" if taxonomy is None and guided else taxonomy
+        self._limits = None if num_topics is None else checked_widths(num_topics)
+
+    def model(self, batch: Batch) -> None:
+        self.embeddings_prior()
+        matrices = batch.handed.pop("factors", None) or self.embeddings()
+        factors = [pyro.deterministic(factor_site(layer), matrix) for layer, matrix in enumerate(matrices)]
+        if self.penalty is not None:
+            parents = self.parents.split([len(layer) for layer in self.embeddings.layers][:-1])
+            loss = self.penalty.loss(self.geometry, list(self.embeddings.layers), parents)
+            pyro.factor("knowledge", -batch.num_docs * loss)
+        self.documents(batch, factors)
+
+    def guide(self, batch: Batch) -> None:
+        batch.handed["factors"] = self.embeddings()
+        self.guide_documents(batch, batch.handed["factors"])
+
+    def resolved(self, vocabulary: list[str]) -> Self:
+        model, tree = super().resolved(vocabulary), self.taxonomy
+        if isinstance(tree, Mapping) and tree.keys() == {"names", "parents"}:  # as `settings` gives it
+            tree = TopicTree(**tree)
+        if tree is not None:
+            model.taxonomy = tree if isinstance(tree, TopicTree) else topic_tree(tree, vocabulary, self._limits)
+            model.num_topics = model.taxonomy.widths
+            if len(model.taxonomy.parents[0]) != len(vocabulary):
+                raise InputError("the TopicTree was built for another vocabulary; give the model its source instead")
+        return model
+
+    def build(self, shape: Shape) -> None:
+        super().build(shape)
+        self.build_embeddings(shape, self.num_topics)
+        if self.taxonomy is not None:
+            self.register_buffer("parents", torch.tensor(np.concatenate(self.taxonomy.parents)), persistent=False)
+
+    def arrange(self, topics: list[np.ndarray]) -> list[np.ndarray]:
+        """With a taxonomy, each concept starts from the topic that favours its words, and above that from the tree."""
+        if self.taxonomy is None:
+            return topics
+        from scipy.optimize import linear_sum_assignment
+
+        members = [
+            np.arange(width)[:, None] == parents
+            for width, parents in zip(self.num_topics, self.taxonomy.parents, strict=True)
+        ]
+        shares = topics[0] / topics[0].sum(0)
+        bottom = topics[0][
+            linear_sum_assignment(members[0] @ shares.T / members[0].sum(1)[:, None] ** 0.5, maximize=True)[1]
+        ]
+        return [bottom, *(100 * member + 100 / member.shape[1] for member in members[1:])]
+
+    def topic_names(self, layer: int) -> list[str] | None:
+        return None if self.taxonomy is None else list(self.taxonomy.names[layer])
+
+    def settings(self) -> dict[str, Any]:
+        tree = dataclasses.asdict(self.taxonomy) if isinstance(self.taxonomy, TopicTree) else self.taxonomy
+        penalty = "none" if self.penalty is None else describe_part(self.penalty, PENALTIES)
+        return super().settings() | {"num_topics": self.num_topics, "penalty": penalty, "taxonomy": tree}
+
+
+class SawETM(Sawtooth):
+    pass
+
+
+class GaussianSawETM(Sawtooth):
+    default_geometry = "gaussian"
+
+
+class TopicNet(Sawtooth):
+    default_geometry, default_penalty = "gaussian", "margin"
+
+
+class HyperMiner(Sawtooth):
+    default_geometry = "poincare"
+
+
+class HyperMinerKG(Sawtooth):
+    default_geometry, default_penalty = "poincare", "contrastive"
