@@ -25,13 +25,14 @@ def corpus_of(counts):
     return pt.Corpus.from_counts(counts, list("abc")[: counts.shape[1]])
 
 
-def log_joints(counts, alpha, eta):
-    """log p(words, topics | α, η) of every assignment, in the kernel's order of tokens. α (..., K) and η broadcast."""
+def log_joints(counts, alpha, eta, seeds=0, allowed=1):
+    """log p(words, topics | α, η) of every assignment, in the kernel's order of tokens. α (..., K) and η broadcast.
+    `seeds` (K, V) add to η, and `allowed` (D, K) masks α."""
     documents, words = (np.repeat(index, counts[counts > 0]) for index in counts.nonzero())
     size, eta = alpha.shape[-1], np.asarray(eta)[..., None] * np.ones(counts.shape[1])
+    alpha, eta = alpha[..., None, :] * allowed + 1e-300, eta[..., None, :] + seeds
 
     def polya(table, a):
-        a = a[..., None, :]
         cells = (special.gammaln(a + table) - special.gammaln(a)).sum(-1)
         return (cells + special.gammaln(a.sum(-1)) - special.gammaln(a.sum(-1) + table.sum(1))).sum(-1)
 
@@ -88,15 +89,15 @@ def test_enumeration_catches_a_token_counted_twice():
     assert enumeration_z(COUNTS, ALPHA, 1, 20_000, Broken) > 2 * Z_LIMIT
 
 
-def learned_z(groups):
+def learned_z(groups, kernel=None, sweeps=10_000, **priors):
     """With α and η learned, the oracle integrates them over their priors on a grid of quantiles."""
     grid = (np.arange(24) + 0.5) / 24
     nodes = [stats.gamma.ppf(grid, shape, scale=1 / rate) for shape, rate in (ALPHA_PRIOR, ALPHA_PRIOR, ETA_PRIOR)]
     points = np.array(list(itertools.product(*nodes)))
-    posterior = special.softmax(log_joints(COUNTS, points[:, :2], points[:, 2]))
-    kernel = LDAKernel(LDA(2), corpus_of(COUNTS), Chain(np.random.default_rng(0)), groups)
+    posterior = special.softmax(log_joints(COUNTS, points[:, :2], points[:, 2], **priors))
+    kernel = kernel or LDAKernel(LDA(2), corpus_of(COUNTS), Chain(np.random.default_rng(0)), groups)
     states, below = [], []
-    for _ in range(10_000):
+    for _ in range(sweeps):
         kernel.resample_topics()
         kernel.resample_concentrations()
         states.append(state_of(kernel))

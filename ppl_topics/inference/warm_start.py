@@ -1,6 +1,7 @@
 """Starting points from the TF-IDF matrix: its singular vectors, and clusters of documents."""
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
@@ -13,6 +14,7 @@ from ppl_topics.corpus import Corpus
 from ppl_topics.errors import one_of
 from ppl_topics.inference.engine import Job
 from ppl_topics.models.isolation import LOCK
+from ppl_topics.models.lda import LDA
 
 _SAMPLE = 30_000  # documents enough to find the leading directions and the cluster centres
 
@@ -26,10 +28,25 @@ def _thread_pools() -> Any:
 
 
 @contextmanager
-def single_threaded() -> Iterator[None]:
-    """scikit-learn's threads add up partial sums in whatever order they finish, which a seed does not fix."""
-    with LOCK, _thread_pools().limit(limits=1):
+def single_threaded(blas: int = 1) -> Iterator[None]:
+    """scikit-learn's threads add up partial sums in whatever order they finish, which a seed does not fix.
+    Matrix products have no such fault, and may have `blas` threads."""
+    with LOCK, _thread_pools().limit(limits={"blas": blas, "openmp": 1}):
         yield
+
+
+def inverse_frequencies(counts: sparse.csr_matrix) -> np.ndarray:
+    documents = np.bincount(counts.indices, minlength=counts.shape[1])
+    return (1 + np.log((1 + counts.shape[0]) / (1 + documents))).astype(np.float32)
+
+
+def tf_idf(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
+    """log(1 + count)·idf, in rows of unit length."""
+    from sklearn.preprocessing import normalize
+
+    matrix = counts.astype(np.float32)
+    matrix.data = np.log1p(matrix.data) * idf[matrix.indices]
+    return normalize(matrix, copy=False)
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
@@ -48,25 +65,22 @@ def k_means(points: np.ndarray, count: int, rng: np.random.Generator, iterations
 
 
 class WarmStart:
-    """The engines' implementation of `models.base.Start`. The chains of one fit share its decomposition."""
+    """The engines' implementation of `models.base.Start`. The chains of one fit share its decomposition.
 
-    def __init__(self, corpus: Corpus, rng: np.random.Generator) -> None:
-        self.corpus, self._rng = corpus, rng
+    `hints` (D, K) are those of `LDA.topic_hints`.
+    """
+
+    def __init__(self, corpus: Corpus, rng: np.random.Generator, hints: np.ndarray | None = None) -> None:
+        self.corpus, self._rng, self._hints = corpus, rng, hints
         self._vectors = np.empty((len(corpus.vocabulary), 0), np.float32)
 
     @cached_property
     def idf(self) -> np.ndarray:
-        documents = np.bincount(self.corpus.counts.indices, minlength=len(self.corpus.vocabulary))
-        return (1 + np.log((1 + len(self.corpus)) / (1 + documents))).astype(np.float32)
+        return inverse_frequencies(self.corpus.counts)
 
     @cached_property
     def tf_idf(self) -> sparse.csr_matrix:
-        """log(1 + count)·idf, in rows of unit length."""
-        from sklearn.preprocessing import normalize
-
-        matrix = self.corpus.counts.astype(np.float32)
-        matrix.data = np.log1p(matrix.data) * self.idf[matrix.indices]
-        return normalize(matrix, copy=False)
+        return tf_idf(self.corpus.counts, self.idf)
 
     def word_vectors(self, size: int) -> np.ndarray:
         from sklearn.utils.extmath import randomized_svd
@@ -87,7 +101,13 @@ class WarmStart:
         points = unit_rows((self.tf_idf @ self.word_vectors(min(max(count, 10), 100)))[used])
         clusters = np.zeros(len(used), np.int64)
         clusters[used] = k_means(points, count, rng)
-        return clusters
+        return clusters if self._hints is None else _follow(self._hints, clusters, rng)
+
+    def token_topics(self, num_topics: int, rng: np.random.Generator) -> np.ndarray:
+        """A topic for each token, by document and then by word. Half of a document's tokens go to its cluster."""
+        topics = rng.integers(num_topics, size=self.corpus.num_tokens, dtype=np.uint16)
+        clusters = np.repeat(self.clusters(num_topics, rng).astype(np.uint16), self.corpus.lengths)
+        return np.where(rng.integers(2, size=len(topics), dtype=bool), clusters, topics)
 
     def topic_counts(self, num_topics: int) -> np.ndarray:
         size = len(self.corpus)
@@ -95,10 +115,35 @@ class WarmStart:
         return (sparse.csr_matrix(members, (num_topics, size)) @ self.corpus.counts).toarray()
 
 
+def _follow(hints: np.ndarray, clusters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Give each topic the cluster that holds most of its hints, and then the hinted documents themselves."""
+    from scipy.optimize import linear_sum_assignment
+
+    overlap = np.zeros((hints.shape[1], hints.shape[1]))
+    np.add.at(overlap, clusters, hints / np.maximum(hints.sum(0), 1))
+    renamed = linear_sum_assignment(overlap, maximize=True)[1][clusters]
+    return np.where(hints.any(1), (hints * rng.uniform(1, 1.5, hints.shape)).argmax(1), renamed)
+
+
+class Starter(ABC):
+    """An engine whose result other engines can start from."""
+
+    @abstractmethod
+    def start(self, job: Job, rng: np.random.Generator) -> WarmStart: ...
+
+
 def check_start(start: Any) -> None:
-    one_of("start", start, ("warm", "random"))
+    if not isinstance(start, Starter):
+        one_of("start", start, ("warm", "random", "anchors"))
 
 
 def starting_point(start: Any, job: Job, rng: np.random.Generator) -> WarmStart | None:
     """What an engine's `start` setting stands for. None is a random start."""
-    return WarmStart(job.corpus, rng) if start == "warm" else None
+    from ppl_topics.inference.anchors import AnchorWords  # which builds on this module
+
+    start = AnchorWords() if start == "anchors" else start
+    if isinstance(start, Starter):
+        return start.start(job, rng)
+    if start == "random":
+        return None
+    return WarmStart(job.corpus, rng, job.model.topic_hints(job.corpus) if isinstance(job.model, LDA) else None)

@@ -56,6 +56,16 @@ def _tables(
     return tables
 
 
+@kernel
+def tables_after(seated: int, customers: np.ndarray, concentration: float, state: np.uint64) -> int:
+    """The tables opened in restaurants that began with `seated` customers each, and have `customers` now."""
+    tables = 0
+    for count in customers:
+        state, more = restaurant_tables(state, seated, count, concentration)
+        tables += more
+    return tables
+
+
 class Tally:
     """The first `width` columns of a count table that sums to at most `total`, reduced to what the formulas need."""
 
@@ -86,11 +96,16 @@ def log_gamma_draws(shape: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.log(rng.standard_gamma(shape + 1)) - rng.standard_exponential(shape.shape) / shape
 
 
-def log_beta_sum(total_concentration: float, sizes: np.ndarray, rng: np.random.Generator) -> float:
-    """Σ log q over the rows that are not empty, with q ~ Beta(Σa, n)."""
-    sizes = sizes[sizes > 0]
-    first = log_gamma_draws(np.full(len(sizes), total_concentration), rng)
-    return float((first - np.log(np.exp(first) + rng.standard_gamma(sizes))).sum())
+def log_beta_draws(total_concentration: np.ndarray | float, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """log q for each row, with q ~ Beta(Σa, n). It is zero for an empty row."""
+    used, draws = sizes > 0, np.zeros(len(sizes))
+    first = log_gamma_draws(np.broadcast_to(total_concentration, sizes.shape)[used], rng)
+    draws[used] = first - np.log(np.exp(first) + rng.standard_gamma(sizes[used]))
+    return draws
+
+
+def log_beta_sum(total_concentration: np.ndarray | float, sizes: np.ndarray, rng: np.random.Generator) -> float:
+    return float(log_beta_draws(total_concentration, sizes, rng).sum())
 
 
 def log_gamma_density(value: np.ndarray | float, shape: float, rate: float) -> float:

@@ -8,12 +8,15 @@ word group g, times its distribution within that group. Under a Dirichlet these 
 while the rest stays summed out. Given ψ, a token's conditional reads only the counts of its own document and its own
 word group. So P blocks (document group, word group) that share no row and no column are sampled at once, and P rounds
 cover all blocks. With P = 1, ψ = 1 and this is the sampler of Griffiths and Steyvers (2004).
+
+Seed words are counts that no token owns: they sit in `word_topic`, so the sweep needs no word of them.
 """
 
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.special import gammaln
 
 from ppl_topics.compute.simd import padded_zeros, stream
 from ppl_topics.compute.workers import balanced_cuts
@@ -35,14 +38,16 @@ class LDAKernel(Kernel):
     """State: `topics`, each token's topic, in the order of `words`; `alpha` (K,); `eta`."""
 
     def __init__(self, model: LDA, corpus: Corpus, chain: Chain, groups: int | None = None) -> None:
-        if corpus.num_tokens > MAX_COUNT:
+        self._seeds = model.seed_counts(corpus.vocabulary).T.tocoo()
+        self._seed_sizes = np.bincount(self._seeds.col, self._seeds.data, model.num_topics)
+        if corpus.num_tokens + self._seed_sizes.sum() > MAX_COUNT:
             raise InputError(f"Gibbs counts up to {MAX_COUNT:,} tokens, and the corpus has more; use inference.SVI")
         self.model, self.rng, self.workers = model, chain.rng, chain.workers
         self.num_topics, self.lengths = model.num_topics, corpus.lengths
         self.alpha = np.full(self.num_topics, model.alpha or 0.1)
         self.eta = model.eta or 0.05
         self.sweeps = 0
-        if model.alpha is None or np.ptp(self.alpha) == 0:
+        if not model.seeds and (model.alpha is None or np.ptp(self.alpha) == 0):
             self.exchangeable = ("topic_word", "alpha")
 
         counts = corpus.counts
@@ -52,11 +57,18 @@ class LDAKernel(Kernel):
         groups = groups or max(1, min(self.workers.count, corpus.num_tokens // _TOKENS_PER_GROUP))
         self._partition(corpus, min(groups, counts.shape[1]))
 
-        topics = self.rng.integers(self.num_topics, size=corpus.num_tokens, dtype=np.uint16)
-        if chain.start is not None:  # half of a document's tokens go to its cluster
-            clusters = np.repeat(chain.start.clusters(self.num_topics, self.rng).astype(np.uint16), self.lengths)
-            topics = np.where(self.rng.integers(2, size=len(topics), dtype=bool), clusters, topics)
-        self.assign(topics)
+        if chain.start is None:
+            self.assign(self.permitted(self.rng.integers(self.num_topics, size=corpus.num_tokens, dtype=np.uint16)))
+        else:
+            self.assign(self.permitted(chain.start.token_topics(self.num_topics, self.rng)))
+
+    def permitted(self, topics: np.ndarray) -> np.ndarray:
+        """A starting state that the model allows, from one that it might not."""
+        return topics
+
+    def response(self, documents: slice) -> Any:
+        """What `label_likelihood` needs to know of these documents' labels."""
+        return None
 
     def _partition(self, corpus: Corpus, groups: int) -> None:
         counts, vocab_size = corpus.counts, len(corpus.vocabulary)
@@ -80,6 +92,7 @@ class LDAKernel(Kernel):
         self.doc_topic = padded_zeros(len(self.lengths), self.num_topics, np.int32)
         self.word_topic = padded_zeros(self._word_cuts[-1], self.num_topics, np.int32)
         lda_sweep.count_tokens(self._offsets, self.words, self.topics, self.doc_topic, self.word_topic)
+        self.word_topic[self._seeds.row, self._seeds.col] += self._seeds.data
         # A spare row after each keeps the processor's prefetcher off the next thread's totals.
         self._totals = padded_zeros(2 * len(self._bounds), self.num_topics, np.int32)[::2]
         self._totals[:] = np.add.reduceat(self.word_topic, self._word_cuts[:-1])
@@ -104,7 +117,7 @@ class LDAKernel(Kernel):
             lda_sweep.resample_block(
                 self._bounds[shard][group], self.words, self.topics, doc_topic, self.word_topic, self._totals[group],
                 alpha, mass[group], np.float32(self.eta), np.float32(eta_sums[group]), size, state,
-                self._scratch[shard],
+                self._scratch[shard], self.response(rows),
             )  # fmt: skip
 
         for turn in range(groups):
@@ -125,24 +138,45 @@ class LDAKernel(Kernel):
     def resample_concentrations(self) -> None:
         if self.model.alpha is None:
             tables = self._tally()[0].tables(self.alpha, self.rng)
-            rate = ALPHA_PRIOR[1] - dirichlet.log_beta_sum(self.alpha.sum(), self.lengths, self.rng)
+            rate = ALPHA_PRIOR[1] - self.log_beta_sums()
             self.alpha = self.rng.standard_gamma(ALPHA_PRIOR[0] + tables) / rate
         if self.model.eta is None:
             size = len(self.word_topic)
             tables = self._tally()[1].tables(np.full(self.num_topics, self.eta), self.rng).sum()
-            rate = ETA_PRIOR[1] - size * dirichlet.log_beta_sum(size * self.eta, self.topic_sizes, self.rng)
+            if self._seeds.nnz:
+                tables += dirichlet.tables_after(self.model.seed_weight, self._seeded, self.eta, stream(self.rng))
+            rate = ETA_PRIOR[1] - size * dirichlet.log_beta_sum(*self._topic_rows, self.rng)
             self.eta = self.rng.standard_gamma(ETA_PRIOR[0] + tables) / rate
+
+    def alpha_sums(self) -> np.ndarray | float:
+        """Σα over the topics that each document may use."""
+        return self.alpha.sum()
+
+    def log_beta_sums(self) -> np.ndarray | float:
+        """Σ log q_d over the documents that may use each topic."""
+        return dirichlet.log_beta_sum(self.alpha_sums(), self.lengths, self.rng)
+
+    @property
+    def _seeded(self) -> np.ndarray:
+        return self.word_topic[self._seeds.row, self._seeds.col]
+
+    @property
+    def _topic_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each topic's total concentration, and its number of tokens."""
+        return len(self.word_topic) * self.eta + self._seed_sizes, self.topic_sizes - self._seed_sizes
 
     @property
     def topic_sizes(self) -> np.ndarray:
+        """Seed counts included."""
         return self._totals[:, : self.num_topics].sum(0)
 
     def log_joint(self) -> float:
         """log p(words in order, topics, α, η)."""
         documents, words = self._tally()
-        value = documents.log_rising(self.alpha) + dirichlet.log_normaliser(self.alpha.sum(), self.lengths)
+        value = documents.log_rising(self.alpha) + dirichlet.log_normaliser(self.alpha_sums(), self.lengths)
         value += words.log_rising(np.full(self.num_topics, self.eta))
-        value += dirichlet.log_normaliser(len(self.word_topic) * self.eta, self.topic_sizes)
+        value += float((gammaln(self.eta + self._seeded) - gammaln(self.eta + self._seeds.data)).sum())
+        value += dirichlet.log_normaliser(*self._topic_rows)
         if self.model.alpha is None:
             value += dirichlet.log_gamma_density(self.alpha, *ALPHA_PRIOR)
         if self.model.eta is None:
@@ -164,5 +198,8 @@ class LDAKernel(Kernel):
         if self._tallies is None:
             tables, total = (self.doc_topic, self.word_topic), len(self.topics)
             tally = lambda table: dirichlet.Tally(table, self.num_topics, total)  # noqa: E731
+            seeded = self._seeded  # these cells have a concentration of their own, and are left out
+            self.word_topic[self._seeds.row, self._seeds.col] = 0
             self._tallies = self.workers.map(tally, tables) if len(self._bounds) > 1 else list(map(tally, tables))
+            self.word_topic[self._seeds.row, self._seeds.col] = seeded
         return self._tallies

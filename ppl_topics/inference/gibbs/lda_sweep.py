@@ -1,19 +1,30 @@
-"""The inner loop of LDA's collapsed sampler."""
+"""The inner loop of LDA's collapsed sampler, and of the samplers that add labels to it."""
+
+from typing import Any
 
 import numpy as np
 
 from ppl_topics.compute.simd import LANES, inline, kernel, load, pick, prefetch, splat, store, total, uniforms
+from ppl_topics.inference.gibbs.label_likelihood import label_accepts
 
 LOOKAHEAD = 3  # tokens between asking for a word's counts and using them; the token array is that much too long
 SCRATCH_ROWS = 7
 _ONE = np.float32(1)
 
 
+@kernel
+def _accepts(response: Any, document: int, old: int, new: int, state: np.uint64) -> tuple[np.uint64, bool]:
+    """Whether a move stands. numba compiles the test away, so plain LDA pays nothing."""
+    if response is not None:
+        return label_accepts(response, document, old, new, state)
+    return state, True
+
+
 @inline
 def _resample(
     width: int, bounds: np.ndarray, words: np.ndarray, topics: np.ndarray, doc_topic: np.ndarray,
     word_topic: np.ndarray, totals: np.ndarray, priors: np.ndarray, mass: np.ndarray, eta: np.float32,
-    eta_sum: np.float32, num_topics: int, state: np.uint64, scratch: np.ndarray,
+    eta_sum: np.float32, num_topics: int, state: np.uint64, scratch: np.ndarray, response: Any,
 ) -> None:  # fmt: skip
     # With c_k = (n_dk + α_k)·ψ_k / (n_k + Vη), the weight of topic k is c_k·(n_wk + η). `fewer` and `more` hold
     # c_k as it would be with one token taken out or put in, which keeps divisions off the critical path.
@@ -58,7 +69,10 @@ def _resample(
                 for k in range(0, width - LANES, LANES):
                     passed += running[np.uint64(k) + new] <= threshold
                 new += np.uint64(LANES * passed)
-            if new >= np.uint64(num_topics) or new == old:  # a weight of zero, reached by rounding
+            if new >= np.uint64(num_topics) or new == old or now[new] == 0:  # a weight of zero, reached by rounding
+                continue
+            state, accepted = _accepts(response, document, np.int64(old), np.int64(new), state)
+            if not accepted:
                 continue
 
             topics[i] = new
@@ -78,22 +92,23 @@ def _resample(
 def resample_block(
     bounds: np.ndarray, words: np.ndarray, topics: np.ndarray, doc_topic: np.ndarray, word_topic: np.ndarray,
     totals: np.ndarray, priors: np.ndarray, mass: np.ndarray, eta: np.float32, eta_sum: np.float32, num_topics: int,
-    state: np.uint64, scratch: np.ndarray,
+    state: np.uint64, scratch: np.ndarray, response: Any = None,
 ) -> None:  # fmt: skip
     """Draw anew the topic of tokens bounds[0, d] to bounds[1, d] of each document d, from
 
         p(k) ∝ (n_dk + α_k)·ψ_k·(n_wk + η) / (n_k + Vη),   the token itself left out of every count.
 
     Counts are int32, with topics padded to whole vectors; `priors` and `mass` (ψ) are zero in the padding.
-    `priors` (α) has one row for all documents, or a row for each.
+    `priors` (α) has one row for all documents, or a row for each. With a `response`, a draw is only a proposal: see
+    `label_likelihood`.
     """
     width = doc_topic.shape[1]
     if width == LANES:  # compiled apart, with the loops over vectors gone
         _resample(LANES, bounds, words, topics, doc_topic, word_topic, totals, priors, mass, eta, eta_sum, num_topics,
-                  state, scratch)  # fmt: skip
+                  state, scratch, response)  # fmt: skip
     else:
         _resample(width, bounds, words, topics, doc_topic, word_topic, totals, priors, mass, eta, eta_sum, num_topics,
-                  state, scratch)  # fmt: skip
+                  state, scratch, response)  # fmt: skip
 
 
 @kernel

@@ -1,0 +1,78 @@
+"""What a fit by anchor words keeps."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import torch
+
+from ppl_topics.corpus import Corpus
+from ppl_topics.inference.anchors import simplex
+from ppl_topics.inference.anchors.predictor import Predictor
+from ppl_topics.inference.anchors.recovery import left_inverse
+from ppl_topics.inference.anchors.space import Anchors, WordSpace
+from ppl_topics.inference.fold_in import FoldIn
+from ppl_topics.models import TopicModel
+from ppl_topics.results.supervision import supervised
+
+if TYPE_CHECKING:
+    from ppl_topics.results import Fit
+
+
+class AnchorInferencer(FoldIn):
+    kind = "anchor words"
+
+    def __init__(
+        self, topics: np.ndarray, alpha: Any, mixtures: np.ndarray, space: WordSpace, anchors: Anchors, direct: bool
+    ) -> None:
+        super().__init__(topics, alpha)
+        self.mixtures, self.space, self.anchors, self.direct = mixtures, space, anchors, direct
+        self.predictor: Predictor | None = None
+        self.changes: list[str] | None = None  # how each anchor came about, under supervision
+
+    def transform(self, corpus: Corpus, layer: int, threads: int) -> np.ndarray:
+        """Direct inference is one sparse product: θ = Π(J·h/n), then smoothed as (nθ + α) / (n + Σα)."""
+        if not self.direct:
+            return super().transform(corpus, layer, threads)
+        lengths = corpus.lengths[:, None]
+        shares = simplex.project(torch.from_numpy(corpus.counts @ self._inverse / np.maximum(lengths, 1))).numpy()
+        return (lengths * shares + self.alpha) / (lengths + self.alpha.sum())
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        return left_inverse(self.topics[0], self.mixtures)
+
+    def features(self, corpus: Corpus, threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """θ, and the (D, 2K) topic features: the paper's log θ, and the tokens' mean p(topic | word). Inference lets a
+        document's main topics absorb its stray words, whose sentiment the mean keeps."""
+        proportions = self.transform(corpus, 0, threads)
+        mean = corpus.counts @ self.mixtures / np.maximum(corpus.lengths, 1)[:, None]
+        mean[corpus.empty] = self.space.marginal @ self.mixtures
+        return proportions, np.hstack([np.log(proportions), mean])
+
+    def label_means(self, fit: "Fit", corpus: Corpus, threads: int) -> np.ndarray:
+        coding = supervised(fit).coding
+        assert self.predictor is not None
+        return coding.means(self.predictor.scores(self.features(corpus, threads)[1], corpus.counts))
+
+    def anchor_words(self, vocabulary: list[str]) -> list[list[str]]:
+        return [[vocabulary[word] for word in members] for members in self.anchors]
+
+    def topic_notes(self, vocabulary: list[str]) -> dict[str, list[Any]]:
+        notes = {"anchor": ["+".join(words) for words in self.anchor_words(vocabulary)]}
+        return notes | ({"supervision": self.changes} if self.changes else {})
+
+    def state(self) -> dict[str, Any]:
+        predictor = None if self.predictor is None else vars(self.predictor)
+        own = {name: getattr(self, name) for name in ("mixtures", "anchors", "direct", "changes")}
+        return super().state() | own | {"space": self.space.state(), "predictor": predictor}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], model: TopicModel, vocabulary: list[str]) -> Self:
+        topics, space = state["topics"], WordSpace.from_state(state["space"])
+        if state["mixtures"].shape != topics.T.shape or len(state["anchors"]) != len(topics):
+            raise ValueError("its anchors do not match its topics")
+        loaded = cls(topics, state["alpha"], state["mixtures"], space, state["anchors"], state["direct"])
+        loaded.predictor = state["predictor"] and Predictor(**state["predictor"])
+        loaded.changes = state["changes"]
+        return loaded

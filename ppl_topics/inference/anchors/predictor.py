@@ -1,0 +1,71 @@
+"""SupAnchor's second stage: a linear model of the label, on topic features and optionally TF-IDF."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from ppl_topics.inference.warm_start import inverse_frequencies, tf_idf
+from ppl_topics.models.parts.response import Response
+
+_NEWTON_BELOW = 400  # unknowns; for more, a Hessian costs more than it saves
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """scores = features·topic_weights + TF-IDF·word_weights + intercept, with a column for each output."""
+
+    topic_weights: np.ndarray
+    intercept: np.ndarray
+    word_weights: np.ndarray | None = None
+    idf: np.ndarray | None = None
+
+    @classmethod
+    def trained(
+        cls, features: np.ndarray, counts: sparse.csr_matrix, labels: np.ndarray, coding: Response, mix: float = 1.0
+    ) -> Self:
+        """On `mix`·features beside (1 − `mix`)·TF-IDF, for the documents that have a label."""
+        known = ~np.isnan(labels)
+        features, width = features[known], features.shape[1]
+        centre, spread = features.mean(0), features.std(0)
+        scale = np.where(spread > 1e-9, mix / np.sqrt(width) / np.maximum(spread, 1e-9), 0)
+        design, idf = (features - centre) * scale, None
+        if mix < 1:
+            idf = inverse_frequencies(counts)
+            design = sparse.hstack([sparse.csr_matrix(design), (1 - mix) * tf_idf(counts[known], idf)], "csr")
+        weights, intercept = _regress(design, labels[known], coding)
+        own = weights[:width] * scale[:, None]
+        return cls(own, intercept - centre @ own, None if idf is None else (1 - mix) * weights[width:], idf)
+
+    def scores(self, features: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:
+        scores = np.einsum("df,fc->dc", features, self.topic_weights) + self.intercept
+        return scores if self.idf is None else scores + tf_idf(counts, self.idf) @ self.word_weights
+
+
+def _regress(design: Any, labels: np.ndarray, coding: Response) -> tuple[np.ndarray, np.ndarray]:
+    """Weights (features, outputs) and intercepts, under a unit Gaussian prior. Rows have a length near 1."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression, Ridge
+
+    if coding.kind == "real":
+        ridge = Ridge().fit(design, labels)
+        return ridge.coef_[:, None], np.atleast_1d(ridge.intercept_)
+    # A class that no document has is given one of no features and nearly no weight, so that it keeps its column.
+    absent = np.setdiff1d(np.arange(len(coding.classes or ())), labels)
+    weights = np.r_[np.ones(len(labels)), np.full(len(absent), 1e-3)]
+    if len(absent):
+        design = sparse.vstack([sparse.csr_matrix(design), sparse.csr_matrix((len(absent), design.shape[1]))], "csr")
+    solver = "newton-cholesky" if design.shape[1] * coding.outputs < _NEWTON_BELOW else "newton-cg"
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        model = LogisticRegression(solver=solver).fit(design, np.r_[labels, absent].astype(int), weights)
+    return model.coef_.T, model.intercept_
+
+
+def loss(scores: np.ndarray, labels: np.ndarray, coding: Response) -> float:
+    """Mean squared error, or mean negative log probability."""
+    if coding.kind == "real":
+        return float(np.square(scores[:, 0] - labels).mean())
+    return float(-np.log(coding.means(scores)[np.arange(len(labels)), labels.astype(np.intp)] + 1e-300).mean())

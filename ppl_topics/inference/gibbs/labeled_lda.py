@@ -1,0 +1,35 @@
+"""Collapsed Gibbs sampling for Labelled LDA: LDA's conditional, times each document's mask of allowed topics."""
+
+import numpy as np
+
+from ppl_topics.compute.simd import padded_zeros
+from ppl_topics.corpus import Corpus
+from ppl_topics.inference.gibbs import dirichlet
+from ppl_topics.inference.gibbs.kernel import Chain, register
+from ppl_topics.inference.gibbs.lda import LDAKernel
+from ppl_topics.models.labeled import LabeledLDA
+
+
+@register(LabeledLDA)
+class LabeledLDAKernel(LDAKernel):
+    def __init__(self, model: LabeledLDA, corpus: Corpus, chain: Chain, groups: int | None = None) -> None:
+        self.allowed = model.encode_labels(corpus)
+        super().__init__(model, corpus, chain, groups)
+        self._priors = padded_zeros(*self.allowed.shape)
+        self.exchangeable = ()  # a topic is its label's
+
+    def permitted(self, topics: np.ndarray) -> np.ndarray:
+        documents, choices = np.repeat(np.arange(len(self.lengths)), self.lengths), self.allowed.sum(1)
+        drawn = (np.cumsum(choices) - choices)[documents] + self.rng.integers(choices[documents])
+        return np.where(self.allowed[documents, topics], topics, self.allowed.nonzero()[1][drawn])
+
+    def document_prior(self) -> np.ndarray:
+        """A topic with neither prior nor tokens has no weight, so it never gains a token."""
+        np.multiply(self.allowed, self.alpha.astype(np.float32), out=self._priors[:, : self.num_topics])
+        return self._priors
+
+    def alpha_sums(self) -> np.ndarray:
+        return np.einsum("dk,k->d", self.allowed, self.alpha)
+
+    def log_beta_sums(self) -> np.ndarray:
+        return np.einsum("dk,d->k", self.allowed, dirichlet.log_beta_draws(self.alpha_sums(), self.lengths, self.rng))

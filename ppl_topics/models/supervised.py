@@ -1,0 +1,197 @@
+"""Supervised LDA (Blei and McAuliffe 2007). α, η and the topics φ are LDA's.
+
+    b    ~ Normal(0, ν²)                                          coefficients  (K, outputs)
+    τ    ~ Gamma(2, 1)                      for a real label      precision     ()
+    θ_d  ~ Dirichlet(α)                     for each document     doc_topic     (B, K)
+    z_dn ~ Categorical(θ_d)                 for each token        assignments   (B, N)
+    w_dn ~ Categorical(φ[z_dn])                                   words         (B, V)
+    y_d  ~ Normal(z̄_d·b, 1/τ), Bernoulli(logit z̄_d·b) or Categorical(logits z̄_d·b)       label  (B,)
+
+z̄_d is the share of the document's tokens in each topic. `SLDATheta` puts θ_d in its place. That is another model,
+whose z can be summed out. A real label is standardised, so that the priors suit any unit.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+
+from ppl_topics.corpus import Corpus
+from ppl_topics.corpus.batch import Batch
+from ppl_topics.errors import InputError, one_of, positive
+from ppl_topics.models.base import Shape
+from ppl_topics.models.lda import LDA, SEED_WEIGHT, concentration
+from ppl_topics.models.parts.conjugate import optimal_proportions
+from ppl_topics.models.parts.factors import NormalFactor
+from ppl_topics.models.parts.likelihoods import SparseMultinomial
+from ppl_topics.models.parts.response import KINDS, Response, checked_classes, labels_of
+from ppl_topics.models.parts.seeds import SeedWords
+from ppl_topics.models.parts.tokens import TokenWords
+
+PRECISION_PRIOR = (2.0, 1.0)  # shape and rate
+
+
+class Supervised(LDA):
+    """What `Fit.predict` needs of a model. `encode_labels` settles `coding`, on the engine's copy of the model."""
+
+    coding: Response
+
+    def label_means(self, proportions: np.ndarray, parameters: Mapping[str, np.ndarray]) -> np.ndarray:
+        """(..., K) → each class's probability, or the coded real label."""
+        return self.coding.means(np.einsum("...k,kc->...c", proportions, parameters["coefficients"]))
+
+
+class TopicRegression(Supervised):
+    """LDA's settings, and:
+
+    response:          "real", "binary" or "multiclass". Left out, the labels decide.
+    classes:           the labels, or how many there are. Left out, they are the corpus's.
+    coefficient_scale: ν.
+    noise:             a real label's standard deviation given the topics, in its own unit. Left out, it is learned.
+    label_scale:       the (centre, scale) that standardise a real label. Left out, they are the corpus's.
+    """
+
+    def __init__(
+        self,
+        num_topics: int = 20,
+        alpha: float | Sequence[float] | None = None,
+        eta: float | None = None,
+        *,
+        response: str | None = None,
+        classes: int | Sequence[Any] | None = None,
+        coefficient_scale: float = 3.0,
+        noise: float | None = None,
+        label_scale: Sequence[float] | None = None,
+        seed_words: SeedWords | None = None,
+        seed_weight: int = SEED_WEIGHT,
+    ) -> None:
+        super().__init__(num_topics, alpha, eta, seed_words=seed_words, seed_weight=seed_weight)
+        self.coefficient_scale = positive("coefficient_scale", coefficient_scale)
+        if not 1e-3 <= coefficient_scale <= 100:
+            raise InputError(f"coefficient_scale must lie between 0.001 and 100, not {coefficient_scale!r}")
+        self.noise = None if noise is None else positive("noise", noise)
+        self.response = None if response is None else one_of("response", response, KINDS)
+        names = checked_classes(classes)
+        self._settled = names is not None or label_scale is not None
+        if names is not None:
+            if len(names) < 2 or response == "real" or (response == "binary" and len(names) > 2):
+                raise InputError("classes must be two labels for a binary response, or more for a multiclass one")
+            self.coding = Response("binary" if len(names) == 2 else "multiclass", names)
+        elif label_scale is not None:
+            if np.shape(label_scale) != (2,) or response not in (None, "real"):
+                raise InputError("label_scale must be the centre and the scale of a real response")
+            self.coding = Response("real", None, float(label_scale[0]), positive("label_scale", label_scale[1]))
+        else:  # what is simulated
+            self.coding = Response(response or "real", {"binary": [0, 1], "multiclass": [0, 1, 2]}.get(response or ""))
+
+    def encode_labels(self, corpus: Corpus) -> np.ndarray:
+        """(D,). A document with no word has no z̄, so its label counts as missing."""
+        labels = [None if empty else label for label, empty in zip(labels_of(corpus), corpus.empty, strict=True)]
+        if not self._settled:
+            self.coding, self._settled = Response.of(labels, self.response), True
+        if self.noise is not None and self.coding.kind != "real":
+            raise InputError("noise applies to a real label, and these are taken as classes; set response='real'")
+        return self.coding.encode(labels)
+
+    def settings(self) -> dict[str, Any]:
+        coding = self.coding
+        found = {"classes": coding.classes} if coding.classes else {"label_scale": [coding.centre, coding.scale]}
+        return super().settings() | (found if self._settled else {})
+
+    @property
+    def fixed_precision(self) -> float | None:
+        if self.noise is None:
+            return None
+        return concentration("(the labels' deviation / noise)²", min(self.coding.scale / self.noise, 1e100) ** 2)
+
+    def regression(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
+        zeros = batch.lengths.new_zeros(self.num_topics, self.coding.outputs)
+        coefficients = pyro.sample("coefficients", dist.Normal(zeros, self.coefficient_scale).to_event(2))
+        return coefficients, self.precision(dist.Gamma(*zeros.new_tensor(PRECISION_PRIOR)), zeros)
+
+    def precision(self, fn: Any, like: Tensor) -> Tensor | None:
+        if self.coding.kind != "real":
+            return None
+        return pyro.sample("precision", fn) if self.noise is None else like.new_tensor(self.fixed_precision)
+
+    def observe_labels(self, batch: Batch, scores: Tensor, precision: Tensor | None) -> None:
+        label = self.coding.distribution(scores, precision)
+        if batch.counts is None:
+            pyro.sample("label", label)
+        elif batch.labels is not None:
+            pyro.sample("label", label.mask(~batch.labels.isnan()), obs=batch.labels.nan_to_num())
+
+
+class SLDA(TopicRegression):
+    """The paper's model, for Gibbs and for anchor words. See `TopicRegression` for the settings."""
+
+    def model(self, batch: Batch) -> None:
+        alpha, topic_word = self.shared(batch)
+        coefficients, precision = self.regression(batch)
+        present = torch.arange(max(int(batch.lengths.max()), 1), device=batch.device) < batch.lengths[:, None]
+        with batch.plate():
+            doc_topic = pyro.sample("doc_topic", dist.Dirichlet(alpha))
+            tokens = dist.Categorical(doc_topic[:, None]).expand(present.shape)
+            assignments = pyro.sample("assignments", tokens.mask(present).to_event(1))
+            pyro.sample("words", TokenWords(assignments, topic_word, present), obs=batch.counts)
+            sizes = torch.zeros_like(doc_topic).scatter_add(1, assignments, present.to(doc_topic))
+            self.observe_labels(batch, sizes / batch.lengths.clamp_min(1)[:, None] @ coefficients, precision)
+
+    def guide(self, batch: Batch) -> None:
+        raise InputError(
+            "slda regresses on discrete topic assignments, which SVI cannot sum out; "
+            "use inference.Gibbs or inference.AnchorWords, or the model slda-theta"
+        )
+
+
+class SLDATheta(TopicRegression):
+    """Regression on θ, for SVI and NUTS. See `TopicRegression` for the settings."""
+
+    def model(self, batch: Batch) -> None:
+        alpha, topic_word = self.shared(batch)
+        coefficients, precision = self.regression(batch)
+        with batch.plate():
+            doc_topic = pyro.sample("doc_topic", dist.Dirichlet(alpha))
+            pyro.sample("words", SparseMultinomial(doc_topic, topic_word, batch.lengths), obs=batch.counts)
+            self.observe_labels(batch, doc_topic @ coefficients, precision)
+
+    def build(self, shape: Shape) -> None:
+        super().build(shape)
+        self.q_coefficients = NormalFactor(torch.zeros(self.num_topics, self.coding.outputs), dist.constraints.real, 0)
+        self.q_precision = NormalFactor(torch.tensor(1.0), dist.constraints.positive, 0)
+
+    def guide(self, batch: Batch) -> None:
+        """LDA's, with Gaussian coefficients, and with each document's Dirichlet leaning towards its label."""
+        assert batch.counts is not None
+        alpha, topic_word = self.guide_shared()
+        q, unit = self.q_coefficients(), self.coefficient_scale  # Adam's steps are in units of the prior's scale
+        coefficients = pyro.sample("coefficients", dist.Normal(unit * q.loc, unit * q.scale).to_event(2))
+        precision = self.precision(self.q_precision(), coefficients)
+        with batch.plate():
+            q = optimal_proportions(alpha, topic_word, batch.counts)
+            if batch.labels is not None:  # the label is not conjugate, so θ has to be drawn
+                q = dist.Dirichlet(self._leaning(q.concentration, batch.labels, coefficients, precision))
+            pyro.sample("doc_topic", q)
+
+    @torch.no_grad()
+    def _leaning(self, gamma: Tensor, labels: Tensor, coefficients: Tensor, precision: Tensor | None) -> Tensor:
+        """One Newton step. Dirichlet(γ) tilted by exp(g·θ) is near γ_k·exp((g_k − g·Eθ) / (Σγ + 1)). Here g is the
+        gradient of the label's log likelihood, damped by its curvature times the scores' variance under γ."""
+        size = gamma.sum(1, keepdim=True)
+        scores = gamma / size @ coefficients
+        variance = (gamma / size @ coefficients.square() - scores.square()).clamp_min(0) / (size + 1)
+        y = labels.nan_to_num()[:, None]
+        if precision is not None:
+            slope, curvature = precision * (y - scores), precision
+        else:
+            binary = self.coding.kind == "binary"
+            mean = scores.sigmoid() if binary else scores.softmax(1)
+            y = y if binary else (y == torch.arange(scores.shape[1], device=y.device)).to(y)
+            slope, curvature = y - mean, mean * (1 - mean)
+        step = torch.where(labels.isnan()[:, None], 0, slope / (1 + curvature * variance))
+        tilt = (step @ coefficients.T - (step * scores).sum(1, keepdim=True)) / (size + 1)
+        return gamma * tilt.clamp(-2, 2).exp()
