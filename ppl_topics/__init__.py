@@ -15,7 +15,7 @@ _HOMES = {
     "models": ["simulate"],
     "catalog": ["fit", "from_topics", "load"],
     "evaluation": ["classification", "clustering", "coherence", "diversity", "perplexity"],
-    "inference": [],
+    "inference": ["edit_anchors"],
     "taxonomy": [],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

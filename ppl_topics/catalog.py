@@ -14,11 +14,13 @@ from ppl_topics import models
 from ppl_topics.corpus import Corpus, Preprocessor
 from ppl_topics.corpus.checks import checked_words
 from ppl_topics.errors import InputError, one_of, whole
-from ppl_topics.inference import SVI, Engine, Gibbs
+from ppl_topics.inference import SVI, AnchorWords, Engine, Gibbs, Hybrid
+from ppl_topics.inference.anchors.inferencer import AnchorInferencer
 from ppl_topics.inference.engine import Job
 from ppl_topics.inference.fold_in import FoldIn
 from ppl_topics.inference.gibbs.kernel import has_kernel
 from ppl_topics.inference.gibbs.pgbn import PGBNInferencer
+from ppl_topics.inference.gibbs.slda_prediction import AssignmentSampler
 from ppl_topics.inference.svi.inferencer import GuideInferencer
 from ppl_topics.models import TopicModel
 from ppl_topics.results import Fit, Inferencer, Run, storage
@@ -38,13 +40,19 @@ CATALOG = {
     "etm": Entry(models.ETM, SVI),
     "hyperetm": Entry(models.HyperETM, SVI),
     "pgbn": Entry(models.PGBN, Gibbs),
+    "whai": Entry(models.PGBN, Hybrid),
     "sawetm": Entry(models.SawETM, SVI),
     "gaussian-sawetm": Entry(models.GaussianSawETM, SVI),
     "topicnet": Entry(models.TopicNet, SVI),
     "hyperminer": Entry(models.HyperMiner, SVI),
     "hyperminer-kg": Entry(models.HyperMinerKG, SVI),
+    "labeled-lda": Entry(models.LabeledLDA, Gibbs),
+    "slda": Entry(models.SLDA, Gibbs),
+    "slda-theta": Entry(models.SLDATheta, SVI),
+    "anchor": Entry(models.LDA, AnchorWords),
+    "supanchor": Entry(models.SLDA, AnchorWords),
 }
-ENGINES: dict[str, type[Engine]] = {"gibbs": Gibbs, "svi": SVI}
+ENGINES: dict[str, type[Engine]] = {"gibbs": Gibbs, "svi": SVI, "hybrid": Hybrid, "anchors": AnchorWords}
 
 # A saved file can name only what is listed here, so loading never imports or runs anything of its choosing.
 _MODELS = {entry.model.__name__: entry.model for entry in CATALOG.values()}
@@ -52,6 +60,8 @@ _INFERENCERS: dict[str, type[Inferencer]] = {
     inferencer.kind: inferencer
     for inferencer in (
         FoldIn,
+        AnchorInferencer,
+        AssignmentSampler,
         GuideInferencer,
         PGBNInferencer,
     )

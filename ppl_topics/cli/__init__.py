@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 import typer
 
-from ppl_topics.cli import commands
+from ppl_topics.cli import commands, supervised_commands
 from ppl_topics.errors import DivergenceError, InputError
 
 app = typer.Typer(help="Fit, read and score topic models.", add_completion=False, rich_markup_mode=None)
 for _command in (commands.demo, commands.fit, commands.topics, commands.transform, commands.evaluate):
     app.command()(_command)
+app.command()(supervised_commands.predict)
+app.command()(supervised_commands.edit)
 
 # typer exports BadParameter but not its base, which also covers unknown options and commands.
 _UsageError: type[Exception] = typer.BadParameter.__mro__[1]

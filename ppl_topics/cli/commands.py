@@ -41,11 +41,14 @@ def fit(
     topics: Annotated[str | None, Option(help="How many topics; for layers a list such as 100,30,8.")] = None,
     text: opt.Text = None,
     label: opt.Label = None,
-    engine: Annotated[str | None, Option(help="gibbs or svi.  [default: the model's own]")] = None,
+    engine: Annotated[str | None, Option(help="gibbs, svi, hybrid or anchors.  [default: the model's own]")] = None,
     sweeps: Annotated[int | None, Option(help="Gibbs sweeps.  [default: until the fit levels off]")] = None,
     chains: Annotated[int | None, Option(help="Gibbs chains; the best is kept.")] = None,
     epochs: Annotated[int | None, Option(help="SVI epochs.  [default: until the fit levels off]")] = None,
     device: Annotated[str | None, Option(help="SVI's device: auto, cpu or cuda.")] = None,
+    seed_words: Annotated[
+        list[str] | None, Option(metavar="WORDS", help="Seed a topic with words: a,b,c. Repeat it for more topics.")
+    ] = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any setting of the model or the engine.")
     ] = None,
@@ -67,7 +70,7 @@ def fit(
     from ppl_topics.corpus.files import read_words
 
     output.check_outputs([out / name for name in _FILES], overwrite)
-    chosen = opt.assignments(settings) | opt.given(num_topics=opt.parsed(topics))
+    chosen = opt.assignments(settings) | opt.given(num_topics=opt.parsed(topics), seed_words=opt.word_lists(seed_words))
     runner = opt.make_engine(
         model, engine, chosen, opt.given(sweeps=sweeps, chains=chains, epochs=epochs, device=device)
     )

@@ -44,6 +44,11 @@ def parsed(text: str | None) -> Any:
     return text
 
 
+def word_lists(items: list[str] | None) -> list[list[str]] | None:
+    """A repeated option whose values are words joined by commas."""
+    return [item.replace(",", " ").split() for item in items] if items else None
+
+
 def assignments(items: list[str] | None) -> dict[str, Any]:
     settings = {}
     for item in items or []:

@@ -53,16 +53,27 @@ def prevalence(corpus: Corpus, proportions: np.ndarray) -> np.ndarray:
 
 def print_topics(fit: Fit, count: int = 10, layer: int = 0, shares: np.ndarray | None = None) -> None:
     """In order of prevalence if it is known. A topic keeps its number either way."""
-    words = fit.top_words(count, layer)
+    words, notes = fit.top_words(count, layer), fit.topic_notes(layer)
+    # Each note is a column as wide as its widest cell, under its name.
+    columns = [
+        [name, *(f"{c:+.3g}" if isinstance(c, float) else str(c) for c in cells)] for name, cells in notes.items()
+    ]
+    padded = [[cell.ljust(1 + max(map(len, column))) for cell in column] for column in columns]
+    if notes:
+        print(" " * (5 if shares is None else 12), *(column[0] for column in padded), "words")
     for topic in range(len(words)) if shares is None else np.argsort(-shares, kind="stable"):
-        print(f"{topic:>4}", "" if shares is None else f"{shares[topic]:6.1%} ", " ".join(words[topic]))
+        share = "" if shares is None else f"{shares[topic]:6.1%} "
+        print(f"{topic:>4}", share, *(column[1 + topic] for column in padded), " ".join(words[topic]))
 
 
 def topic_rows(fit: Fit, shares: list[np.ndarray]) -> Rows:
-    yield "layer", "topic", "prevalence", "words"
+    names = list(fit.topic_notes())
+    yield "layer", "topic", "prevalence", "words", *names
     for layer, layer_shares in enumerate(shares):
+        notes = fit.topic_notes(layer)
         for topic, words in enumerate(fit.top_words(20, layer)):
-            yield layer, topic, round(layer_shares[topic], 6), _inert(" ".join(words))
+            cells = (_inert(notes[name][topic]) if name in notes else "" for name in names)
+            yield layer, topic, round(layer_shares[topic], 6), _inert(" ".join(words)), *cells
 
 
 def document_rows(corpus: Corpus, results: dict[str, Any], proportions: np.ndarray | None = None) -> Rows:

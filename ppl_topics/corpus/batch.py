@@ -32,6 +32,14 @@ class SparseCounts:
         offsets = torch.searchsorted(rows.contiguous(), torch.arange(len(counts) + 1, device=counts.device))
         return cls(offsets, rows, words.contiguous(), counts[rows, words], counts.shape)
 
+    # Pyro's enumeration handler, which its NUTS always applies, reads `value.data.shape` and `value.dim()`.
+    @property
+    def data(self) -> Self:
+        return self
+
+    def dim(self) -> int:
+        return len(self.shape)
+
     def to_dense(self) -> Tensor:
         return self.values.new_zeros(self.shape).index_put_((self.rows, self.words), self.values, accumulate=True)
 

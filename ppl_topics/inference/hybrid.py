@@ -37,10 +37,11 @@ class _Sampler(Optimiser):
     def __init__(self, variational: Variational, draws: int, device: torch.device) -> None:
         with torch.no_grad():
             factors = variational.model.factors(variational.run(variational.example_batch(), draw=False).values)
-        variational.points.update({factor_site(layer): PointFactor(factor) for layer, factor in enumerate(factors)})
+        points = {factor_site(layer): PointFactor(factor) for layer, factor in enumerate(factors)}
+        variational.points.update(points)
         super().__init__(variational, draws, device)
         self._scales: dict[PointFactor, Tensor] = {}
-        self._means = {point: point.value.clone() for point in variational.points.values()}
+        self._means = {point: point.value.clone() for point in points.values()}
         self._steps = self._kept = 0
 
     @torch.no_grad()

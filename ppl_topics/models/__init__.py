@@ -3,25 +3,43 @@
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.gamma_belief import PGBN
+from ppl_topics.models.labeled import LabeledLDA
 from ppl_topics.models.lda import LDA
 from ppl_topics.models.logistic_normal import ETM, NVITM, HyperETM, ProdLDA
-from ppl_topics.models.parts.likelihoods import SparseMultinomial, SparsePoisson
+from ppl_topics.models.parts.encoders import Encoder
+from ppl_topics.models.parts.geometries import Euclidean, Gaussian, Geometry, Lorentz, Poincare
+from ppl_topics.models.parts.likelihoods import SoftmaxMultinomial, SparseMultinomial, SparsePoisson
+from ppl_topics.models.parts.penalties import Contrastive, Margin, Penalty
 from ppl_topics.models.sawtooth import GaussianSawETM, HyperMiner, HyperMinerKG, SawETM, TopicNet
 from ppl_topics.models.simulation import simulate
+from ppl_topics.models.supervised import SLDA, SLDATheta
 
 __all__ = [
     "ETM",
     "LDA",
     "NVITM",
     "PGBN",
+    "SLDA",
     "Batch",
+    "Contrastive",
+    "Encoder",
+    "Euclidean",
+    "Gaussian",
     "GaussianSawETM",
+    "Geometry",
     "HyperETM",
     "HyperMiner",
     "HyperMinerKG",
+    "LabeledLDA",
+    "Lorentz",
+    "Margin",
+    "Penalty",
+    "Poincare",
     "ProdLDA",
+    "SLDATheta",
     "SawETM",
     "Shape",
+    "SoftmaxMultinomial",
     "SparseMultinomial",
     "SparsePoisson",
     "TopicModel",

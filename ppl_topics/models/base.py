@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -51,6 +51,8 @@ class TopicModel(PyroModule):
     Engines work on a copy, so the object that a user makes only holds settings and never changes.
     """
 
+    topic_names: Sequence[str] = ()
+
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         model = super().__new__(cls)
         model.__dict__["_arguments"] = args, kwargs
@@ -85,8 +87,9 @@ class TopicModel(PyroModule):
         """A copy in which the settings that depend on the vocabulary are worked out."""
         return copy.deepcopy(self)
 
-    def topic_names(self, layer: int) -> list[str] | None:
-        return None
+    def layer_names(self, layer: int) -> Sequence[str]:
+        """The names of a layer's first topics, if they have any."""
+        return () if layer else self.topic_names
 
     def encode_labels(self, corpus: Corpus) -> np.ndarray | None:
         """What `batch.labels` holds. By default numeric labels as they are, and nothing for other labels."""

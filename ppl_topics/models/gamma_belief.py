@@ -60,8 +60,6 @@ def _gamma(prior: Sequence[float], ones: Tensor) -> dist.Distribution:
 class GammaBeliefNetwork(TopicModel):
     """The documents' part of the story, and its upward-downward Weibull guide (Zhang et al. 2018)."""
 
-    tied_layers = 3
-
     def __init__(
         self, num_topics: Any, top_shape: float | None, rate: float | None, rate_prior: Sequence[float], hidden_dim: int
     ) -> None:
@@ -92,15 +90,16 @@ class GammaBeliefNetwork(TopicModel):
         """Given its counts nᵗ, a layer's posterior is Gamma(aᵗ + nᵗ, cᵗ + qᵗ), where q¹ = 1 and qᵗ⁺¹ = log(1 + qᵗ/cᵗ).
         So the encoder guesses the counts on the way up, and on the way down each θᵗ gets a Weibull like that gamma."""
         shape = self.top_shape or pyro.sample("top_shape", self.q_top_shape())
+        assert batch.counts is not None
         features = self.encoder(batch.counts)
         guesses, sharpness = self.ladder(features, batch.lengths)
-        guesses[0] = read_against_topics(guesses[0], batch.counts, factors[0], self.tied_layers)
+        guesses[0] = read_against_topics(guesses[0], batch.counts, factors[0])
         with batch.plate():
             if self.rate:
                 rates = batch.lengths.new_full((len(self.num_topics),), self.rate)
             else:
                 rates = pyro.sample("rates", self.ladder.rates(features, batch.lengths))
-            exposures = [1.0]
+            exposures: list[Any] = [1.0]
             for layer in range(len(factors) - 1):
                 exposures.append(torch.log1p(exposures[-1] / rates[..., layer, None]))
             for layer in reversed(range(len(factors))):

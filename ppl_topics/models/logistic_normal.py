@@ -25,7 +25,7 @@ from ppl_topics.errors import positive, whole
 from ppl_topics.models.base import Shape, Start, TopicModel
 from ppl_topics.models.embedded import Embedded
 from ppl_topics.models.lda import MAX_TOPICS
-from ppl_topics.models.parts.embeddings import mutual_information
+from ppl_topics.models.parts.embeddings import gaussian_prior, mutual_information
 from ppl_topics.models.parts.encoders import Encoder, GaussianHead
 from ppl_topics.models.parts.likelihoods import SoftmaxMultinomial, SparseMultinomial
 
@@ -66,7 +66,7 @@ class _FreeTopics(LogisticNormal):
 
     def topics(self) -> Tensor:
         if self.weight_scale is not None:
-            pyro.factor("weights", self.weights.view(-1).dot(self.weights.view(-1)) / (-2 * self.weight_scale**2))
+            pyro.factor("weights", gaussian_prior(self.weights, self.weight_scale))
         return pyro.deterministic("topic_word", (self.weights + self.word_bias[:, None]).softmax(0).T)
 
     def build(self, shape: Shape) -> None:

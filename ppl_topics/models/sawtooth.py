@@ -66,7 +66,7 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         )
         self.penalty = None if penalty == "none" else choose_part("penalty", penalty, Penalty, PENALTIES)
         guided = self.penalty is not None or self.default_penalty != "none"
-        self.taxonomy = "wordnet" if taxonomy is None and guided else taxonomy
+        self.taxonomy: Any = "wordnet" if taxonomy is None and guided else taxonomy
         self._limits = None if num_topics is None else checked_widths(num_topics)
 
     def model(self, batch: Batch) -> None:
@@ -89,7 +89,7 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
             tree = TopicTree(**tree)
         if tree is not None:
             model.taxonomy = tree if isinstance(tree, TopicTree) else topic_tree(tree, vocabulary, self._limits)
-            model.num_topics = model.taxonomy.widths
+            model.num_topics, model.topic_names = model.taxonomy.widths, model.taxonomy.names[0]
             if len(model.taxonomy.parents[0]) != len(vocabulary):
                 raise InputError("the TopicTree was built for another vocabulary; give the model its source instead")
         return model
@@ -116,8 +116,8 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         ]
         return [bottom, *(100 * member + 100 / member.shape[1] for member in members[1:])]
 
-    def topic_names(self, layer: int) -> list[str] | None:
-        return None if self.taxonomy is None else list(self.taxonomy.names[layer])
+    def layer_names(self, layer: int) -> Sequence[str]:
+        return () if self.taxonomy is None else self.taxonomy.names[layer]
 
     def settings(self) -> dict[str, Any]:
         tree = dataclasses.asdict(self.taxonomy) if isinstance(self.taxonomy, TopicTree) else self.taxonomy

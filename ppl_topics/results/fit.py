@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl_topics.corpus import Corpus, Preprocessor
 from ppl_topics.errors import whole
-from ppl_topics.results import storage
+from ppl_topics.results import storage, supervision
 from ppl_topics.results.inferencer import Inferencer
 
 if TYPE_CHECKING:
@@ -69,8 +69,9 @@ class Fit:
         return [[self.vocabulary[i] for i in row] for row in best]
 
     def topic_names(self, layer: int = 0) -> list[str]:
-        """Each topic's concept, in a model that has a taxonomy, and otherwise its three top words."""
-        return self.model.topic_names(self._layer(layer)) or [" ".join(words) for words in self.top_words(3, layer)]
+        """Each topic's concept, label or given name; failing those, its three top words."""
+        names = self.model.layer_names(self._layer(layer))
+        return [*names, *(" ".join(words) for words in self.top_words(3, layer)[len(names) :])]
 
     def refined(self, steps: int = 20) -> "Fit":
         """The same fit, but an encoder's output for a new document is improved by this many steps of optimisation."""
@@ -91,8 +92,34 @@ class Fit:
         return weights / weights.sum(1, keepdims=True)
 
     def predict(self, documents: Any, *, threads: int | None = None) -> np.ndarray:
-        """Labels, for a supervised model."""
-        return self.inferencer.predict(self.prepare(documents), resolve_threads(threads))
+        """Labels as the training corpus had them, for a supervised model. The documents' own labels are not used."""
+        return supervision.supervised(self).coding.decode(
+            supervision.label_means(self, documents, resolve_threads(threads))
+        )
+
+    def predict_proba(self, documents: Any, *, threads: int | None = None) -> np.ndarray:
+        """(D, classes) probabilities, with columns in the order of `classes()`."""
+        self.classes()
+        return supervision.label_means(self, documents, resolve_threads(threads))
+
+    def classes(self) -> list[Any]:
+        return supervision.classes(self)
+
+    def effects(self) -> np.ndarray:
+        """How far a document wholly of one topic lies from the topics' average: (K,) in a real label's unit or in
+        log odds of the second class, or (K, classes) in log odds."""
+        return supervision.effects(self)
+
+    def anchors(self) -> list[str | tuple[str, ...]]:
+        """Each topic's anchor word, or its words in tandem, for a fit by anchor words."""
+        anchors = self.inferencer.anchor_words(self.vocabulary)
+        return [words[0] if len(words) == 1 else tuple(words) for words in anchors]
+
+    def topic_notes(self, layer: int = 0) -> dict[str, list[Any]]:
+        """By column, whatever is known of the topics: name, anchor, what supervision did to it, and effect."""
+        if self._layer(layer) == 0:
+            return supervision.topic_notes(self)
+        return {"name": list(names)} if (names := self.model.layer_names(layer)) else {}
 
     def graph(self) -> "nx.DiGraph":
         """The topics' hierarchy or concept graph, for a model that has one."""

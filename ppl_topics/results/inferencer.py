@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError
+from ppl_topics.results.supervision import supervised
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -48,8 +49,16 @@ class Inferencer(ABC):
         """log p(word | the document's `seen` tokens) at each nonzero entry of `held_out`."""
         return mixture_log_probs(self.transform(seen, 0, threads), self.topics[0], held_out)
 
-    def predict(self, corpus: Corpus, threads: int) -> np.ndarray:
-        raise InputError("this model is not supervised, so it cannot predict labels")
+    def label_means(self, fit: "Fit", corpus: Corpus, threads: int) -> np.ndarray:
+        """A row for each document: each class's probability, or the coded real label."""
+        return supervised(fit).label_means(self.transform(corpus, 0, threads), fit.parameters)
+
+    def anchor_words(self, vocabulary: list[str]) -> list[list[str]]:
+        raise InputError("only a fit by anchor words has anchors")
+
+    def topic_notes(self, vocabulary: list[str]) -> dict[str, list[Any]]:
+        """What the engine has to say of each bottom topic, by column."""
+        return {}
 
     def graph(self, fit: "Fit") -> "nx.DiGraph":
         raise InputError("this model's topics are flat, so it has no graph")

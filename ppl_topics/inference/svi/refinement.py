@@ -1,5 +1,7 @@
 """Improving an encoder's output for new documents, in any program."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.distributions import biject_to
@@ -23,7 +25,7 @@ def refine(variational: Variational, batch: Batch, run: Pass, steps: int) -> Pas
     for step in range(steps):
         with torch.enable_grad():
             sites = variational.replay(batch, values())
-            log_joint = sum(site.fn.log_prob(site.value).sum() for site in sites.values() if site.local)
+            log_joint: Any = sum(site.fn.log_prob(site.value).sum() for site in sites.values() if site.local)
             log_joint += sum(to.log_abs_det_jacobian(free[name], sites[name].value).sum() for name, to in maps.items())
             for value, gradient in zip(free.values(), torch.autograd.grad(log_joint, list(free.values())), strict=True):
                 value.grad = gradient.nan_to_num(0, 0, 0).clamp(-1e6, 1e6)

@@ -60,7 +60,7 @@ def layered_topics(start: WarmStart, widths: list[int], rng: np.random.Generator
             kernel.sweep()
             if sweep > SWEEPS * 2 / 3 and sweep % 8 == 0:
                 draws.append([layer.astype(np.float32) for layer in kernel.concentrations()])
-    return [sum(layer) / len(layer) for layer in zip(*draws, strict=True)]
+    return [np.mean(layer, 0) for layer in zip(*draws, strict=True)]
 
 
 def _fit_parameters(variational: Variational, targets: dict[int, Tensor]) -> None:

@@ -48,7 +48,7 @@ class Variational(nn.Module):
     def __init__(self, model: TopicModel, shape: Shape, labels: np.ndarray | None, collapsed: bool = True) -> None:
         super().__init__()
         self.collapsed = collapsed  # see `models.parts.conjugate`
-        self.model = model.built(shape)
+        self.model: TopicModel = model.built(shape)
         self.register_buffer("_marker", torch.empty(0), persistent=False)  # tells which device the module is on
         self.store = ParameterStore(self.model)
         #: Sites that an engine samples by other means, at their present values. The guide is overruled there.

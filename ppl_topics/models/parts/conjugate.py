@@ -71,7 +71,9 @@ class DirichletFactor(nn.Module):
         self.concentration.copy_(concentration)
 
 
-def optimal_proportions(prior: Tensor, topics: Tensor, counts: SparseCounts, steps: int = 12) -> MeanFieldDirichlet:
+def optimal_proportions(
+    prior: Tensor, topics: Tensor, counts: SparseCounts, steps: int = 12, mask: Tensor | None = None
+) -> MeanFieldDirichlet:
     """The best Dirichlet factor for each document's proportions, by coordinate ascent:
 
     γ_k ← α_k + θ̃_k·Σ_w x_w·φ_kw / (θ̃·φ_w),   θ̃ = exp(ψ(γ)).
@@ -80,6 +82,7 @@ def optimal_proportions(prior: Tensor, topics: Tensor, counts: SparseCounts, ste
         table = topics.T.contiguous()
         weights = table.new_ones(counts.shape[0], table.shape[1])
         for _ in range(steps):
+            weights = weights if mask is None else weights * mask  # the topics that a document may use
             gamma = prior + expected_counts(counts, weights, table)
             weights = gamma.digamma().clamp_min(_LOG_FLOOR).exp()
     return MeanFieldDirichlet(gamma)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,24 @@ from torch import Tensor, nn
 from ppl_topics.models.parts.geometries import Geometry
 
 _TOPIC_NORM = 4.0
+
+
+class _SumOfSquares(torch.autograd.Function):
+    """One pass each way over a table that is as large as anything in a step."""
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor) -> Tensor:
+        ctx.save_for_backward(table)
+        return table.view(-1).dot(table.view(-1))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return ctx.saved_tensors[0] * (2 * gradient)
+
+
+def gaussian_prior(table: Tensor, scale: float) -> Tensor:
+    """The log density of Normal(0, scale²) entries, less its constant."""
+    return _SumOfSquares.apply(table) / (-2 * scale**2)
 
 
 class Embeddings(nn.Module):
@@ -37,8 +56,8 @@ class Embeddings(nn.Module):
         return [score.softmax(0).T for score in scores]
 
     def log_prior(self, scale: float) -> Tensor:
-        """A Gaussian log density, less its constant. It shrinks what little data says of a word towards nothing."""
-        return sum(layer.view(-1).dot(layer.view(-1)) for layer in self.layers) / (-2 * scale**2)
+        """It shrinks a rare word towards being equally likely in every topic."""
+        return torch.stack([gaussian_prior(layer, scale) for layer in self.layers]).sum()
 
     def initialize(self, topics: Sequence[Tensor]) -> None:
         """Factorise the pointwise mutual information of each layer's counts, from the words up."""

@@ -45,7 +45,7 @@ class Encoder(nn.Module):
         return features + self.block(features)
 
 
-def read_against_topics(guess: Tensor, counts: SparseCounts, topics: Tensor, steps: int) -> Tensor:
+def read_against_topics(guess: Tensor, counts: SparseCounts, topics: Tensor, steps: int = 3) -> Tensor:
     """Layers whose weights are the topics themselves: each shares the tokens out again, given the last shares.
 
     A network alone blurs the topics that it is trained with: it cannot tell which words of a document each one is
@@ -83,7 +83,7 @@ class Ladder(nn.Module):
         for layer, head in enumerate(self.heads):
             if layer:
                 features = features + self.rungs[layer - 1](nn.functional.silu(features))
-            logits, change, sharpness = head(features).split([head.out_features - 2, 1, 1], dim=1)
+            logits, change, sharpness = head(features).tensor_split([-2, -1], dim=1)
             if layer:  # the words' counts sum to the length, and each layer passes up some share of its own
                 total = total * (change / 4).sigmoid()
             guesses.append(total * logits.softmax(1))

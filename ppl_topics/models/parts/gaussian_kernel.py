@@ -122,5 +122,5 @@ class _Fused(torch.autograd.Function):
 
         lowers, uppers = zip(*_in_parts(work, len(mu), most=1024), strict=True)
         lower = torch.from_numpy(np.concatenate(lowers, 1))
-        upper = torch.from_numpy(sum(uppers)[:, :, : gradient.shape[1]]).transpose(1, 2)
+        upper = torch.from_numpy(np.sum(uppers, 0)[:, :, : gradient.shape[1]]).transpose(1, 2)
         return -lower[0], lower[1] / 2, upper[0], upper[1] / 2

@@ -81,12 +81,15 @@ class PGBNKernel(Kernel):
         """The rates, and the upward pass. Returns the top layer's tables and their Poisson exposure."""
         weights, edges = joined(self.factors, self.edges), self.edges
 
-        def upward(job: tuple[slice, np.uint64]) -> tuple[np.ndarray, np.ndarray, float]:
+        def upward(job: tuple[slice, np.uint64]) -> tuple[np.ndarray, ...]:
             rows, links, tables = job[0], np.zeros(weights.shape, np.int32), np.zeros(len(self.r), np.int64)
             state = self.words.doc_topic[rows], self.theta[rows], self.shapes[rows], self.counts[rows], self.rates[rows]
-            return links, tables, moves.upward_all(job[1], edges, weights, self._rate_prior, *state, links, tables)
+            exposure = moves.upward_all(job[1], edges, weights, self._rate_prior, *state, links, tables)
+            return links, tables, np.array(exposure)
 
-        links, tables, exposure = map(sum, zip(*self.workers.map(upward, self._jobs()), strict=True))
+        links, tables, exposure = (
+            np.sum(parts, 0, parts[0].dtype) for parts in zip(*self.workers.map(upward, self._jobs()), strict=True)
+        )
         self._links = [links[edges[t] : edges[t + 1], edges[t - 1] : edges[t]].copy() for t in range(1, len(edges) - 1)]
         return tables, exposure
 

@@ -184,7 +184,7 @@ def _draw_topic(state: np.uint64, weight: np.ndarray, row: np.ndarray, size: int
     for k in range(0, len(row), LANES):
         lanes = lanes + load(weight, k) * load(row, k)
     state, first, second = uniforms(state)
-    lane = min(np.int64(pick(lanes, first)), size - 1)
+    lane = min(np.int64(pick(lanes, first)).item(), size - 1)
     mass = np.float32(0)
     for k in range(lane, size, LANES):
         mass += weight[k] * row[k]
