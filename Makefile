@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/ppl-topics demo
 
-test: .venv/installed
+test: .venv/installed .venv/wordnet
 	$(BIN)/pytest -q -n 2
 
 lint: .venv/installed
@@ -16,8 +16,13 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 # The peers that benchmarks/ measures against.
-bench: .venv/installed
+bench: .venv/installed .venv/wordnet
 	$(BIN)/pip install -q -c constraints.txt -e ".[bench]"
+	$(BIN)/pip install -q -c constraints.txt --no-deps topmost
+
+.venv/wordnet: | .venv/installed
+	bash scripts/wordnet.sh $(CURDIR)/$(BIN)/python
+	touch $@
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'

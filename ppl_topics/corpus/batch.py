@@ -1,9 +1,9 @@
 """Sparse minibatches as tensors: what a Pyro program is given."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyro
@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ppl_topics.corpus.corpus import Corpus
 
+T = TypeVar("T")
 DOCUMENTS = "documents"  # the name of the document plate
 
 
@@ -64,8 +65,7 @@ class Batch:
     num_docs: int
     labels: Tensor | None = None  # (B, ...), as `TopicModel.encode_labels` gives them
     covariates: Tensor | None = None  # (B, C)
-    #: Where a guide may leave a costly value for the model's run that follows it to take out.
-    handed: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+    _left: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, corpus: Corpus, labels: np.ndarray | None = None) -> "Batch":
@@ -79,6 +79,14 @@ class Batch:
     @property
     def device(self) -> torch.device:
         return self.lengths.device
+
+    def leave(self, name: str, value: T) -> T:
+        """A guide leaves a costly function of the parameters for the run of the model that follows it."""
+        self._left[name] = value
+        return value
+
+    def take(self, name: str, compute: Callable[[], T]) -> T:
+        return self._left.pop(name) if name in self._left else compute()
 
     def plate(self) -> Any:
         """The document plate. It scales log densities by `num_docs / size`."""

@@ -15,7 +15,7 @@ from ppl_topics.inference.svi.sites import unwrapped
 from ppl_topics.inference.svi.variational import Pass, Variational
 from ppl_topics.models import PGBN
 from ppl_topics.models.gamma_belief import factor_site, weight_site
-from ppl_topics.models.parts.factors import PointFactor
+from ppl_topics.models.parts.conjugate import SampledFactor
 from ppl_topics.models.parts.sparse import expected_word_counts
 from ppl_topics.results import Fit
 
@@ -35,21 +35,16 @@ def tlasgr(rows: Tensor, counts: Tensor, scale: Tensor, step: float) -> Tensor:
 
 class _Sampler(Optimiser):
     def __init__(self, variational: Variational, draws: int, device: torch.device) -> None:
-        with torch.no_grad():
-            factors = variational.model.factors(variational.run(variational.example_batch(), draw=False).values)
-        points = {factor_site(layer): PointFactor(factor) for layer, factor in enumerate(factors)}
-        variational.points.update(points)
+        for layer, q in enumerate(variational.model.q_factors):
+            variational.sampled[factor_site(layer)] = SampledFactor(q().concentration)
         super().__init__(variational, draws, device)
-        self._scales: dict[PointFactor, Tensor] = {}
-        self._means = {point: point.value.clone() for point in points.values()}
-        self._steps = self._kept = 0
 
     @torch.no_grad()
     def targets(self, run: Pass, batch: Batch) -> dict[Any, Tensor]:
         """Prior plus the expected counts of the sampler's upward pass, given the guide's θ."""
         assert batch.counts is not None
-        targets, points = {}, self.variational.points
-        for layer in range(len(points)):
+        targets, sampled = {}, self.variational.sampled
+        for layer in range(len(sampled)):
             site, theta = run.sites[factor_site(layer)], run.sites[weight_site(layer)].value
             if layer == 0:
                 by_document, links = expected_word_counts(batch.counts, theta, site.value.T.contiguous())
@@ -57,27 +52,19 @@ class _Sampler(Optimiser):
                 shape, present = (theta @ site.value).clamp_min(_FLOOR), -(-by_document - _FLOOR).expm1()
                 ratio = present * ((shape + by_document / present).digamma() - shape.digamma())
                 by_document, links = theta * (ratio @ site.value.T), site.value * (theta.T @ ratio)
-            targets[points[site.name]] = batch.num_docs / batch.size * links + unwrapped(site.fn).concentration
+            targets[sampled[site.name]] = batch.num_docs / batch.size * links + unwrapped(site.fn).concentration
         return targets
 
     def move_factors(self, targets: dict[Any, Tensor], rates: Rates) -> None:
-        self._steps += 1
-        self._kept += rates.finishing
-        for point, counts in targets.items():
-            total = counts.sum(-1, keepdim=True)
-            scale = self._scales[point] = self._scales.get(point, total).lerp(total, self._steps**-0.9)
-            # A batch that is heavy in one topic must not overshoot it, so the step never exceeds Σz.
-            self.assign(point.value, tlasgr(point.value, counts, scale.maximum(rates.natural * total), rates.natural))
-            self.assign(self._means[point], self._means[point].lerp(point.value, 1 / max(self._kept, 1)))
-
-    def finish(self) -> None:
-        for point, mean in self._means.items():
-            point.value.copy_(mean)
+        super().move_factors(targets, rates)
+        for factor, counts in targets.items():  # M is the running average of Σz, as in the paper
+            scale = factor.concentration.sum(-1, keepdim=True)
+            self.assign(factor.value, tlasgr(factor.value, counts, scale, rates.natural))
 
 
 @dataclass(frozen=True)
 class Hybrid(SVI):
-    """SVI's loop and settings, with each Φ of a `PGBN` sampled. The fit holds the mean of the last third's draws."""
+    """SVI's loop and settings, with each Φ of a `PGBN` sampled. The fit holds the average of Φ's conditional means."""
 
     kind = "approximate posterior draws"
 

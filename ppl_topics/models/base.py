@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
-from pyro.nn import PyroModule
+from pyro.nn import PyroModule, pyro_method
 from torch import Tensor
 
 from ppl_topics.corpus import Corpus
@@ -111,6 +111,13 @@ class TopicModel(PyroModule):
         # A plain attribute of the same name is the truth: the user may have changed it since.
         current = {name: self.__dict__.get(name) for name in given.keys() | bound.signature.parameters.keys()}
         return given | {name: value for name, value in sorted(current.items()) if isinstance(value, int | float | str)}
+
+    def call(self, program: str, batch: Batch) -> None:
+        """Run `model` or `guide`. A PyroSample attribute needs the module's context, in which every other attribute
+        is slow, so the context is entered only for a model that has one."""
+        function = getattr(type(self), program)
+        needs_context = any(vars(part).get("_pyro_samples") for part in self.modules())
+        (pyro_method(function) if needs_context else function)(self, batch)
 
     def built(self, shape: Shape) -> Self:
         """A copy with its parameters made."""

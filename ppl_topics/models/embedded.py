@@ -70,7 +70,7 @@ class Embedded(TopicModel):
         sizes = [shape.vocab_size, *widths]
         self.embeddings = Embeddings(self.geometry, sizes, self.embedding_dim or 100, vectors, self.freeze_embeddings)
 
-    def embeddings_prior(self) -> None:
+    def parameters_prior(self) -> None:
         if self.embedding_scale is not None:
             pyro.factor("embeddings", self.embeddings.log_prior(self.embedding_scale))
 

@@ -26,37 +26,46 @@ from ppl_topics.models.base import Shape, Start, TopicModel
 from ppl_topics.models.embedded import Embedded
 from ppl_topics.models.lda import MAX_TOPICS
 from ppl_topics.models.parts.embeddings import gaussian_prior, mutual_information
-from ppl_topics.models.parts.encoders import Encoder, GaussianHead
+from ppl_topics.models.parts.encoders import Encoder, TopicHead, spread
 from ppl_topics.models.parts.likelihoods import SoftmaxMultinomial, SparseMultinomial
 
 
 class LogisticNormal(TopicModel):
+    """Subclasses say where the topics come from."""
+
     prior_scale = 1.0
 
     def __init__(self, num_topics: int, hidden_dim: int) -> None:
         super().__init__(whole("num_topics", num_topics, most=MAX_TOPICS))
         self.hidden_dim = whole("hidden_dim", hidden_dim)
 
-    def proportions(self, batch: Batch) -> Tensor:
-        """The documents' part of the story; call it inside the plate."""
+    def model(self, batch: Batch) -> None:
+        self.parameters_prior()
+        topic_word = pyro.deterministic("topic_word", batch.take("topics", self.topics))
         zeros = batch.lengths.new_zeros(self.num_topics)
-        logits = pyro.sample("logits", dist.Normal(zeros, zeros + self.prior_scale).to_event(1))
-        return pyro.deterministic("doc_topic", logits.softmax(-1), event_dim=1)
+        with batch.plate():
+            logits = pyro.sample("logits", dist.Normal(zeros, zeros + self.prior_scale).to_event(1))
+            doc_topic = pyro.deterministic("doc_topic", logits.softmax(-1), event_dim=1)
+            pyro.sample("words", self.words(doc_topic, topic_word, batch.lengths), obs=batch.counts)
 
     def guide(self, batch: Batch) -> None:
         with batch.plate():
-            pyro.sample("logits", self.head(self.encoder(batch.counts)))
+            loc, sharpness = self.head(self.encoder(batch.counts), batch, batch.leave("topics", self.topics()))
+            pyro.sample("logits", dist.Normal(loc, spread(sharpness)).to_event(1))
+
+    def words(self, doc_topic: Tensor, topic_word: Tensor, lengths: Tensor) -> dist.Distribution:
+        return SparseMultinomial(doc_topic, topic_word, lengths)
 
     def build(self, shape: Shape) -> None:
         self.encoder = Encoder(shape.vocab_size, self.hidden_dim)
-        self.head = GaussianHead(self.hidden_dim, self.num_topics)
+        self.head = TopicHead(self.hidden_dim, self.num_topics)
 
 
-class _FreeTopics(LogisticNormal):
+class NVITM(LogisticNormal):
     """W is a free (V, K) matrix, with a Normal(0, `weight_scale`²) prior unless that is None."""
 
     def __init__(
-        self, num_topics: int = 50, alpha: float = 1.0, hidden_dim: int = 128, weight_scale: float | None = 2.0
+        self, num_topics: int = 50, *, alpha: float = 1.0, hidden_dim: int = 128, weight_scale: float | None = 2.0
     ) -> None:
         super().__init__(num_topics, hidden_dim)
         self.weight_scale = None if weight_scale is None else positive("weight_scale", weight_scale)
@@ -64,10 +73,12 @@ class _FreeTopics(LogisticNormal):
         # σ₀² = (1 − 2/K)/α + Σ(1/α)/K², and μ₀ = 0, for a symmetric α. One topic has no proportions to spread.
         self.prior_scale = ((1 - 1 / num_topics) / alpha) ** 0.5 or 1.0
 
-    def topics(self) -> Tensor:
+    def parameters_prior(self) -> None:
         if self.weight_scale is not None:
             pyro.factor("weights", gaussian_prior(self.weights, self.weight_scale))
-        return pyro.deterministic("topic_word", (self.weights + self.word_bias[:, None]).softmax(0).T)
+
+    def topics(self) -> Tensor:
+        return (self.weights + self.word_bias[:, None]).softmax(0).T
 
     def build(self, shape: Shape) -> None:
         super().build(shape)
@@ -80,21 +91,11 @@ class _FreeTopics(LogisticNormal):
         self.word_bias.copy_(topics[0].sum(0).log() - self.weights.logsumexp(1))
 
 
-class NVITM(_FreeTopics):
-    def model(self, batch: Batch) -> None:
-        topic_word = self.topics()
-        with batch.plate():
-            pyro.sample(
-                "words", SparseMultinomial(self.proportions(batch), topic_word, batch.lengths), obs=batch.counts
-            )
+class ProdLDA(NVITM):
+    """NVITM with the topics mixed before the softmax instead of after it."""
 
-
-class ProdLDA(_FreeTopics):
-    def model(self, batch: Batch) -> None:
-        self.topics()
-        with batch.plate():
-            logits = torch.addmm(self.word_bias, self.proportions(batch), self.weights.T)
-            pyro.sample("words", SoftmaxMultinomial(logits, batch.lengths), obs=batch.counts)
+    def words(self, doc_topic: Tensor, topic_word: Tensor, lengths: Tensor) -> dist.Distribution:
+        return SoftmaxMultinomial(torch.addmm(self.word_bias, doc_topic, self.weights.T), lengths)
 
 
 class ETM(Embedded, LogisticNormal):
@@ -114,13 +115,8 @@ class ETM(Embedded, LogisticNormal):
         super().__init__(num_topics, hidden_dim)
         self.set_embeddings(geometry, embedding_dim, word_embeddings, freeze_embeddings, embedding_scale)
 
-    def model(self, batch: Batch) -> None:
-        self.embeddings_prior()
-        topic_word = pyro.deterministic("topic_word", self.embeddings()[0])
-        with batch.plate():
-            pyro.sample(
-                "words", SparseMultinomial(self.proportions(batch), topic_word, batch.lengths), obs=batch.counts
-            )
+    def topics(self) -> Tensor:
+        return self.embeddings()[0]
 
     def build(self, shape: Shape) -> None:
         super().build(shape)

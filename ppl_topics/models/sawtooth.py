@@ -70,8 +70,8 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         self._limits = None if num_topics is None else checked_widths(num_topics)
 
     def model(self, batch: Batch) -> None:
-        self.embeddings_prior()
-        matrices = batch.handed.pop("factors", None) or self.embeddings()
+        self.parameters_prior()
+        matrices = batch.take("factors", self.embeddings)
         factors = [pyro.deterministic(factor_site(layer), matrix) for layer, matrix in enumerate(matrices)]
         if self.penalty is not None:
             parents = self.parents.split([len(layer) for layer in self.embeddings.layers][:-1])
@@ -80,8 +80,7 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         self.documents(batch, factors)
 
     def guide(self, batch: Batch) -> None:
-        batch.handed["factors"] = self.embeddings()
-        self.guide_documents(batch, batch.handed["factors"])
+        self.guide_documents(batch, batch.leave("factors", self.embeddings()))
 
     def resolved(self, vocabulary: list[str]) -> Self:
         model, tree = super().resolved(vocabulary), self.taxonomy

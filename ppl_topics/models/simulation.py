@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import torch
 from pyro import poutine
-from pyro.nn import pyro_method
 from pyro.poutine.util import site_is_subsample
 from scipy import sparse
 
@@ -44,7 +43,7 @@ def simulate(
     with isolated(whole("seed", seed, 0)), torch.no_grad():
         built = model.built(Shape(words, 0 if covariates is None else covariates.shape[1])).eval()
         fixed = {name: _tensor(value) for name, value in (given or {}).items()}
-        trace = poutine.trace(poutine.condition(pyro_method(type(built).model), fixed)).get_trace(built, batch)
+        trace = poutine.trace(poutine.condition(built.call, fixed)).get_trace("model", batch)
     sites = {n: s for n, s in trace.nodes.items() if s["type"] == "sample" and not site_is_subsample(s)}
     if unknown := fixed.keys() - sites.keys():
         raise InputError(f"the model has no site {min(unknown)!r}; its sites are {', '.join(sites)}")

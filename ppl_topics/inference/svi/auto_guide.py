@@ -12,17 +12,31 @@ from ppl_topics.errors import InputError
 from ppl_topics.inference.svi.sites import Site, unwrapped
 from ppl_topics.inference.svi.structure import Structure
 from ppl_topics.models.parts.conjugate import DirichletFactor, optimal_proportions
-from ppl_topics.models.parts.encoders import Encoder, read_against_topics
+from ppl_topics.models.parts.encoders import Encoder, TopicHead, read_against_topics, spread
 from ppl_topics.models.parts.factors import NormalFactor, SimplexFactor, base_constraint, normal_on
 from ppl_topics.models.parts.weibull import Weibull
 
 
-class _Head(nn.Module):
-    """A local site's distribution from the encoder's features: Dirichlet for a Dirichlet prior, Weibull for a positive
-    site, and otherwise a Gaussian carried onto the site's support.
+class _DirichletHead(nn.Module):
+    """The prior plus a share of the tokens, which is the form of a conjugate posterior."""
 
-    A site with a value for each topic, if it comes after the topics, also sees how they share out the tokens.
-    """
+    def __init__(self, site: Site, hidden_dim: int, per_topic: bool) -> None:
+        super().__init__()
+        self.shape, self.per_topic = site.value.shape[1:], per_topic
+        self.linear = nn.Linear(hidden_dim, self.shape.numel() + 1)
+
+    def forward(self, features: Tensor, prior: Any, batch: Batch, topics: Any) -> Any:
+        assert batch.counts is not None
+        logits, share = self.linear(features).tensor_split([-1], dim=1)
+        total = (batch.lengths[:, None] * (2 + share).sigmoid()).reshape(-1, *[1] * len(self.shape))
+        shares = logits.reshape(-1, *self.shape).softmax(-1)
+        if self.per_topic:
+            shares = read_against_topics(total * shares, batch.counts, topics) / batch.lengths[:, None].clamp_min(1)
+        return dist.Dirichlet(unwrapped(prior).concentration + total * shares).to_event(len(self.shape) - 1)
+
+
+class _Head(nn.Module):
+    """Weibull for a positive site, and otherwise a Gaussian carried onto the site's support."""
 
     centre: Tensor
 
@@ -32,33 +46,18 @@ class _Head(nn.Module):
         base = base_constraint(self.support)
         lower = getattr(base, "lower_bound", None)
         self.positive = isinstance(lower, float | int) and lower == 0 and not hasattr(base, "upper_bound")
-        self.dirichlet = isinstance(unwrapped(site.fn), torch.distributions.Dirichlet)
-        free = site.value if self.dirichlet else biject_to(self.support).inv(site.value)
-        self.per_topic = per_topic = per_topic and free.shape == site.value.shape
-        self.register_buffer("centre", free.detach().mean(0))
-        self.linear = nn.Linear(hidden_dim, 2 * self.centre.numel())
-        # The site may or may not be the topics' weights, so how far the shares move it is learned.
-        self.gain = nn.Parameter(torch.ones(())) if per_topic and not self.dirichlet else None
+        self.register_buffer("centre", biject_to(self.support).inv(site.value).detach().mean(0))
+        size = self.centre.numel()
+        self.per_topic = per_topic and self.centre.shape == site.value.shape[1:]
+        self.layer = TopicHead(hidden_dim, size) if self.per_topic else nn.Linear(hidden_dim, 2 * size)
 
-    def forward(self, features: Tensor, prior: Any, batch: Batch, topics: Tensor | None) -> Any:
-        first, second = self.linear(features).reshape(len(features), 2, *self.centre.shape).unbind(1)
-        event_dim, counts = self.centre.dim(), batch.lengths.reshape(-1, *[1] * self.centre.dim())
-        if self.dirichlet or self.per_topic:
-            counts = counts * first.softmax(-1)
-        if self.per_topic:
-            assert batch.counts is not None and topics is not None
-            counts = read_against_topics(counts, batch.counts, topics)
-        if self.dirichlet:  # the prior plus a share of the tokens, which is the form of a conjugate posterior
-            share = (2 + second.mean(-1, keepdim=True)).sigmoid()
-            return dist.Dirichlet(unwrapped(prior).concentration + share * counts).to_event(event_dim - 1)
-        loc, sharpness = self.centre + first, second + 1
-        if self.gain is not None:
-            evidence = (counts + 0.3).log()
-            loc = self.centre + first / 4 + self.gain * (evidence - evidence.mean(-1, keepdim=True))
-            sharpness = sharpness + self.gain * evidence / 2
+    def forward(self, features: Tensor, prior: Any, batch: Batch, topics: Any) -> Any:
+        outputs = self.layer(features, batch, topics) if self.per_topic else self.layer(features).chunk(2, dim=1)
+        shift, sharpness = (output.reshape(-1, *self.centre.shape) for output in outputs)
         if self.positive:
-            return Weibull(loc.clamp(-30, 30).exp(), sharpness.clamp(-2.3, 4.6).exp()).to_event(event_dim)
-        return normal_on(self.support, loc, 1e-4 + nn.functional.softplus(-sharpness), event_dim)
+            mean, shape = (self.centre + shift).clamp(-30, 30).exp(), (1 + sharpness).clamp(-2.3, 4.6).exp()
+            return Weibull(mean, shape).to_event(self.centre.dim())
+        return normal_on(self.support, self.centre + shift, spread(sharpness), self.centre.dim())
 
 
 class AutoGuide(nn.Module):
@@ -69,20 +68,20 @@ class AutoGuide(nn.Module):
         self._topics, self._proportions = structure.topics, structure.proportions
         self._index = {name: i for i, name in enumerate(name for name in names if name != self._proportions)}
         self.factors = nn.ModuleList(self._factor(structure.sites, name, hidden_dim) for name in self._index)
-        amortised = any(isinstance(factor, _Head) for factor in self.factors)
+        amortised = any(isinstance(factor, _Head | _DirichletHead) for factor in self.factors)
         covariates = 0 if batch.covariates is None else batch.covariates.shape[1]
         self.encoder = Encoder(batch.vocab_size, hidden_dim, covariates) if amortised else None
 
     def _factor(self, sites: dict[str, Site], name: str, hidden_dim: int) -> nn.Module:
         site, order = sites[name], list(sites)
-        if site.local:
-            per_topic = site.value.shape == sites["doc_topic"].value.shape and order.index(name) > order.index(
-                "topic_word"
-            )
-            return _Head(site, hidden_dim, per_topic)
+        dirichlet = isinstance(unwrapped(site.fn), torch.distributions.Dirichlet)
+        if site.local:  # with a value for each topic, and after the topics, it also sees how they share the tokens out
+            after_topics = order.index(name) > order.index("topic_word")
+            per_topic = after_topics and site.value.shape == sites["doc_topic"].value.shape
+            return (_DirichletHead if dirichlet else _Head)(site, hidden_dim, per_topic)
         if site.name == self._topics:
             return DirichletFactor(*site.value.shape)
-        if isinstance(unwrapped(site.fn), torch.distributions.Dirichlet):
+        if dirichlet:
             return SimplexFactor(1 + torch.rand_like(site.value))
         transform = biject_to(site.fn.support)
         free = transform.inv(site.value.detach())

@@ -106,9 +106,7 @@ class SVI(Engine):
                         decay = 1 - schedule.finished_share(index / per_epoch)
                         shared = decay * min(max(taken / held - 1, 0), 1) if held else decay
                         natural = shared * min(0.3, 2 / per_epoch) if per_epoch > 1 or variational.amortised else 1.0
-                        rates = Rates(
-                            learning_rate * decay, learning_rate * shared, natural, self.kl_weight, schedule.finishing
-                        )
+                        rates = Rates(learning_rate * decay, learning_rate * shared, natural, self.kl_weight)
                         bound += batch.size * optimiser.step(batch, rates)
                         taken += 1
                         if taken % _CHECK_EVERY == 0 and not optimiser.healthy:
@@ -117,7 +115,6 @@ class SVI(Engine):
                         break
                     records.append((epoch, bound.item(), job.seconds))
                     schedule.observe(bound.item() / corpus.num_tokens)
-            optimiser.finish()
 
         columns = np.array(records).reshape(-1, 3).T[:, None]
         trace = {"step": columns[0].astype(np.int64), "elbo": columns[1], "seconds": columns[2]}

@@ -16,7 +16,7 @@ from ppl_topics.inference.svi.refinement import refine
 from ppl_topics.inference.svi.variational import Pass, Variational
 from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.isolation import isolated
-from ppl_topics.models.parts.factors import PointFactor
+from ppl_topics.models.parts.conjugate import SampledFactor
 from ppl_topics.models.parts.likelihoods import TINY, CountDistribution
 from ppl_topics.results.hierarchy import Layered, topics_over_words
 
@@ -86,7 +86,7 @@ class GuideInferencer(Layered):
             "num_covariates": self.variational.shape.num_covariates,
             "label_example": self.variational.label_example,
             "refinement": self.refinement,
-            "points": list(self.variational.points),
+            "sampled": list(self.variational.sampled),
         }
 
     @classmethod
@@ -94,6 +94,6 @@ class GuideInferencer(Layered):
         with isolated(0):
             variational = Variational(model, Shape(vocabulary, state["num_covariates"]), state["label_example"])
         tensors = {name: torch.tensor(array) for name, array in state["tensors"].items()}
-        variational.points.update({name: PointFactor(tensors[f"points.{name}.value"]) for name in state["points"]})
+        variational.sampled.update({name: SampledFactor(tensors[f"sampled.{name}.value"]) for name in state["sampled"]})
         variational.load_state_dict(tensors)
         return cls(variational).refined(state["refinement"])

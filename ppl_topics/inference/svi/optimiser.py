@@ -22,7 +22,6 @@ class Rates:
     shared: float  # Adam's, for the topics and other global parameters
     natural: float
     kl_weight: float = 1.0
-    finishing: bool = False
 
 
 class Optimiser:
@@ -75,9 +74,6 @@ class Optimiser:
     def move_factors(self, targets: dict[Any, Tensor], rates: Rates) -> None:
         for factor, target in targets.items():
             self.assign(factor.concentration, factor.concentration.lerp(target, rates.natural))
-
-    def finish(self) -> None:
-        """Called after the last step."""
 
     def assign(self, tensor: Tensor, value: Tensor) -> None:
         torch.where(self.healthy, value, tensor, out=tensor)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from pyro.nn import pyro_method
 from scipy import sparse
 from torch import Tensor, nn
 from torch.distributions import kl_divergence
@@ -51,14 +50,13 @@ class Variational(nn.Module):
         self.model: TopicModel = model.built(shape)
         self.register_buffer("_marker", torch.empty(0), persistent=False)  # tells which device the module is on
         self.store = ParameterStore(self.model)
-        #: Sites that an engine samples by other means, at their present values. The guide is overruled there.
-        self.points = nn.ModuleDict()
+        #: A `SampledFactor` for each site that an engine samples by other means. It overrules the guide.
+        self.sampled = nn.ModuleDict()
         self.shape, self.label_example = shape, None if labels is None else labels[:1].copy()
         batch = self.example_batch()
         try:
             self.model.eval()
             guided = self._record("guide", batch, lambda site: self._checked_draw(site).detach())
-            batch.handed.clear()
             structure = examine(self._record("model", batch, typical_value), batch)
         except (RuntimeError, ValueError, IndexError) as error:
             if isinstance(error, InputError):
@@ -115,9 +113,11 @@ class Variational(nn.Module):
         choose, result = self._draw if draw else centre, Pass()
 
         def guide_value(site: Site) -> Tensor:
-            if site.name in self.points:
-                site.fn = self.points[site.name]()
-            return choose(site.fn)
+            if site.name not in self.sampled:
+                return choose(site.fn)
+            factor: Any = self.sampled[site.name]
+            site.fn = factor()
+            return factor.value if draw else site.fn.mean
 
         guided = self._record("guide", batch, guide_value)
         features = self.auto.encode(batch)
@@ -161,7 +161,7 @@ class Variational(nn.Module):
         return self._draw(site.fn)
 
     def _divergence(self, site: Site, q: Any) -> Tensor:
-        if self.collapsed and _factor(q) is not None:
+        if (self.collapsed and _factor(q) is not None) or site.name in self.sampled:
             return unwrapped(q).collapsed_divergence(unwrapped(site.fn).concentration)
         if self._analytic[site.name] or isinstance(unwrapped(q), MeanFieldDirichlet):
             try:
@@ -184,5 +184,5 @@ class Variational(nn.Module):
 
     def _record(self, program: str, batch: Batch, choose: Any, into: dict[str, Site] | None = None) -> dict[str, Site]:
         with Recorder(choose, self.store, {} if into is None else into) as recorder:
-            pyro_method(getattr(type(self.model), program))(self.model, batch)
+            self.model.call(program, batch)
         return recorder.sites

@@ -71,6 +71,21 @@ class DirichletFactor(nn.Module):
         self.concentration.copy_(concentration)
 
 
+class SampledFactor(nn.Module):
+    """A Dirichlet site that an engine samples: its present `value`, and a running average of its conditionals."""
+
+    value: Tensor
+    concentration: Tensor
+
+    def __init__(self, concentration: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("concentration", concentration.detach().clone())
+        self.register_buffer("value", self.concentration / self.concentration.sum(-1, keepdim=True))
+
+    def forward(self) -> MeanFieldDirichlet:
+        return MeanFieldDirichlet(self.concentration)
+
+
 def optimal_proportions(
     prior: Tensor, topics: Tensor, counts: SparseCounts, steps: int = 12, mask: Tensor | None = None
 ) -> MeanFieldDirichlet:

@@ -7,7 +7,7 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
 
-from ppl_topics.corpus.batch import SparseCounts
+from ppl_topics.corpus.batch import Batch, SparseCounts
 from ppl_topics.models.parts.sparse import embed, expected_counts
 from ppl_topics.models.parts.weibull import Weibull
 
@@ -58,15 +58,25 @@ def read_against_topics(guess: Tensor, counts: SparseCounts, topics: Tensor, ste
     return guess
 
 
-class GaussianHead(nn.Linear):
-    """Features → a diagonal Gaussian over `size` values."""
+class TopicHead(nn.Module):
+    """Features → the location and the log precision of a log weight for each topic, led by the tokens' shares."""
 
-    def __init__(self, hidden_dim: int, size: int) -> None:
-        super().__init__(hidden_dim, 2 * size)
+    def __init__(self, hidden_dim: int, num_topics: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(hidden_dim, 2 * num_topics)
+        self.gain = nn.Parameter(torch.ones(()))
 
-    def forward(self, features: Tensor) -> dist.Distribution:
-        loc, free = super().forward(features).chunk(2, dim=1)
-        return dist.Normal(loc, 1e-4 + nn.functional.softplus(free - 1)).to_event(1)
+    def forward(self, features: Tensor, batch: Batch, topics: Tensor) -> tuple[Tensor, Tensor]:
+        assert batch.counts is not None
+        first, second = self.linear(features).chunk(2, dim=1)
+        evidence = (read_against_topics(batch.lengths[:, None] * first.softmax(1), batch.counts, topics) + 0.3).log()
+        loc = first / 4 + self.gain * (evidence - evidence.mean(1, keepdim=True))
+        return loc, second + self.gain * evidence / 2
+
+
+def spread(sharpness: Tensor) -> Tensor:
+    """A Gaussian's scale, from a head's second output."""
+    return 1e-4 + nn.functional.softplus(-1 - sharpness)
 
 
 class Ladder(nn.Module):

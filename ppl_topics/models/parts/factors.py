@@ -50,16 +50,3 @@ class SimplexFactor(nn.Module):
 
     def start_at(self, concentration: Tensor) -> None:
         self.log_concentration.copy_(concentration.log())
-
-
-class PointFactor(nn.Module):
-    """q = a point mass at `value`, which an engine moves."""
-
-    value: Tensor
-
-    def __init__(self, value: Tensor) -> None:
-        super().__init__()
-        self.register_buffer("value", value.detach().clone())
-
-    def forward(self) -> dist.Delta:
-        return dist.Delta(self.value, event_dim=self.value.dim())
