@@ -90,7 +90,10 @@ class FoldIn(Inferencer):
         self.alpha = np.broadcast_to(np.asarray(alpha, np.float64), len(topics)).copy()
 
     def transform(self, corpus: Corpus, layer: int, threads: int) -> np.ndarray:
-        return self._infer(_collapsed_variational, corpus.counts, 20, threads)
+        return self.collapsed_variational(corpus.counts, 20, threads)
+
+    def collapsed_variational(self, counts: sparse.csr_matrix, steps: int, threads: int) -> np.ndarray:
+        return self._infer(_collapsed_variational, counts, steps, threads)
 
     def expectation_maximisation(self, counts: sparse.csr_matrix, steps: int, threads: int) -> np.ndarray:
         return self._infer(_expectation_maximisation, counts, steps, threads)

@@ -15,7 +15,7 @@ from ppl_topics.inference.anchors.recovery import Recovery, dirichlet_moments, l
 from ppl_topics.inference.anchors.space import Anchors, WordSpace, label_means
 from ppl_topics.inference.anchors.spectrum import eigenpairs, rectified
 from ppl_topics.inference.anchors.start import AnchorStart
-from ppl_topics.inference.anchors.supervision import changes, targets, train_predictor, validated_mix
+from ppl_topics.inference.anchors.supervision import changes, train_predictor
 from ppl_topics.inference.engine import Engine, Job
 from ppl_topics.inference.svi.engine import _resolve
 from ppl_topics.inference.warm_start import Starter, WarmStart, single_threaded
@@ -26,6 +26,7 @@ from ppl_topics.results import Fit
 
 SPARE_RANK = 8  # eigenvectors beyond K: they improve the topics, and leave room for anchors that a user adds
 _LEAST_DOCUMENTS = 50  # a rarer word's point is so noisy that it looks like a corner
+_TOPIC_WEIGHT = 0.2
 _ETA, _ALPHA = 0.05, 0.1  # where the model gives none, and the moments none
 
 
@@ -40,7 +41,7 @@ class AnchorWords(Engine, Starter):
     l2, beta:        the regularisers' weights; see `Recovery`. beta is by default 0, or min(0.1, 40/K²) if supervised.
     label_weight:    the variance of SupAnchor's label columns, relative to the words'.
     label_weighting: "presence" or "share"; see `label_means`.
-    hybrid:          predict from TF-IDF too. True finds the topics' weight by validation, and a share sets it.
+    hybrid:          predict from TF-IDF too. A share is the topics' weight beside it, and True means 0.2.
     inference:       of documents' proportions: "variational", or "direct", which is one sparse product.
     device:          recover topics by ADMM on this torch device, and not by the compiled active-set method.
     """
@@ -94,17 +95,12 @@ class AnchorWords(Engine, Starter):
             if labels is None or not isinstance(model, TopicRegression):
                 found = self.recover(model, plain, _selected(plain, given, model.num_topics, candidates), workers)
                 return self.result(job, found, {"alpha": found.alpha}, {})
-
-            def supervise(labels: np.ndarray) -> AnchorInferencer:
-                means = label_means(corpus.counts, targets(labels, model.coding), self.label_weighting)
-                space = plain.with_labels(means, self.label_weight, candidates)
-                return self.recover(model, space, _selected(space, given, model.num_topics, candidates), workers)
-
-            found, mix = supervise(labels), float(self.hybrid or 1)
+            means = label_means(corpus.counts, model.coding.targets(labels), self.label_weighting)
+            space = plain.with_labels(means, self.label_weight, candidates)
+            found = self.recover(model, space, _selected(space, given, model.num_topics, candidates), workers)
             unsupervised = plain.select(given, model.num_topics, candidates)
             found.changes = changes(plain, found.anchors, unsupervised, corpus.vocabulary)
-            if self.hybrid is True:
-                mix = validated_mix(supervise, job, labels, model.coding)
+            mix = _TOPIC_WEIGHT if self.hybrid is True else float(self.hybrid or 1)
             return self.result(job, found, train_predictor(found, job, labels, model.coding, mix), {})
 
     def start(self, job: Job, rng: np.random.Generator) -> WarmStart:

@@ -18,6 +18,8 @@ from ppl_topics.results.supervision import supervised
 if TYPE_CHECKING:
     from ppl_topics.results import Fit
 
+_FEATURE_STEPS = 4  # the predictor gains nothing from more
+
 
 class AnchorInferencer(FoldIn):
     kind = "anchor words"
@@ -45,7 +47,10 @@ class AnchorInferencer(FoldIn):
     def features(self, corpus: Corpus, threads: int) -> tuple[np.ndarray, np.ndarray]:
         """θ, and the (D, 2K) topic features: the paper's log θ, and the tokens' mean p(topic | word). Inference lets a
         document's main topics absorb its stray words, whose sentiment the mean keeps."""
-        proportions = self.transform(corpus, 0, threads)
+        if self.direct:
+            proportions = self.transform(corpus, 0, threads)
+        else:
+            proportions = self.collapsed_variational(corpus.counts, _FEATURE_STEPS, threads)
         mean = corpus.counts @ self.mixtures / np.maximum(corpus.lengths, 1)[:, None]
         mean[corpus.empty] = self.space.marginal @ self.mixtures
         return proportions, np.hstack([np.log(proportions), mean])

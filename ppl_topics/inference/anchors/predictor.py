@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from ppl_topics.inference.anchors.space import label_means
 from ppl_topics.inference.warm_start import inverse_frequencies, tf_idf
 from ppl_topics.models.parts.response import Response
 
@@ -26,18 +27,26 @@ class Predictor:
     def trained(
         cls, features: np.ndarray, counts: sparse.csr_matrix, labels: np.ndarray, coding: Response, mix: float = 1.0
     ) -> Self:
-        """On `mix`·features beside (1 − `mix`)·TF-IDF, for the documents that have a label."""
+        """On `mix`·features beside (1 − `mix`)·TF-IDF, for the documents that have a label.
+
+        A word's TF-IDF is stretched by how far its label columns lie from the corpus's (as by Wang and Manning 2012),
+        so that the prior shrinks telling words less than neutral ones.
+        """
         known = ~np.isnan(labels)
         features, width = features[known], features.shape[1]
         centre, spread = features.mean(0), features.std(0)
         scale = np.where(spread > 1e-9, mix / np.sqrt(width) / np.maximum(spread, 1e-9), 0)
-        design, idf = (features - centre) * scale, None
+        design, idf, stretch = (features - centre) * scale, None, np.empty(0)
         if mix < 1:
             idf = inverse_frequencies(counts)
-            design = sparse.hstack([sparse.csr_matrix(design), (1 - mix) * tf_idf(counts[known], idf)], "csr")
+            words, targets = tf_idf(counts[known], idf), coding.targets(labels)
+            contrast = np.linalg.norm(label_means(counts, targets, "presence") - targets[known].mean(0), axis=1)
+            stretch = 1 + contrast / max(contrast.mean(), 1e-12)
+            stretch *= (1 - mix) / np.sqrt(np.mean(words.power(2) @ stretch**2))
+            design = sparse.hstack([sparse.csr_matrix(design), words.multiply(stretch)], "csr")
         weights, intercept = _regress(design, labels[known], coding)
         own = weights[:width] * scale[:, None]
-        return cls(own, intercept - centre @ own, None if idf is None else (1 - mix) * weights[width:], idf)
+        return cls(own, intercept - centre @ own, None if idf is None else stretch[:, None] * weights[width:], idf)
 
     def scores(self, features: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:
         scores = np.einsum("df,fc->dc", features, self.topic_weights) + self.intercept
@@ -62,10 +71,3 @@ def _regress(design: Any, labels: np.ndarray, coding: Response) -> tuple[np.ndar
         warnings.filterwarnings("ignore", "The number of unique classes")
         model = LogisticRegression(solver=solver).fit(design, np.r_[labels, absent].astype(int), weights)
     return model.coef_.T, model.intercept_
-
-
-def loss(scores: np.ndarray, labels: np.ndarray, coding: Response) -> float:
-    """Mean squared error, or mean negative log probability."""
-    if coding.kind == "real":
-        return float(np.square(scores[:, 0] - labels).mean())
-    return float(-np.log(coding.means(scores)[np.arange(len(labels)), labels.astype(np.intp)] + 1e-300).mean())

@@ -74,10 +74,11 @@ class _Corrected:
         return self._factor @ (self._factor.T @ block) + lifted
 
 
-def rectified(spectrum: Spectrum, rank: int, steps: int = 10, rows: int | None = None) -> Spectrum:
+def rectified(spectrum: Spectrum, rank: int, steps: int = 5, rows: int | None = None) -> Spectrum:
     """Alternate between low rank, no negative entries, and a sum of 1, as E[Q] has all three (Lee et al. 2021).
 
-    Each step's eigenpairs come from one power step on the last ones. It stops when YYᵀ changes by less than 1e-4.
+    Each step's eigenpairs come from one power step on the last ones. It stops when YYᵀ changes by less than 1e-4;
+    the topics stop improving well before that.
     """
     old = spectrum.leading(rank)
     for _ in range(steps):

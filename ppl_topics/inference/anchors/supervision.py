@@ -1,25 +1,12 @@
-"""What SupAnchor does with labels: the targets of the word space, the predictor, and the account of what changed."""
-
-from collections.abc import Callable
+"""What SupAnchor does with labels: the predictor, and the account of which anchors they changed."""
 
 import numpy as np
 
 from ppl_topics.inference.anchors.inferencer import AnchorInferencer
-from ppl_topics.inference.anchors.predictor import Predictor, loss
+from ppl_topics.inference.anchors.predictor import Predictor
 from ppl_topics.inference.anchors.space import Anchors, WordSpace
 from ppl_topics.inference.engine import Job
 from ppl_topics.models.parts.response import Response
-
-_MIXES = np.arange(1, 10) / 10
-_LEAST_TO_VALIDATE = 100  # labelled documents
-
-
-def targets(labels: np.ndarray, coding: Response) -> np.ndarray:
-    """(D, L): a real label, or a column for each class."""
-    column = labels[:, None]
-    if coding.classes is None:
-        return column
-    return np.where(np.isnan(column), np.nan, column == np.arange(len(coding.classes)))
 
 
 def train_predictor(
@@ -32,23 +19,6 @@ def train_predictor(
     gram = proportions.T @ proportions + 1e-6 * np.eye(proportions.shape[1])
     coefficients = np.linalg.solve(gram, proportions.T @ found.predictor.scores(features, counts))
     return {"alpha": found.alpha, "coefficients": coefficients, "topic_weight": np.array(mix)}
-
-
-def validated_mix(
-    supervise: Callable[[np.ndarray], AnchorInferencer], job: Job, labels: np.ndarray, coding: Response
-) -> float:
-    """The hybrid's weight on topics that best predicts a quarter of the labels. Those are hidden from the topics too:
-    topics that have seen a label predict it too well."""
-    known, counts = np.flatnonzero(~np.isnan(labels)), job.corpus.counts
-    if len(known) < _LEAST_TO_VALIDATE:
-        return 0.5
-    held = np.random.default_rng(job.seed).choice(known, len(known) // 4, replace=False)
-    rest = labels.copy()
-    rest[held] = np.nan
-    features = supervise(rest).features(job.corpus, job.threads)[1]
-    predictors = (Predictor.trained(features, counts, rest, coding, mix) for mix in _MIXES)
-    losses = [loss(predictor.scores(features[held], counts[held]), labels[held], coding) for predictor in predictors]
-    return float(_MIXES[np.argmin(losses)])
 
 
 def changes(plain: WordSpace, anchors: Anchors, unsupervised: Anchors, vocabulary: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_topics.compute.simd import inline, uniforms
+from ppl_topics.compute.simd import inline
 
 REAL, BINARY, MULTICLASS = range(3)
 KINDS = {"real": REAL, "binary": BINARY, "multiclass": MULTICLASS}
@@ -19,30 +19,45 @@ LABEL, STEP, SCORES = range(3)
 
 
 @inline
-def label_accepts(response: Any, document: int, old: int, new: int, state: np.uint64) -> tuple[np.uint64, bool]:
-    """Decide on a move, and if it stands, bring the document's scores up to date."""
+def _softplus(x: float) -> float:
+    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
+
+
+@inline
+def label_accepts(response: Any, document: int, old: int, new: int, uniform: float) -> bool:
+    """Decide on a move, and if it stands, bring the document's scores up to date.
+
+    One token barely moves the scores, so a bound on the log ratio accepts most moves with no exponential.
+    """
     kind, precision, coefficients, rows = response
-    label, step = rows[document, LABEL], rows[document, STEP]
+    d, was, now, outputs = np.uint64(document), np.uint64(old), np.uint64(new), coefficients.shape[1]
+    label, step = rows[d, LABEL], rows[d, STEP]
+    score, change = rows[d, SCORES], (coefficients[now, 0] - coefficients[was, 0]) * step
     if math.isnan(label):
-        return state, True
-    state, uniform, _ = uniforms(state)
-    outputs = coefficients.shape[1]
-    score, change = rows[document, SCORES], (coefficients[new, 0] - coefficients[old, 0]) * step
-    if kind == REAL:
-        ratio = math.exp(precision * change * (label - score - change / 2))
+        accepted = True
+    elif kind == REAL:
+        gain = precision * change * (label - score - change / 2)
+        accepted = uniform < 1 + gain or uniform < math.exp(gain)
     elif kind == BINARY:
-        sign = 2 * label - 1
-        ratio = (1 + math.exp(min(-sign * score, 500.0))) / (1 + math.exp(min(-sign * (score + change), 600.0)))
-    else:  # L = 1 / Σ_c exp(score_c − score_label)
-        own, before, after = int(label), 0.0, 0.0
-        change = (coefficients[new, own] - coefficients[old, own]) * step
+        against = 1 - 2 * label  # −log L = softplus(against·score), whose slope is below 1
+        accepted = uniform < 1 - against * change or uniform < math.exp(
+            _softplus(against * score) - _softplus(against * (score + change))
+        )
+    else:
+        own, most, top = int(label), change, score
         for c in range(outputs):
-            lead = rows[document, SCORES + c] - rows[document, SCORES + own]
-            before += math.exp(min(lead, 500.0))
-            after += math.exp(min(lead + (coefficients[new, c] - coefficients[old, c]) * step - change, 600.0))
-        ratio = before / after
-    accepted = uniform < ratio
+            most = max(most, (coefficients[now, c] - coefficients[was, c]) * step)
+            top = max(top, rows[d, SCORES + c])
+        least_gain = (coefficients[now, own] - coefficients[was, own]) * step - most
+        accepted = uniform < 1 + least_gain
+        if not accepted:
+            before, after = 0.0, 0.0
+            for c in range(outputs):
+                weight = math.exp(rows[d, SCORES + c] - top)
+                before += weight
+                after += weight * math.exp((coefficients[now, c] - coefficients[was, c]) * step - most)
+            accepted = uniform * after < before * math.exp(least_gain)
     if accepted:
         for c in range(outputs):
-            rows[document, SCORES + c] += (coefficients[new, c] - coefficients[old, c]) * step
-    return state, accepted
+            rows[d, SCORES + c] += (coefficients[now, c] - coefficients[was, c]) * step
+    return accepted

@@ -16,7 +16,8 @@ _ONE = np.float32(1)
 def _accepts(response: Any, document: int, old: int, new: int, state: np.uint64) -> tuple[np.uint64, bool]:
     """Whether a move stands. numba compiles the test away, so plain LDA pays nothing."""
     if response is not None:
-        return label_accepts(response, document, old, new, state)
+        state, uniform, _ = uniforms(state)
+        return state, label_accepts(response, document, old, new, uniform)
     return state, True
 
 

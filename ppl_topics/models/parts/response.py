@@ -84,6 +84,13 @@ class Response:
                 raise InputError(f"the label {label!r} is not among the model's classes; leave `classes` out")
         return np.array([codes.get(label, np.nan) for label in labels])
 
+    def targets(self, codes: np.ndarray) -> np.ndarray:
+        """(D, L): a coded real label, or a column of flags for each class."""
+        column = codes[:, None]
+        if self.classes is None:
+            return column
+        return np.where(np.isnan(column), np.nan, column == np.arange(len(self.classes)))
+
     def decode(self, means: np.ndarray) -> np.ndarray:
         """Labels from `means`. Of several labels, a document gets those with at least half its best one's share."""
         if self.classes is None:
