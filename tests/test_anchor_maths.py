@@ -38,7 +38,7 @@ def sampled(num_docs):
 
 def space_of(q, rank=K):
     spectrum = eigenpairs(q, len(q), rank, np.random.default_rng(0)).leading(rank)
-    return WordSpace(spectrum, q.sum(1), 1, np.empty((len(q), 0)))
+    return WordSpace.of(spectrum, q.sum(1), 1)
 
 
 def dense(counts):
@@ -167,11 +167,17 @@ def test_rectification_matches_dense_alternating_projection():
     assert linalg.norm(factor @ factor.T - q) < 0.02 * linalg.norm(first - q)
 
 
-def test_tandem_anchors_take_the_harmonic_mean_of_their_rows():
-    space, rows = space_of(EXACT), EXACT / EXACT.sum(1, keepdims=True)
-    mean = stats.hmean(rows[[20, 30, 40]])
-    np.testing.assert_allclose(space.corners([[20, 30, 40]])[0], mean / mean.sum() @ space.spectrum.vectors, atol=1e-8)
-    np.testing.assert_allclose(space.corners([[20, 20]]), space.corners([[20]]), atol=1e-8)
+def test_a_users_anchors_have_the_inner_products_of_their_full_rows():
+    counts = sampled(400).counts
+    q, (a, b, c) = dense(counts), np.argsort(-counts.sum(0).A1)[:3].tolist()
+    rows, space = q / np.maximum(q.sum(1, keepdims=True), 1e-300), space_of(q, 3)
+    tandem = stats.hmean(rows[[a, b]] + 1e-10)
+    full = np.array([tandem / tandem.sum(), rows[c]])
+    space = space.with_anchors([[a, b], [c]], lambda: Cooccurrence(counts))
+    corner = space.corners([[a, b]])[0]
+    assert corner @ corner == pytest.approx(full[0] @ full[0], rel=1e-5)
+    missed = full - full @ space.spectrum.vectors @ space.spectrum.vectors.T
+    np.testing.assert_allclose(space.points[:, 3:] @ space.corners([[a, b], [c]])[:, 3:].T, rows @ missed.T, atol=1e-8)
 
 
 def test_label_columns_count_labelled_documents_only():

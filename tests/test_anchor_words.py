@@ -93,24 +93,36 @@ def test_edits_add_remove_and_combine_anchors(planted, fit, tmp_path):
     a, b, c, d, e = fit.anchors()
     new, other = [word for word in fit.top_words(5)[2] if word != c][:2]
     loaded = reloaded(fit, tmp_path)
-    assert pt.edit_anchors(loaded, add=new).anchors() == [a, b, c, d, e, new]
-    assert pt.edit_anchors(loaded, combine=[[e, b], [c, new]]).anchors() == [a, (b, e), (c, new), d]
-    edited = reloaded(pt.edit_anchors(loaded, remove=[c], add=[[new, other]]), tmp_path)
+    assert pt.edit_anchors(loaded, planted[0], add=new).anchors() == [a, b, c, d, e, new]
+    assert pt.edit_anchors(fit, combine=[[e, b], [c, new]]).anchors() == [a, (b, e), (c, new), d]
+    edited = reloaded(pt.edit_anchors(fit, remove=[c], add=[[new, other]]), tmp_path)
     assert edited.anchors() == [a, b, d, e, (new, other)] and edited.model.num_topics == 5
     assert np.abs(edited.topic_word()[-1] - fit.topic_word()[2]).sum() < 0.3
     np.testing.assert_allclose(
         edited.topic_word(), fitted(planted[0], anchors=edited.anchors()).topic_word(), atol=1e-9
     )
     np.testing.assert_allclose(pt.edit_anchors(fit, remove=e, add=e).topic_word(), fit.topic_word(), atol=1e-12)
+    assert pt.edit_anchors(edited, remove=a).anchors() == [b, d, e, (new, other)]
     assert fit.anchors() == [a, b, c, d, e]
+    for documents in (None, planted[0][:50]):
+        with pytest.raises(pt.InputError, match="the training documents"):
+            pt.edit_anchors(loaded, documents, add=new)
+
+
+def test_an_added_anchor_finds_a_theme_that_the_eigenvectors_miss():
+    model = pt.models.LDA(30, [0.05] * 29 + [0.01], 0.02)
+    corpus, truth = pt.simulate(model, 3000, 60, 600)
+    rare, others = truth["topic_word"][-1], truth["topic_word"][:-1].sum(0)
+    edited = pt.edit_anchors(fitted(corpus, num_topics=8), add=corpus.vocabulary[np.argmax(rare - 20 * others)])
+    assert np.corrcoef(edited.topic_word()[-1], rare)[0, 1] > 0.7
 
 
 def test_a_supervised_edit_trains_the_predictor_anew(labelled, tmp_path):
     fit = reloaded(fitted(labelled, "supanchor", model={"alpha": [0.1, 0.2, 0.3, 0.4, 0.5]}), tmp_path)
-    with pytest.raises(pt.InputError, match="labelled documents"):
+    with pytest.raises(pt.InputError, match="training documents"):
         pt.edit_anchors(fit, remove=fit.anchors()[0])
     edited = reloaded(pt.edit_anchors(fit, labelled, combine=fit.anchors()[-2:]), tmp_path)
-    assert edited.topic_notes()["supervision"][-1] == "edited" and edited.effects().shape == (4,)
+    assert edited.topic_notes()["supervision"][-1] == "given" and edited.effects().shape == (4,)
     assert np.mean(edited.predict(labelled) == labelled.labels) > 0.9
 
 
@@ -120,8 +132,7 @@ def test_bad_edits_say_what_to_change(fit, planted_fit):
         ({"add": ["W7"]}, "anchor word 'W7' is not in the vocabulary; use 'w7'"),
         ({"add": fit.anchors()[:1]}, "in two anchors"),
         ({"remove": others[0]}, "not an anchor word; remove one of"),
-        ({"remove": fit.anchors()}, "anchors, not 0"),
-        ({"add": others}, "larger num_topics"),
+        ({"remove": fit.anchors()}, "leaves no anchor"),
         ({"combine": [[]]}, "words or lists of words"),
     ]:
         with pytest.raises(pt.InputError, match=message):

@@ -159,7 +159,7 @@ def test_the_command_line_fits_predicts_and_edits(tmp_path, capsys):
     assert shown.split()[:5] == ["anchor", "supervision", "effect", "towards", "good"]
     assert "anchor,supervision" in (out / "topics.csv").read_text()
     anchor = pt.load(out / "model.ppt").anchors()[0]
-    assert "documents too" in run("edit", out, "--remove", anchor, "--out", tmp_path / "two", code=2).err
+    assert "training documents" in run("edit", out, "--remove", anchor, "--out", tmp_path / "two", code=2).err
     edit = "--combine", "sand,beach,pool", "--documents", data, "--label", "mood"
     assert "sand" in run("edit", out, *edit, "--out", tmp_path / "two").out
     assert any({"sand", "beach", "pool"} == set(words) for words in pt.load(tmp_path / "two" / "model.ppt").anchors())

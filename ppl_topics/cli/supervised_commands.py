@@ -43,7 +43,7 @@ def edit(
     add: Annotated[_Words, Option(metavar="WORDS", help="Anchor a new topic on a word, or on several: a,b.")] = None,
     remove: Annotated[_Words, Option(metavar="WORDS", help="Take words out of the anchors.")] = None,
     combine: Annotated[_Words, Option(metavar="WORDS", help="Make words anchor one topic together: a,b.")] = None,
-    documents: Annotated[Path | None, Option(help="For a supervised model: its training documents.")] = None,
+    documents: Annotated[Path | None, Option(help="The documents that the model was fitted to.")] = None,
     text: opt.Text = None,
     label: opt.Label = None,
     encoding: opt.Encoding = "utf-8-sig",

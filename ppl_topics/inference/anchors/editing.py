@@ -1,12 +1,15 @@
 """Interactive modelling: change a fit's anchors, and recover the topics from the co-occurrences that it kept."""
 
+import time
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ppl_topics.compute.workers import Workers
+from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError
+from ppl_topics.inference.anchors.cooccurrence import Cooccurrence
 from ppl_topics.inference.anchors.engine import AnchorWords, checked_anchors
 from ppl_topics.inference.anchors.inferencer import AnchorInferencer
 from ppl_topics.inference.anchors.supervision import train_predictor
@@ -26,38 +29,41 @@ def edit_anchors(
     remove:  words to take out of the anchors. A topic goes when its last word does.
     combine: lists of words that are to anchor one topic in tandem. Topics that any of them anchors are merged.
     add:     an anchor for each new topic: a word, or a list of words.
-    corpus:  for a supervised fit only, the labelled documents on which its predictor is trained anew.
+    corpus:  the training documents. A saved fit does not hold them, and needs them for all but an unsupervised removal.
     """
     old = fit.inferencer
     if not isinstance(old, AnchorInferencer):
         raise InputError("only a fit by anchor words has anchors to edit; fit the model anchor or supanchor")
-    if isinstance(fit.model, TopicRegression) and corpus is None:
-        raise InputError("a supervised fit trains its predictor anew after an edit: give its labelled documents too")
     if isinstance(combine, list | tuple) and combine and all(isinstance(word, str) for word in combine):
         combine = [combine]
-    before = old.anchor_words(fit.vocabulary)
+    before, corpus = old.anchor_words(fit.vocabulary), old.corpus if corpus is None else fit.prepare(corpus)
     words = _edited(before, word_groups("remove", remove), word_groups("combine", combine)) + word_groups("add", add)
-    anchors = checked_anchors(words, fit.vocabulary, before)
-    most = max(old.space.points.shape[1], len(before))
-    if not 0 < len(anchors) <= most:
-        raise InputError(
-            f"this fit's co-occurrences support 1 to {most} anchors, not {len(anchors)}; "
-            "for more, fit again with a larger num_topics and AnchorWords(anchors=...)"
-        )
-    settings = {name: fit.run.settings[name] for name in ("l2", "beta", "inference")}
-    engine, model = AnchorWords(**settings), _resized(fit, before, words)
-    threads = resolve_threads(threads)
-    job = Job(model, fit.prepare([] if corpus is None else corpus), fit.run.seed, threads)
+    if not words:
+        raise InputError("this edit leaves no anchor; keep at least one")
+    anchors = checked_anchors(words, fit.vocabulary, old.space.marginal, before)
+
+    def documents() -> Corpus:
+        if corpus is None:
+            raise InputError("this edit needs the training documents, which a saved fit does not hold; give them too")
+        if corpus.num_tokens != old.space.num_tokens:
+            raise InputError(
+                f"these documents have {corpus.num_tokens:,} tokens, and the fit's had {old.space.num_tokens:,}; "
+                "give the training documents"
+            )
+        return corpus
+
+    engine = AnchorWords(**{name: fit.run.settings[name] for name in ("l2", "beta", "inference")})
+    model, threads, began = _resized(fit, before, words), resolve_threads(threads), time.perf_counter()
     with single_threaded(threads), Workers(threads) as workers:
-        found = engine.recover(model, old.space, anchors, workers)
-        parameters = {"alpha": found.alpha}
+        space = old.space.with_anchors(anchors, lambda: Cooccurrence(documents().counts, workers))
+        found = engine.recover(model, space, anchors, workers)
+        found.corpus, parameters = corpus, {"alpha": found.alpha}
         if isinstance(model, TopicRegression):
-            labels, mix = model.encode_labels(job.corpus), float(fit.parameters["topic_weight"])
-            parameters = train_predictor(found, job, labels, model.coding, mix)
-            notes = zip(before, old.changes or [], strict=True)
-            earlier = {tuple(anchor): note for anchor, note in notes}
-            found.changes = [earlier.get(tuple(anchor), "edited") for anchor in words]
-    run = replace(fit.run, threads=threads, seconds=job.seconds)
+            job, mix = Job(model, documents(), fit.run.seed, threads), float(fit.parameters["topic_weight"])
+            parameters = train_predictor(found, job, model.encode_labels(job.corpus), model.coding, mix)
+            earlier = dict(zip(map(tuple, before), old.changes or [], strict=True))
+            found.changes = [earlier.get(tuple(anchor), "given") for anchor in words]
+    run = replace(fit.run, threads=threads, seconds=time.perf_counter() - began)
     return replace(fit, model=model, inferencer=found, parameters=parameters, run=run)
 
 

@@ -1,6 +1,6 @@
 """The anchor-words engine: Anchor on LDA, and SupAnchor on supervised LDA."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -24,7 +24,7 @@ from ppl_topics.models.parts.seeds import word_columns, word_groups
 from ppl_topics.models.supervised import SLDA, SLDATheta, TopicRegression
 from ppl_topics.results import Fit
 
-SPARE_RANK = 8  # eigenvectors beyond K: they improve the topics, and leave room for anchors that a user adds
+SPARE_RANK = 8  # eigenvectors beyond K: recovery gains from a few, though selection does not
 _LEAST_DOCUMENTS = 50  # a rarer word's point is so noisy that it looks like a corner
 _TOPIC_WEIGHT = 0.2
 _ETA, _ALPHA = 0.05, 0.1  # where the model gives none, and the moments none
@@ -76,8 +76,9 @@ class AnchorWords(Engine, Starter):
         one_of("inference", self.inference, ("variational", "direct"))
 
     def run(self, job: Job) -> Fit:
-        model, corpus, rng = job.model, job.corpus, np.random.default_rng(job.seed)
-        if type(model) not in (LDA, SLDA, SLDATheta) or not isinstance(model, LDA):
+        model: Any = job.model
+        corpus, rng = job.corpus, np.random.default_rng(job.seed)
+        if type(model) not in (LDA, SLDA, SLDATheta):
             raise InputError(
                 f"anchor words estimate LDA and supervised LDA, not {type(model).__name__}; "
                 "leave the engine out, or give the model's own engine start='anchors'"
@@ -86,22 +87,32 @@ class AnchorWords(Engine, Starter):
             raise InputError("hybrid features predict labels, so they need a supervised model such as supanchor")
         labels = model.encode_labels(corpus) if isinstance(model, TopicRegression) else None
         word_columns("seed", model.seeds, corpus.vocabulary)  # so that an unknown word is called a seed
-        given = checked_anchors(model.seeds + (self.anchors or []), corpus.vocabulary, model.seeds)
-        if len(given) > model.num_topics:
-            raise InputError(f"anchors and seed words name {len(given)} topics, so num_topics must be at least that")
+        count, named = model.num_topics, model.seeds + (self.anchors or [])
+        if len(named) > count:
+            raise InputError(f"anchors and seed words name {len(named)} topics, so num_topics must be at least that")
         with single_threaded(job.threads), Workers(job.threads) as workers:
-            plain = self._space(corpus, model.num_topics, rng, workers)
-            candidates = self._candidates(plain, corpus, model)
-            if labels is None or not isinstance(model, TopicRegression):
-                found = self.recover(model, plain, _selected(plain, given, model.num_topics, candidates), workers)
-                return self.result(job, found, {"alpha": found.alpha}, {})
-            means = label_means(corpus.counts, model.coding.targets(labels), self.label_weighting)
-            space = plain.with_labels(means, self.label_weight, candidates)
-            found = self.recover(model, space, _selected(space, given, model.num_topics, candidates), workers)
-            unsupervised = plain.select(given, model.num_topics, candidates)
-            found.changes = changes(plain, found.anchors, unsupervised, corpus.vocabulary)
-            mix = _TOPIC_WEIGHT if self.hybrid is True else float(self.hybrid or 1)
-            return self.result(job, found, train_predictor(found, job, labels, model.coding, mix), {})
+            q = Cooccurrence(corpus.counts, workers)
+            given = checked_anchors(named, corpus.vocabulary, q.marginal, model.seeds)
+            candidates, rank = self._candidates(q.marginal, corpus, model), count + SPARE_RANK
+            spectrum = eigenpairs(q, len(q.marginal), rank, rng).leading(rank)
+            space = WordSpace.of(rectified(spectrum, rank) if self.rectify else spectrum, q.marginal, corpus.num_tokens)
+            if labels is not None:
+                means = label_means(corpus.counts, model.coding.targets(labels), self.label_weighting)
+                space = space.with_labels(means, self.label_weight, candidates)
+            space = replace(space, chosen=space.select([], count, candidates)).with_anchors(given, lambda: q)
+            anchors = space.select(given, count, candidates) if given else space.chosen
+            if len(anchors) < count:
+                raise InputError(
+                    f"the co-occurrences of the candidate anchor words tell only {len(anchors)} topics apart, "
+                    f"not {count}; lower num_topics, add documents, or use inference.Gibbs"
+                )
+            found = self.recover(model, replace(space, chosen=space.chosen + anchors[len(given) :]), anchors, workers)
+            found.corpus, parameters = corpus, {"alpha": found.alpha}
+            if labels is not None:
+                found.changes = changes(space, anchors, given, candidates, corpus.vocabulary)
+                mix = _TOPIC_WEIGHT if self.hybrid is True else float(self.hybrid or 1)
+                parameters = train_predictor(found, job, labels, model.coding, mix)
+        return self.result(job, found, parameters, {})
 
     def start(self, job: Job, rng: np.random.Generator) -> WarmStart:
         return AnchorStart(self, job, rng)
@@ -119,36 +130,31 @@ class AnchorWords(Engine, Starter):
             alpha = _ALPHA if alpha is None else np.maximum(alpha, 1e-4)
         return AnchorInferencer(topics, alpha, mixtures, space, anchors, self.inference == "direct")
 
-    def _space(self, corpus: Corpus, count: int, rng: np.random.Generator, workers: Workers) -> WordSpace:
-        q, size, rank = Cooccurrence(corpus.counts, workers), len(corpus.vocabulary), count + SPARE_RANK
-        if count > size:  # said now, before the work
-            raise InputError(f"{count} topics need as many candidate anchor words, not {size}; lower num_topics")
-        spectrum = eigenpairs(q, size, rank, rng).leading(rank)
-        spectrum = rectified(spectrum, rank) if self.rectify else spectrum
-        return WordSpace(spectrum, q.marginal, corpus.num_tokens, np.empty((size, 0)))
-
-    def _candidates(self, space: WordSpace, corpus: Corpus, model: LDA) -> np.ndarray:
+    def _candidates(self, marginal: np.ndarray, corpus: Corpus, model: LDA) -> np.ndarray:
+        documents = np.bincount(corpus.counts.indices, minlength=len(marginal)) * (marginal > 0)
         least = self.anchor_min_df or (0.04 if isinstance(model, TopicRegression) else 0.02)
         least = least if isinstance(least, Integral) else least * np.count_nonzero(~corpus.empty)
-        least = max(least, _LEAST_DOCUMENTS) if self.anchor_min_df is None else least
-        return space.candidates(corpus.counts, least, model.num_topics, self.anchor_min_df is None)
+        if self.anchor_min_df is None:
+            enough = np.sort(documents)[-min(5 * model.num_topics, len(documents))]
+            least = max(min(max(least, _LEAST_DOCUMENTS), enough), 1)
+        found = np.flatnonzero(documents >= least)
+        if len(found) < model.num_topics:
+            remedy = "keep more words in the vocabulary" if self.anchor_min_df is None else "anchor_min_df"
+            raise InputError(
+                f"{model.num_topics} topics need as many candidate anchor words, but only {len(found)} words occur "
+                f"beside others in {least:g} or more documents; lower num_topics, or {remedy}"
+            )
+        return found
 
 
-def checked_anchors(anchors: list[list[str]], vocabulary: list[str], settled: Any = ()) -> Anchors:
+def checked_anchors(anchors: list[list[str]], vocabulary: list[str], marginal: np.ndarray, settled: Any) -> Anchors:
     """Their columns. Only the `settled` ones, such as seed words, may share words."""
     for i, words in enumerate(anchors):
         for other in anchors[:i]:
             shared = set(words) & set(other)
-            if shared and (words == other or words not in settled or other not in settled):
+            if shared and (set(words) == set(other) or words not in settled or other not in settled):
                 raise InputError(f"{min(shared)!r} is in two anchors; a word can anchor one topic only")
-    return word_columns("anchor", anchors, vocabulary)
-
-
-def _selected(space: WordSpace, given: Anchors, count: int, candidates: np.ndarray) -> Anchors:
-    anchors = space.select(given, count, candidates)
-    if len(anchors) < count:
-        raise InputError(
-            f"the co-occurrences of the candidate anchor words tell only {len(anchors)} topics apart, not {count}; "
-            "lower num_topics, add documents, or use inference.Gibbs"
-        )
-    return anchors
+    columns = word_columns("anchor", anchors, vocabulary)
+    for word in (word for members in columns for word in members if not marginal[word]):
+        raise InputError(f"{vocabulary[word]!r} never occurs beside another word, so it is no anchor; choose another")
+    return columns

@@ -29,6 +29,7 @@ class AnchorInferencer(FoldIn):
     ) -> None:
         super().__init__(topics, alpha)
         self.mixtures, self.space, self.anchors, self.direct = mixtures, space, anchors, direct
+        self.corpus: Corpus | None = None  # the training documents, for edits; they are never saved
         self.predictor: Predictor | None = None
         self.changes: list[str] | None = None  # how each anchor came about, under supervision
 

@@ -4,28 +4,35 @@ If some word occurs in topic k alone, its point is a corner of a simplex that ho
 position in that simplex is p(topic | word) (Arora et al. 2013).
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from ppl_topics.errors import InputError
+from ppl_topics.inference.anchors.cooccurrence import Cooccurrence
+from ppl_topics.inference.anchors.own_rows import Anchors, OwnRows
 from ppl_topics.inference.anchors.spectrum import Spectrum
 
-Anchors = list[list[int]]  # each topic's anchor: one word, or several in tandem
 _PRIOR_DOCUMENTS = 30  # a rare word's label mean is drawn towards the corpus's, as by this many documents
 
 
 @dataclass(frozen=True, eq=False)
 class WordSpace:
-    """All that anchor words need of a corpus. It is O(V·K), so a fit keeps it, and saves it, for editing."""
+    """What recovery needs of a corpus. It is O(V·K), so a fit keeps it, and saves it, for editing."""
 
     spectrum: Spectrum
     marginal: np.ndarray  # (V,) Q·1
     num_tokens: int
     label_columns: np.ndarray  # (V, L), already weighted; L = 0 without supervision
+    own: OwnRows
+    chosen: Anchors  # by `select`: these are corners within the eigenvectors, and need no row of their own
+
+    @classmethod
+    def of(cls, spectrum: Spectrum, marginal: np.ndarray, num_tokens: int) -> Self:
+        return cls(spectrum, marginal, num_tokens, np.empty((len(marginal), 0)), OwnRows.none(spectrum.vectors), [])
 
     @cached_property
     def words(self) -> np.ndarray:
@@ -36,18 +43,23 @@ class WordSpace:
 
     @cached_property
     def points(self) -> np.ndarray:
-        return np.hstack([self.words, self.label_columns])
+        return np.hstack([self.words, self.label_columns, self.own.columns])
 
     def corners(self, anchors: Anchors) -> np.ndarray:
-        """The anchors' points. Words in tandem have the harmonic mean of their rows, which keeps the contexts that
-        they share (Lund et al. 2017), and the plain mean of their label columns."""
-        corners, vectors = np.empty((len(anchors), self.points.shape[1])), self.spectrum.vectors
+        """The anchors' points. Words in tandem have the mean of their label columns."""
+        corners = self.points[[members[0] for members in anchors]]
         for corner, members in zip(corners, anchors, strict=True):
-            corner[:] = self.points[members].mean(0)
             if len(members) > 1:
-                row = 1 / np.sum(1 / np.maximum(self.words[members] @ vectors.T, 1e-10), axis=0)
-                corner[: vectors.shape[1]] = row / row.sum() @ vectors
+                inside, outside = self.own.point(members)
+                corner[:] = np.r_[inside, self.label_columns[members].mean(0), outside]
         return corners
+
+    def with_anchors(self, anchors: Anchors, cooccurrence: Callable[[], Cooccurrence]) -> Self:
+        """The space with the own rows of just these anchors. It asks for the co-occurrences only if one is new."""
+        own = self.own.only(anchors)
+        if new := [members for members in anchors if members not in self.chosen + own.anchors]:
+            own = own.joined(new, cooccurrence(), self.spectrum.vectors)
+        return replace(self, own=own)
 
     def with_labels(self, means: np.ndarray, weight: float, candidates: np.ndarray) -> Self:
         """SupAnchor's columns (Nguyen et al. 2015), scaled to `weight` times the variance of the candidates' rows."""
@@ -55,24 +67,11 @@ class WordSpace:
         scale = np.sqrt(weight * self.words[candidates].var(0).sum() / spread) if spread > 1e-20 else 0.0
         return replace(self, label_columns=scale * means)
 
-    def candidates(self, counts: sparse.csr_matrix, least: float, wanted: int, lower: bool) -> np.ndarray:
-        """The words in at least `least` documents. With `lower`, that limit drops until there are five per topic."""
-        documents = np.bincount(counts.indices, minlength=counts.shape[1]) * (self.marginal > 0)
-        if lower:
-            least = min(least, np.sort(documents)[-min(5 * wanted, len(documents))])
-        found = np.flatnonzero(documents >= max(least, 1))
-        if len(found) < wanted:
-            remedy = "keep more words in the vocabulary" if lower else "anchor_min_df"
-            raise InputError(
-                f"{wanted} topics need as many candidate anchor words, but only {len(found)} words occur beside others "
-                f"in {max(least, 1):g} or more documents; lower num_topics, or {remedy}"
-            )
-        return found
-
     def select(self, given: Anchors, count: int, candidates: np.ndarray) -> Anchors:
         """`given`, and then each time the candidate farthest from the span of those before: pivoted QR. It gives fewer
         than `count` if the points span less. Only `count` eigenvectors take part, since later ones are mostly noise."""
-        columns = np.r_[: min(count, self.words.shape[1]), self.words.shape[1] : self.points.shape[1]]
+        rank = self.words.shape[1]
+        columns = np.r_[: min(count, rank), rank : rank + self.label_columns.shape[1]]
         taken = [word for members in given for word in members]
         candidates = np.setdiff1d(candidates, np.array(taken, np.intp))
         points, corners = self.points[np.ix_(candidates, columns)], self.corners(given)[:, columns]
@@ -94,13 +93,11 @@ class WordSpace:
         return anchors
 
     def state(self) -> dict[str, Any]:
-        arrays = {"marginal": self.marginal, "num_tokens": self.num_tokens, "label_columns": self.label_columns}
-        return vars(self.spectrum) | arrays
+        return asdict(self)
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        spectrum = Spectrum(state["values"], state["vectors"])
-        return cls(spectrum, state["marginal"], state["num_tokens"], state["label_columns"])
+        return replace(cls(**state), spectrum=Spectrum(**state["spectrum"]), own=OwnRows(**state["own"]))
 
 
 def label_means(counts: sparse.csr_matrix, targets: np.ndarray, weighting: str) -> np.ndarray:

@@ -1,5 +1,7 @@
 """What SupAnchor does with labels: the predictor, and the account of which anchors they changed."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ppl_topics.inference.anchors.inferencer import AnchorInferencer
@@ -21,9 +23,13 @@ def train_predictor(
     return {"alpha": found.alpha, "coefficients": coefficients, "topic_weight": np.array(mix)}
 
 
-def changes(plain: WordSpace, anchors: Anchors, unsupervised: Anchors, vocabulary: list[str]) -> list[str]:
-    """Each anchor is "kept" if the words alone would choose it too. It has "moved from" a word that they would choose
-    if the two have the most alike neighbours, each for the other. Otherwise it is "added"."""
+def changes(
+    space: WordSpace, anchors: Anchors, given: Anchors, candidates: np.ndarray, vocabulary: list[str]
+) -> list[str]:
+    """An anchor that was not "given" is "kept" if the words alone would choose it too. It has "moved from" a word
+    that they would choose if each of the two is the other's most alike in its neighbours. Otherwise it is "added"."""
+    plain = replace(space, label_columns=space.label_columns[:, :0])
+    unsupervised = plain.select(given, len(anchors), candidates)
     if not unsupervised:
         return ["added"] * len(anchors)
     new, old = (plain.corners(chosen) - plain.marginal @ plain.points for chosen in (anchors, unsupervised))
@@ -33,4 +39,4 @@ def changes(plain: WordSpace, anchors: Anchors, unsupervised: Anchors, vocabular
         moved = likeness[:, nearest].argmax() == topic and unsupervised[nearest] not in anchors
         note = f"moved from {vocabulary[unsupervised[nearest][0]]}" if moved else "added"
         notes.append("kept" if members in unsupervised else note)
-    return notes
+    return ["given"] * len(given) + notes[len(given) :]
