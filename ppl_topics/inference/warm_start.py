@@ -74,6 +74,10 @@ class WarmStart:
         self.corpus, self._rng, self._hints = corpus, rng, hints
         self._vectors = np.empty((len(corpus.vocabulary), 0), np.float32)
 
+    def subset(self, rows: np.ndarray) -> "WarmStart":
+        """The same kind of start for some of the documents."""
+        return WarmStart(self.corpus[rows], self._rng, None if self._hints is None else self._hints[rows])
+
     @cached_property
     def idf(self) -> np.ndarray:
         return inverse_frequencies(self.corpus.counts)

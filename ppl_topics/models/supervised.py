@@ -148,6 +148,12 @@ class SLDA(TopicRegression):
         )
 
 
+class _DrawnDirichlet(dist.Dirichlet):
+    """A document's guide that is found in closed form, but cannot be integrated: the label is not conjugate."""
+
+    closed_form = True
+
+
 class SLDATheta(TopicRegression):
     """Regression on θ, for SVI and NUTS. See `TopicRegression` for the settings."""
 
@@ -173,8 +179,8 @@ class SLDATheta(TopicRegression):
         precision = self.precision(self.q_precision(), coefficients)
         with batch.plate():
             q = optimal_proportions(alpha, topic_word, batch.counts)
-            if batch.labels is not None:  # the label is not conjugate, so θ has to be drawn
-                q = dist.Dirichlet(self._leaning(q.concentration, batch.labels, coefficients, precision))
+            if batch.labels is not None:
+                q = _DrawnDirichlet(self._leaning(q.concentration, batch.labels, coefficients, precision))
             pyro.sample("doc_topic", q)
 
     @torch.no_grad()

@@ -17,7 +17,7 @@ from ppl_topics.inference.anchors.spectrum import eigenpairs, rectified
 from ppl_topics.inference.anchors.start import AnchorStart
 from ppl_topics.inference.anchors.supervision import changes, train_predictor
 from ppl_topics.inference.engine import Engine, Job
-from ppl_topics.inference.svi.engine import _resolve
+from ppl_topics.inference.svi.engine import resolve_device
 from ppl_topics.inference.warm_start import Starter, WarmStart, single_threaded
 from ppl_topics.models.lda import LDA
 from ppl_topics.models.parts.seeds import word_columns, word_groups
@@ -119,7 +119,7 @@ class AnchorWords(Engine, Starter):
 
     def recover(self, model: LDA, space: WordSpace, anchors: Anchors, workers: Workers) -> AnchorInferencer:
         beta = min(0.1, 40 / len(anchors) ** 2) * isinstance(model, TopicRegression) if self.beta is None else self.beta
-        device = None if self.device is None else str(_resolve(self.device))
+        device = None if self.device is None else str(resolve_device(self.device))
         mixtures = Recovery(self.l2, beta, device).mixtures(space, anchors, workers)
         prior = np.full((len(anchors), len(mixtures)), model.eta or _ETA)
         for topic, members in enumerate(anchors[: len(model.seeds)]):

@@ -39,6 +39,9 @@ class AnchorStart(WarmStart):
         self._engine, self._job = engine, job
         self._found: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
+    def subset(self, rows: np.ndarray) -> WarmStart:
+        return AnchorStart(self._engine, replace(self._job, corpus=self.corpus[rows]), self._rng)
+
     def _estimate(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Topics (K, V) and the documents' proportions (D, K)."""
         if count not in self._found:

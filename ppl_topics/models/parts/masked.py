@@ -18,7 +18,7 @@ class PartlyUpdatedDirichlet(dist.TorchDistribution):
 
     arg_constraints: ClassVar[dict[str, Any]] = {}
     support = dist.constraints.simplex
-    has_rsample = True
+    has_rsample = closed_form = True
 
     def __init__(self, prior: Tensor, updated: Tensor, mask: Tensor) -> None:
         self.prior, self.updated, self.inside = prior.expand(mask.shape), torch.where(mask, updated, 1), mask
