@@ -95,6 +95,9 @@ def quality(name: str) -> None:
     ours, diversity = accuracy(result, train, test), pt.diversity(result)
     row(f"{name}, SupAnchor: accuracy", f"{ours:.3f}", "", "", f"{ACCURACY[name]}", ours >= ACCURACY[name])
     row(f"{name}, SupAnchor: diversity", f"{diversity:.2f}", "", "", "0.5", diversity >= 0.5)
+    seen, unseen = (np.log(result.transform(corpus, threads=1)) for corpus in (train, test))
+    papers = LogisticRegression(max_iter=1000).fit(seen, train.labels).score(unseen, test.labels)
+    row(f"{name}, SupAnchor: accuracy from log θ only", f"{papers:.3f}")
     for other in ("anchor", "lda", "slda"):
         theirs = accuracy(fit(other, train), train, test)
         row(f"{name}, accuracy against our `{other}`", f"{ours:.3f}", f"{theirs:.3f}", "", "above", ours > theirs)

@@ -59,6 +59,12 @@ def test_labels_and_effects_are_recovered(name, kind, tmp_path):
     assert np.isfinite(loaded.predict(odd) if kind == "real" else loaded.predict_proba(odd)).all()
 
 
+def test_a_class_that_no_document_has_keeps_its_column():
+    train, test, _ = simulated("binary")
+    fit = pt.fit("supanchor", train, num_topics=3, classes=["yes", "maybe", "no"], threads=1)
+    assert fit.predict_proba(test)[:, 1].mean() < 0.01 and np.mean(fit.predict(test) == test.labels) > 0.8
+
+
 def test_slda_is_reproducible_with_chains_and_an_anchor_start():
     train = simulated("binary")[0]
     first, second = (pt.fit(SLDA(3), train, Gibbs(8, chains=2, start="anchors"), threads=2) for _ in range(2))
@@ -113,6 +119,8 @@ def test_pyros_own_nuts_runs_the_programs(model):
     ("name", "labels", "settings", "message"),
     [
         *[(name, [1, 1, None, 2], {}, "single class, 1") for name in ENGINES],  # the last document is empty
+        ("supanchor", [None, 0, 0, 1], {"classes": 2}, "single class, 0"),
+        ("labeled-lda", list("abab"), {"engine": Gibbs(start="anchors")}, "leave start out"),
         ("labeled-lda", ["a"] * 4, {}, "single class, 'a'"),
         ("labeled-lda", list("abcd"), {"num_topics": 2}, "raise num_topics"),
         ("supanchor", None, {}, "needs labels.*--label"),

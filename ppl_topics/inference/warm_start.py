@@ -105,7 +105,8 @@ class WarmStart:
         points = unit_rows((self.tf_idf @ self.word_vectors(min(max(count, 10), 100)))[used])
         clusters = np.zeros(len(used), np.int64)
         clusters[used] = k_means(points, count, rng)
-        return clusters if self._hints is None else _follow(self._hints, clusters, rng)
+        hints = self._hints
+        return clusters if hints is None or hints.shape[1] != count else _follow(hints, clusters, rng)
 
     def token_topics(self, num_topics: int, rng: np.random.Generator) -> np.ndarray:
         """A topic for each token, by document and then by word. Half of a document's tokens go to its cluster."""

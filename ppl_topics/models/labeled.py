@@ -23,7 +23,7 @@ from ppl_topics.models.lda import MAX_TOPICS
 from ppl_topics.models.parts.conjugate import optimal_proportions
 from ppl_topics.models.parts.likelihoods import TINY, SparseMultinomial
 from ppl_topics.models.parts.masked import PartlyUpdatedDirichlet
-from ppl_topics.models.parts.response import Response, checked_classes, distinct, in_order, labels_of
+from ppl_topics.models.parts.response import Response, checked_classes, distinct, in_order, labels_of, two_or_more
 from ppl_topics.models.supervised import Supervised
 
 
@@ -57,9 +57,7 @@ class LabeledLDA(Supervised):
             self._settle(names)
 
     def _settle(self, classes: list[Any]) -> None:
-        if len(classes) < 2:
-            seen = f"a single class, {classes[0]!r}" if classes else "no class"
-            raise InputError(f"the labels have {seen}; Labelled LDA needs two or more, so check the label column")
+        two_or_more(classes)
         if not self._sized:
             self.num_topics, self._sized = whole("the number of labels", len(classes), most=MAX_TOPICS), True
         if self.num_topics < len(classes):

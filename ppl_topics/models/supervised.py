@@ -28,7 +28,7 @@ from ppl_topics.models.lda import LDA, SEED_WEIGHT, concentration
 from ppl_topics.models.parts.conjugate import optimal_proportions
 from ppl_topics.models.parts.factors import NormalFactor
 from ppl_topics.models.parts.likelihoods import SparseMultinomial
-from ppl_topics.models.parts.response import KINDS, Response, checked_classes, labels_of
+from ppl_topics.models.parts.response import KINDS, Response, checked_classes, distinct, labels_of, two_or_more
 from ppl_topics.models.parts.seeds import SeedWords
 from ppl_topics.models.parts.tokens import TokenWords
 
@@ -91,6 +91,7 @@ class TopicRegression(Supervised):
     def encode_labels(self, corpus: Corpus) -> np.ndarray:
         """(D,). A document with no word has no z̄, so its label counts as missing."""
         labels = [None if empty else label for label, empty in zip(labels_of(corpus), corpus.empty, strict=True)]
+        two_or_more(distinct(labels))
         if not self._settled:
             self.coding, self._settled = Response.of(labels, self.response), True
         if self.noise is not None and self.coding.kind != "real":

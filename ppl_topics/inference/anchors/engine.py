@@ -19,6 +19,7 @@ from ppl_topics.inference.anchors.supervision import changes, train_predictor
 from ppl_topics.inference.engine import Engine, Job
 from ppl_topics.inference.svi.engine import resolve_device
 from ppl_topics.inference.warm_start import Starter, WarmStart, single_threaded
+from ppl_topics.models.labeled import LabeledLDA
 from ppl_topics.models.lda import LDA
 from ppl_topics.models.parts.seeds import word_columns, word_groups
 from ppl_topics.models.supervised import SLDA, SLDATheta, TopicRegression
@@ -81,7 +82,7 @@ class AnchorWords(Engine, Starter):
         if type(model) not in (LDA, SLDA, SLDATheta):
             raise InputError(
                 f"anchor words estimate LDA and supervised LDA, not {type(model).__name__}; "
-                "leave the engine out, or give the model's own engine start='anchors'"
+                "leave the engine out to use the model's own"
             )
         if self.hybrid and not isinstance(model, TopicRegression):
             raise InputError("hybrid features predict labels, so they need a supervised model such as supanchor")
@@ -115,6 +116,8 @@ class AnchorWords(Engine, Starter):
         return self.result(job, found, parameters, {})
 
     def start(self, job: Job, rng: np.random.Generator) -> WarmStart:
+        if isinstance(job.model, LabeledLDA):
+            raise InputError("Labelled LDA's topics start from their labels, and not from anchors; leave start out")
         return AnchorStart(self, job, rng)
 
     def recover(self, model: LDA, space: WordSpace, anchors: Anchors, workers: Workers) -> AnchorInferencer:

@@ -32,6 +32,16 @@ def distinct(labels: Iterable[Any]) -> list[Any]:
     return [label for label in dict.fromkeys(labels) if not is_missing(label)]
 
 
+def two_or_more(values: list[Any]) -> list[Any]:
+    if len(values) < 2:
+        seen = f"a single class, {values[0]!r}" if values else "no label"
+        raise InputError(
+            f"the documents have {seen}; supervision needs two or more different labels on documents with words, "
+            "so check the label column, or use an unsupervised model"
+        )
+    return values
+
+
 def in_order(classes: Iterable[Any]) -> list[Any]:
     return sorted(classes, key=lambda label: (isinstance(label, str), label))
 
@@ -55,12 +65,6 @@ class Response:
     @classmethod
     def of(cls, labels: list[Any], kind: str | None) -> Self:
         values = distinct(labels)
-        if len(values) < 2:
-            seen = f"a single class, {values[0]!r}" if values else "no label"
-            raise InputError(
-                f"the documents with words have {seen}; supervision needs two or more different labels, "
-                "so check the label column, or use an unsupervised model"
-            )
         if (kind or _likely_kind(values)) == "real":
             numbers = _numbers([label for label in labels if not is_missing(label)])
             size = np.abs(numbers).max()  # squares of the labels themselves might overflow
