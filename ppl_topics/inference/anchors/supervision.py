@@ -1,25 +1,14 @@
-"""What SupAnchor does with labels: the targets of the word space, the predictor, and the account of what changed."""
+"""What SupAnchor does with labels: the predictor, and the account of which anchors they changed."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from ppl_topics.inference.anchors.inferencer import AnchorInferencer
-from ppl_topics.inference.anchors.predictor import Predictor, loss
+from ppl_topics.inference.anchors.predictor import Predictor
 from ppl_topics.inference.anchors.space import Anchors, WordSpace
 from ppl_topics.inference.engine import Job
 from ppl_topics.models.parts.response import Response
-
-_MIXES = np.arange(1, 10) / 10
-_LEAST_TO_VALIDATE = 100  # labelled documents
-
-
-def targets(labels: np.ndarray, coding: Response) -> np.ndarray:
-    """(D, L): a real label, or a column for each class."""
-    column = labels[:, None]
-    if coding.classes is None:
-        return column
-    return np.where(np.isnan(column), np.nan, column == np.arange(len(coding.classes)))
 
 
 def train_predictor(
@@ -34,26 +23,13 @@ def train_predictor(
     return {"alpha": found.alpha, "coefficients": coefficients, "topic_weight": np.array(mix)}
 
 
-def validated_mix(
-    supervise: Callable[[np.ndarray], AnchorInferencer], job: Job, labels: np.ndarray, coding: Response
-) -> float:
-    """The hybrid's weight on topics that best predicts a quarter of the labels. Those are hidden from the topics too:
-    topics that have seen a label predict it too well."""
-    known, counts = np.flatnonzero(~np.isnan(labels)), job.corpus.counts
-    if len(known) < _LEAST_TO_VALIDATE:
-        return 0.5
-    held = np.random.default_rng(job.seed).choice(known, len(known) // 4, replace=False)
-    rest = labels.copy()
-    rest[held] = np.nan
-    features = supervise(rest).features(job.corpus, job.threads)[1]
-    predictors = (Predictor.trained(features, counts, rest, coding, mix) for mix in _MIXES)
-    losses = [loss(predictor.scores(features[held], counts[held]), labels[held], coding) for predictor in predictors]
-    return float(_MIXES[np.argmin(losses)])
-
-
-def changes(plain: WordSpace, anchors: Anchors, unsupervised: Anchors, vocabulary: list[str]) -> list[str]:
-    """Each anchor is "kept" if the words alone would choose it too. It has "moved from" a word that they would choose
-    if the two have the most alike neighbours, each for the other. Otherwise it is "added"."""
+def changes(
+    space: WordSpace, anchors: Anchors, given: Anchors, candidates: np.ndarray, vocabulary: list[str]
+) -> list[str]:
+    """An anchor that was not "given" is "kept" if the words alone would choose it too. It has "moved from" a word
+    that they would choose if each of the two is the other's most alike in its neighbours. Otherwise it is "added"."""
+    plain = replace(space, label_columns=space.label_columns[:, :0])
+    unsupervised = plain.select(given, len(anchors), candidates)
     if not unsupervised:
         return ["added"] * len(anchors)
     new, old = (plain.corners(chosen) - plain.marginal @ plain.points for chosen in (anchors, unsupervised))
@@ -63,4 +39,4 @@ def changes(plain: WordSpace, anchors: Anchors, unsupervised: Anchors, vocabular
         moved = likeness[:, nearest].argmax() == topic and unsupervised[nearest] not in anchors
         note = f"moved from {vocabulary[unsupervised[nearest][0]]}" if moved else "added"
         notes.append("kept" if members in unsupervised else note)
-    return notes
+    return ["given"] * len(given) + notes[len(given) :]
