@@ -80,7 +80,7 @@ class SVI(Engine):
         return Optimiser(variational, self.draws, device)
 
     def run(self, job: Job) -> Fit:
-        device, corpus = _resolve(self.device), job.corpus
+        device, corpus = resolve_device(self.device), job.corpus
         start_rng, order_rng = np.random.default_rng(job.seed).spawn(2)
         with isolated(int(order_rng.integers(2**63)), job.threads, device), torch.enable_grad(), reusing_memory():
             labels = job.model.encode_labels(corpus)
@@ -127,7 +127,7 @@ class SVI(Engine):
         return fit
 
 
-def _resolve(name: str | torch.device) -> torch.device:
+def resolve_device(name: str | torch.device) -> torch.device:
     try:
         device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
     except (RuntimeError, TypeError) as error:

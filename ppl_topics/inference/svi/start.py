@@ -52,8 +52,8 @@ def layered_topics(start: WarmStart, widths: list[int], rng: np.random.Generator
     corpus = start.corpus
     if corpus.num_tokens > _MOST_TOKENS:
         order = rng.permutation(np.flatnonzero(~corpus.empty))
-        corpus = corpus[order[: 1 + np.searchsorted(np.cumsum(corpus.lengths[order]), _MOST_TOKENS)]]
-        start = WarmStart(corpus, rng)
+        start = start.subset(order[: 1 + np.searchsorted(np.cumsum(corpus.lengths[order]), _MOST_TOKENS)])
+        corpus = start.corpus
     with Workers(threads) as workers:
         kernel, draws = PGBNKernel(PGBN(widths), corpus, Chain(rng, workers, start)), []
         for sweep in range(1, SWEEPS + 1):

@@ -74,7 +74,7 @@ class Variational(nn.Module):
         local = [name for name in latent if structure.sites[name].local]
         posteriors = self.run(batch).posteriors
         #: Whether some document-level site has a network for a guide, and no closed-form update.
-        self.amortised = not all(isinstance(unwrapped(posteriors[name]), MeanFieldDirichlet) for name in local)
+        self.amortised = not all(getattr(unwrapped(posteriors[name]), "closed_form", False) for name in local)
         self.train()
 
     @staticmethod

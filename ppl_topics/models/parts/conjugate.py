@@ -26,6 +26,8 @@ _LOG_FLOOR = -30.0  # a product of two geometric means must stay a normal float3
 class MeanFieldDirichlet(dist.Dirichlet):
     """A Dirichlet that SVI integrates analytically. With a `factor`, SVI also moves it by natural gradients."""
 
+    closed_form = True  # as a document's guide it has no network to train; any guide distribution may say so
+
     def __init__(self, concentration: Tensor, factor: "DirichletFactor | None" = None) -> None:
         super().__init__(concentration, validate_args=False)
         self.factor = factor
