@@ -85,7 +85,9 @@ def test_offline_the_error_says_what_to_run(monkeypatch):
     monkeypatch.setattr(nltk.data, "path", [])
     monkeypatch.setattr(nltk, "download", lambda name, **_: asked.append(name))
     monkeypatch.setitem(
-        vars(sys.modules["nltk.corpus"]), "wordnet", nltk.corpus.LazyCorpusLoader("wordnet", nltk.corpus.WordNetCorpusReader, None)
+        vars(sys.modules["nltk.corpus"]),
+        "wordnet",
+        nltk.corpus.LazyCorpusLoader("wordnet", nltk.corpus.WordNetCorpusReader, None),
     )
     with pytest.raises(pt.InputError, match=r"python -m nltk\.downloader wordnet"):
         wordnet._wordnet.__wrapped__()

@@ -51,6 +51,10 @@ class SparseCounts:
     @cached_property
     def by_word(self) -> tuple[Tensor, Tensor]:
         """The order that sorts the entries by word, and where in it each word begins: the transposed matrix."""
+        if self.words.device.type == "cpu":  # scipy transposes by counting, ten times faster than torch sorts
+            entries = np.arange(len(self.words)), self.words.numpy(), self.offsets.numpy()
+            transposed = sparse.csr_matrix(entries, tuple(self.shape)).tocsc()
+            return torch.from_numpy(transposed.data), torch.from_numpy(transposed.indptr).long()
         words, order = torch.sort(self.words, stable=True)
         return order, torch.searchsorted(words, torch.arange(self.shape[1] + 1, device=words.device))
 

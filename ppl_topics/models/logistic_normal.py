@@ -28,6 +28,7 @@ from ppl_topics.models.lda import MAX_TOPICS
 from ppl_topics.models.parts.embeddings import gaussian_prior, mutual_information
 from ppl_topics.models.parts.encoders import Encoder, TopicHead, spread
 from ppl_topics.models.parts.likelihoods import SoftmaxMultinomial, SparseMultinomial
+from ppl_topics.models.parts.softmax import topics_from_scores
 
 
 class LogisticNormal(TopicModel):
@@ -78,7 +79,7 @@ class NVITM(LogisticNormal):
             pyro.factor("weights", gaussian_prior(self.weights, self.weight_scale))
 
     def topics(self) -> Tensor:
-        return (self.weights + self.word_bias[:, None]).softmax(0).T
+        return topics_from_scores(self.weights, self.word_bias)
 
     def build(self, shape: Shape) -> None:
         super().build(shape)
@@ -95,7 +96,7 @@ class ProdLDA(NVITM):
     """NVITM with the topics mixed before the softmax instead of after it."""
 
     def words(self, doc_topic: Tensor, topic_word: Tensor, lengths: Tensor) -> dist.Distribution:
-        return SoftmaxMultinomial(torch.addmm(self.word_bias, doc_topic, self.weights.T), lengths)
+        return SoftmaxMultinomial(doc_topic, self.weights.T, self.word_bias, lengths)
 
 
 class ETM(Embedded, LogisticNormal):

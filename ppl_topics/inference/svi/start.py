@@ -15,9 +15,9 @@ from ppl_topics.models import PGBN
 from ppl_topics.models.parts.conjugate import DirichletFactor
 from ppl_topics.models.parts.factors import SimplexFactor
 
-SWEEPS = 240
+SWEEPS = 100
 _MOST_TOKENS = 2_000_000  # a sample this large gives topics good enough to start from
-FITTING_STEPS = 100
+FITTING_STEPS = 60
 FITTING_RATE = 0.03
 
 
@@ -55,12 +55,15 @@ def layered_topics(start: WarmStart, widths: list[int], rng: np.random.Generator
         start = start.subset(order[: 1 + np.searchsorted(np.cumsum(corpus.lengths[order]), _MOST_TOKENS)])
         corpus = start.corpus
     with Workers(threads) as workers:
-        kernel, draws = PGBNKernel(PGBN(widths), corpus, Chain(rng, workers, start)), []
+        kernel, draws = PGBNKernel(PGBN(widths), corpus, Chain(rng, workers, start)), 0
+        means = [np.zeros_like(layer) for layer in kernel.concentrations()]
         for sweep in range(1, SWEEPS + 1):
             kernel.sweep()
-            if sweep > SWEEPS * 2 / 3 and sweep % 8 == 0:
-                draws.append([layer.astype(np.float32) for layer in kernel.concentrations()])
-    return [np.mean(layer, 0) for layer in zip(*draws, strict=True)]
+            if sweep > SWEEPS / 5 and sweep % 4 == 0:
+                draws += 1
+                for mean, layer in zip(means, kernel.concentrations(), strict=True):
+                    mean += (layer - mean) / draws
+    return means
 
 
 def _fit_parameters(variational: Variational, targets: dict[int, Tensor]) -> None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ppl_topics.models.parts.geometries import Geometry
+from ppl_topics.models.parts.softmax import topics_from_scores
 
 _TOPIC_NORM = 4.0
 
@@ -51,9 +52,8 @@ class Embeddings(nn.Module):
 
     def forward(self) -> list[Tensor]:
         """Each layer's (K, K below) matrix, bottom first."""
-        scores = [self.geometry.score(lower, upper) for lower, upper in pairwise(self.layers)]
-        scores[0] = scores[0] + self.word_bias[:, None]
-        return [score.softmax(0).T for score in scores]
+        bottom, *above = (self.geometry.score(lower, upper) for lower, upper in pairwise(self.layers))
+        return [topics_from_scores(bottom, self.word_bias), *(scores.softmax(0).T for scores in above)]
 
     def log_prior(self, scale: float) -> Tensor:
         """It shrinks a rare word towards being equally likely in every topic."""

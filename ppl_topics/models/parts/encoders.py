@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from ppl_topics.corpus.batch import Batch, SparseCounts
-from ppl_topics.models.parts.sparse import embed, expected_counts
+from ppl_topics.models.parts.sparse import embed
+from ppl_topics.models.parts.sharing import Sharer
 from ppl_topics.models.parts.weibull import Weibull
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class Encoder(nn.Module):
         self.register_buffer("idf", torch.ones(vocab_size))
         self.table = nn.Parameter(torch.randn(vocab_size, hidden_dim))
         self.extra = nn.Linear(1 + num_covariates, hidden_dim)
-        self.block = nn.Sequential(nn.Linear(hidden_dim, hidden_dim), nn.SiLU(), nn.Linear(hidden_dim, hidden_dim))
+        self.block = nn.Sequential(nn.SiLU(), nn.Linear(hidden_dim, hidden_dim))
 
     def initialize(self, start: "Start") -> None:
         """Start as latent semantic analysis, scaled to features of about unit size."""
@@ -51,10 +52,10 @@ def read_against_topics(guess: Tensor, counts: SparseCounts, topics: Tensor, ste
     A network alone blurs the topics that it is trained with: it cannot tell which words of a document each one is
     to explain. n²/(n + ½) is close to the mean-field weight exp ψ(n), but has a gradient at small n.
     """
-    table = topics.detach().T.contiguous()
+    share = Sharer(counts, topics)
     for _ in range(steps):
         guess = guess + 0.02
-        guess = expected_counts(counts, guess.square() / (guess + 0.5), table)
+        guess = share(guess.square() / (guess + 0.5))
     return guess
 
 

@@ -104,7 +104,7 @@ def hyperbolic_distance(lower: Tensor, upper: Tensor, curvature: float, stretch:
         return (radius / 2).sinh().square(), radius.sinh() / norm * tangents
 
     (e, x), (f, y) = lift(lower), lift(upper)
-    h = torch.addmm(torch.addcmul(f.T, e, 1 + 2 * f.T), x, y.T, alpha=-0.5)
+    h = torch.cat([x, e, torch.ones_like(e)], 1) @ torch.cat([-y / 2, 1 + 2 * f, f], 1).T
     return _Arc.apply(h, sign / root).to(lower.dtype)
 
 

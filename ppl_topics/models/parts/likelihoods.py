@@ -7,6 +7,7 @@ from pyro.distributions import TorchDistribution, constraints
 from torch import Tensor
 
 from ppl_topics.corpus.batch import SparseCounts
+from ppl_topics.models.parts.softmax import log_probs_at
 from ppl_topics.models.parts.sparse import rates_at
 
 TINY = 1e-30  # the floor of anything whose logarithm is taken in float32
@@ -107,17 +108,17 @@ class SparsePoisson(Mixture):
 
 
 class SoftmaxMultinomial(CountDistribution):
-    """counts[d] ~ Multinomial(lengths[d], softmax(logits[d])), for a product of experts. `logits` is (B, V)."""
+    """counts[d] ~ Multinomial(lengths[d], softmax(bias + weights[d]·logits)): a product of experts, with (K, V) logits."""
 
-    def __init__(self, logits: Tensor, lengths: Tensor | None = None) -> None:
-        self.log_probs, self.lengths = logits.log_softmax(1), lengths
-        super().__init__(*logits.shape)
+    def __init__(self, weights: Tensor, logits: Tensor, bias: Tensor, lengths: Tensor | None = None) -> None:
+        self.weights, self.logits, self.bias, self.lengths = weights, logits, bias, lengths
+        super().__init__(len(weights), logits.shape[1])
 
     def word_log_probs(self, counts: SparseCounts) -> Tensor:
-        return self.log_probs.view(-1).index_select(0, counts.rows * counts.shape[1] + counts.words)
+        return log_probs_at(counts, self.weights, self.logits.T, self.bias)
 
     def _draw_words(self, rows: Tensor) -> Tensor:
-        return draw_columns(self.log_probs.exp(), rows)
+        return draw_columns((self.bias + self.weights @ self.logits).softmax(1), rows)
 
 
 def draw_columns(weights: Tensor, rows: Tensor) -> Tensor:

@@ -84,12 +84,7 @@ def embed(counts: SparseCounts, entries: Tensor, table: Tensor) -> Tensor:
     return _Embed.apply(counts, entries, table)
 
 
-def expected_counts(counts: SparseCounts, weights: Tensor, table: Tensor) -> Tensor:
-    """The tokens that each topic would get in each document, if each were shared out by weights·table: (B, K)."""
-    return weights * embed(counts, counts.values / (rates_at(counts, weights, table) + 1e-30), table)
-
-
 def expected_word_counts(counts: SparseCounts, weights: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
-    """`expected_counts`, and the same tokens summed by word, (K, V). Neither has a gradient."""
+    """Tokens shared out by weights·table, summed by document, (B, K), and by word, (K, V). Neither has a gradient."""
     ratios = counts.values / (_sampled(counts, weights, table) + 1e-30)
     return weights * _over_words(counts, ratios, table), (table * _over_documents(counts, ratios, weights)).T

@@ -17,7 +17,7 @@ from ppl_topics.inference.gibbs.kernel import Chain, Kernel, register
 from ppl_topics.inference.gibbs.lda import LDAKernel
 from ppl_topics.inference.gibbs.pgbn import moves
 from ppl_topics.inference.gibbs.pgbn.inferencer import PGBNInferencer, joined, rate_settings
-from ppl_topics.inference.layered_start import bottom_layer, layers_above
+from ppl_topics.inference.layered_start import stacked_samplers
 from ppl_topics.inference.schedule import Plateau
 from ppl_topics.models import LDA, PGBN
 from ppl_topics.models.gamma_belief import factor_site
@@ -58,12 +58,12 @@ class PGBNKernel(Kernel):
         self._links = [np.zeros((width, below), np.int32) for below, width in pairwise(widths)]
         self.factors = [self.rng.dirichlet(np.ones(below), width) for below, width in pairwise(widths)]
         if chain.start is not None:
-            sampler, bottom = bottom_layer(corpus, widths[0], chain)
-            self.words.assign(sampler.topics)
-            self.words.eta = model.eta or sampler.eta
-            for number, layer in enumerate(layers_above(bottom.documents, widths[1:], self.rng), 1):
-                self.factors[number - 1] = layer.topics / layer.topics.sum(1, keepdims=True)
-                self.counts[:, self.edges[number] : self.edges[number + 1]] = layer.documents
+            bottom, *upper = stacked_samplers(corpus, widths, chain)
+            self.words.assign(bottom.topics)
+            self.words.eta = model.eta or bottom.eta
+            for layer, sampler in enumerate(upper, 1):
+                self.factors[layer - 1] = sampler.estimates()["topic_word"]
+                self.counts[:, self.edges[layer] : self.edges[layer + 1]] = sampler.doc_topic[:, : widths[layer]]
         if not model.rate:
             self.rates[:, 0] = 5 / (5 + corpus.lengths)
         self.resample_weights()

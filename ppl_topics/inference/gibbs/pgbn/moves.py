@@ -13,6 +13,7 @@ from ppl_topics.compute.simd import LANES, inline, kernel, load, pick, splat, un
 from ppl_topics.inference.gibbs.dirichlet import restaurant_tables
 
 FLOOR = 1e-100  # draws of small shape underflow; products of two floors must not
+_LOG_FLOOR = math.log(FLOOR)
 PRIOR_FLOOR = 1e-20  # the same for the words' layer, which is sampled in float32
 
 
@@ -25,14 +26,20 @@ def _uniform(state: np.uint64) -> tuple[np.uint64, float]:
 
 @kernel
 def gamma(state: np.uint64, shape: float) -> tuple[np.uint64, float]:
-    """Gamma(shape, 1) by Marsaglia and Tsang's method, on a stream that can be seeded for each document."""
-    factor = 1.0
-    if shape < 1:
+    """Gamma(shape, 1), on a stream that can be seeded for each document: by Ahrens and Dieter's method below a shape
+    of 1, which is nearly every draw here, and otherwise by Marsaglia and Tsang's."""
+    while shape < 1:
         state, u = _uniform(state)
-        exponent = math.log(u) / shape
-        if exponent < -235:
-            return state, FLOOR
-        factor, shape = math.exp(exponent), shape + 1
+        state, v, _ = uniforms(state)
+        p = u * (1 + shape / math.e)
+        if p <= 1:
+            x = math.exp(max(math.log(p) / shape, _LOG_FLOOR))
+            if v <= 1 - x or v <= math.exp(-x):
+                return state, x
+        else:
+            x = -math.log((1 + shape / math.e - p) / shape)
+            if v <= x ** (shape - 1):
+                return state, x
     d = shape - 1 / 3
     while True:
         state, first, second = uniforms(state)
@@ -44,7 +51,7 @@ def gamma(state: np.uint64, shape: float) -> tuple[np.uint64, float]:
         v = (1 + x / math.sqrt(9 * d)) ** 3
         state, u = _uniform(state)
         if v > 0 and (u < 1 - 0.0331 * x**4 or math.log(u) < x * x / 2 + d * (1 - v + math.log(v))):
-            return state, max(factor * d * v, FLOOR)
+            return state, d * v
 
 
 @kernel

@@ -1,0 +1,294 @@
+"""The neural and deep models: speed beside TopMost, memory, and quality under default settings.
+
+Fits use one thread, so that two parts can run at once on two cores; `steps`, `kernel` and `transform` should run alone.
+"""
+
+import itertools
+import multiprocessing
+import resource
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+import ppl_topics as pt
+from benchmarks import topmost_peer
+from benchmarks.common import main, row, splits, timed
+from ppl_topics import catalog
+from ppl_topics.compute.allocator import reusing_memory
+from ppl_topics.corpus.batch import Batches
+from ppl_topics.inference import SVI, Gibbs
+from ppl_topics.inference.svi.engine import resolve_device
+from ppl_topics.inference.svi.optimiser import Optimiser, Rates
+from ppl_topics.inference.svi.variational import Variational
+from ppl_topics.models import Gaussian, Shape
+from ppl_topics.models.isolation import isolated
+from ppl_topics.models.parts import gaussian_kernel
+
+SEEDS = 0, 1, 2
+SAWTOOTH = "sawetm", "gaussian-sawetm", "hyperminer"
+
+
+def our_stepper(name: str, corpus: pt.Corpus, device: torch.device, **settings: Any) -> Callable[[], None]:
+    variational = Variational(catalog.create(name, **settings), Shape.of(corpus), None).to(device)
+    optimiser, rng = Optimiser(variational, 1, device), np.random.default_rng(0)
+    batches = Batches(corpus.counts, device=device)
+    stream = itertools.chain.from_iterable(batches.shuffled(200, rng) for _ in itertools.count())
+    return lambda: optimiser.step(next(stream), Rates(0.002, 0.002, 0.03))
+
+
+_LAYERS = {"num_topics_list": [8, 30, 100]}
+_STEPS = {  # our settings at TopMost's default sizes, its settings, and the target
+    "prodlda": ({"num_topics": 100, "hidden_dim": 200}, {"num_topics": 100}, 2),
+    "etm": ({"num_topics": 100, "hidden_dim": 800, "embedding_dim": 200}, {"num_topics": 100, "train_WE": True}, 3),
+    "sawetm": ({"hidden_dim": 256, "embedding_dim": 100}, _LAYERS, 3),
+    "hyperminer": ({"hidden_dim": 300, "embedding_dim": 50}, _LAYERS, 40),
+}
+
+
+def _step_seconds(step: Callable[[], None], count: int, device: torch.device) -> float:
+    def run() -> None:
+        for _ in range(count):
+            step()
+        getattr(torch, device.type).synchronize()
+
+    return timed(run, 4)[0] / count
+
+
+def _peer_step_seconds(model: str, counts: Any, device: torch.device) -> tuple[float, float]:
+    """As it comes, and then with our allocator setting and flushed denormals. Its corpus is dense already."""
+    torch.set_num_threads(1)
+    dense, settings = torch.tensor(counts.toarray(), dtype=torch.float32, device=device), _STEPS[model][1]
+    settings = settings | {"device": device} if settings is _LAYERS else settings
+    step = topmost_peer.stepper(topmost_peer.model_class(model)(counts.shape[1], **settings).to(device))
+
+    def seconds() -> float:
+        return _step_seconds(
+            lambda: step(dense[torch.randint(len(dense), (200,))]), 1 if "hyper" in model else 6, device
+        )
+
+    stock = seconds()
+    torch.set_flush_denormal(True)
+    with reusing_memory():
+        return stock, seconds()
+
+
+def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def steps(name: str) -> None:
+    """A step of 200 documents, on a GPU if there is one."""
+    train, device = splits(name)[0], resolve_device("auto")
+    for model, (settings, _, target) in _STEPS.items():
+        with isolated(0, 1, device), reusing_memory():
+            ours = _step_seconds(our_stepper(model, train, device, **settings), 20, device)
+        stock, helped = _in_new_process(_peer_step_seconds, model, train.counts[:4000], device)
+        row(
+            f"{model}: ms a step, {device.type} (the peer given our allocator setting)",
+            f"{1e3 * ours:.1f}",
+            f"{1e3 * stock:.0f} ({1e3 * helped:.0f})",
+            f"{stock / ours:.1f}× ({helped / ours:.1f}×)",
+            f"{target}×",
+            stock >= target * ours,
+        )
+
+
+def kernel(_: str) -> None:
+    with isolated(0, 1):
+        lower, upper = (torch.randn(size, 200).mul(0.5).requires_grad_() for size in (8000, 256))
+
+        def run(function: Any) -> torch.Tensor:
+            scores = function(*Gaussian.moments(lower), *Gaussian.moments(upper))
+            scores.backward(torch.ones_like(scores))
+            return scores.detach()
+
+        (ours, scores), theirs = (
+            timed(lambda: run(gaussian_kernel.log_kernel), 3),
+            timed(lambda: run(gaussian_kernel.broadcast))[0],
+        )
+        with torch.no_grad():
+            exact = gaussian_kernel.blocked(*Gaussian.moments(lower.double()), *Gaussian.moments(upper.double()))
+    error = (scores - exact).abs().max().item()
+    measure, met = (
+        "Gaussian kernel, V=8,000, K=256, D=100: seconds forward and backward",
+        theirs >= 15 * ours and error <= 1e-3,
+    )
+    row(
+        measure,
+        f"{ours:.2f} (error {error:.0e})",
+        f"{theirs:.1f} (broadcasting)",
+        f"{theirs / ours:.0f}×",
+        "15×, 0.001",
+        met,
+    )
+
+
+def _peak_gigabytes(model: str) -> float:
+    corpus = pt.simulate(pt.models.LDA(20, 0.1, 0.05), 1000, 100, 50_000)[0]
+    pt.fit(model, corpus, SVI(2, device="cpu"), num_topics=[256, 64, 16], embedding_dim=100, threads=1).transform(
+        corpus
+    )
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def memory(_: str) -> None:
+    for model in SAWTOOTH[1:]:
+        peak = _in_new_process(_peak_gigabytes, model)
+        row(f"{model}: peak GB of a whole fit, V=50,000, K=256, D=100", f"{peak:.2f}", target="2", met=peak < 2)
+
+
+@cache
+def fits(model: str, name: str, widths: Any = None, **settings: Any) -> list[pt.Fit]:
+    settings |= {} if widths is None else {"num_topics": widths}
+    return [pt.fit(model, splits(name)[0], seed=seed, threads=1, **settings) for seed in SEEDS]
+
+
+def scores(group: list[pt.Fit], name: str, protocol: str | None = None) -> np.ndarray:
+    """Means of perplexity, NPMI and diversity, and under a protocol of purity and NMI in percent."""
+    train, test = splits(name)
+    rows = [[pt.perplexity(fit, test, threads=1), pt.coherence(fit, train), pt.diversity(fit)] for fit in group]
+    for values, fit in zip(rows, group if protocol else [], strict=False):
+        clusters = pt.clustering(fit, test, protocol=protocol)
+        values += [100 * clusters["purity"], 100 * clusters["nmi"]]
+    return np.mean(rows, 0)
+
+
+def shown(values: np.ndarray) -> str:
+    return f"{values[0]:,.0f} / {values[1]:.3f} / {values[2]:.2f}"
+
+
+def parent_closeness(fit: pt.Fit) -> float:
+    """How often a parent is closer to one of its children than to a topic that is not, in Hellinger distance between
+    word distributions."""
+    graph, wins = fit.graph(), []
+    for layer in range(1, fit.num_layers):
+        for parent, near in enumerate(np.sqrt(fit.topic_word(layer)) @ np.sqrt(fit.topic_word(layer - 1)).T):
+            child = np.array([graph.has_edge((layer, parent), (layer - 1, topic)) for topic in range(len(near))])
+            wins += (near[child, None] > near[~child]).ravel().tolist()
+    return float(np.mean(wins))
+
+
+def parent_labels(fit: pt.Fit, test: pt.Corpus) -> tuple[float, float]:
+    """The model never sees labels. Cosines between topics' label profiles: parent and child, and other such pairs."""
+    labels, graph = test.labels[:, None] == np.unique(test.labels), fit.graph()
+    profiles = [np.sqrt(labels.T @ fit.transform(test, layer, threads=1)) for layer in range(fit.num_layers)]
+    profiles = [(profile - profile.mean(0)) / np.linalg.norm(profile - profile.mean(0), axis=0) for profile in profiles]
+    pairs: dict[bool, list[float]] = {True: [], False: []}
+    for layer in range(1, fit.num_layers):
+        for (parent, child), value in np.ndenumerate(profiles[layer].T @ profiles[layer - 1]):
+            pairs[graph.has_edge((layer, parent), (layer - 1, child))].append(value)
+    return float(np.mean(pairs[True])), float(np.mean(pairs[False]))
+
+
+def layered(model: str) -> Callable[[str], None]:
+    def part(name: str) -> None:
+        group = fits(model, name, (100, 30, 8))
+        values, slowest = scores(group, name, "hyperminer"), max(fit.run.seconds for fit in group)
+        met = values[0] <= 1630 and values[1] >= 0.30 and values[2] >= 0.60
+        row(f"{model}, 100, 30, 8: perplexity / NPMI / diversity", shown(values), target="1,630 / .30 / .60", met=met)
+        row(
+            f"{model}: seconds of the slowest fit, one thread",
+            f"{slowest:.0f}",
+            target="180 on two",
+            met=slowest <= 180,
+        )
+        target, met = ("60 / 55", values[3] >= 60 and values[4] >= 55) if model in SAWTOOTH else ("", None)
+        row(
+            f"{model}: purity / NMI, HyperMiner's protocol",
+            f"{values[3]:.1f} / {values[4]:.1f}",
+            target=target,
+            met=met,
+        )
+        related, unrelated = parent_labels(group[0], splits(name)[1])
+        closeness = f"{np.mean([parent_closeness(fit) for fit in group]):.1%}; {related:.2f} against {unrelated:.2f}"
+        row(f"{model}: parent nearer its child than another topic; correlation of their labels", closeness)
+
+    return part
+
+
+def wide(name: str) -> None:
+    values = scores(fits("hyperminer", name, (560, 325, 83, 12, 2)), name)
+    met = values[0] <= 1675 and values[2] >= 0.30
+    row(
+        "hyperminer, 560, 325, 83, 12, 2: perplexity / NPMI / diversity",
+        shown(values),
+        target="1,675 / – / .30",
+        met=met,
+    )
+
+
+def short(_: str) -> None:
+    for model in SAWTOOTH:
+        values = scores(fits(model, "tmn", (50, 20, 5)), "tmn")
+        met = values[0] <= 1560 and values[2] >= 0.70
+        row(f"{model}, tmn, 50, 20, 5: perplexity / NPMI / diversity", shown(values), target="1,560 / – / .70", met=met)
+
+
+def flat(name: str) -> None:
+    def text(values: np.ndarray) -> str:
+        return f"{values[0]:.3f} / {values[1]:.2f} / {values[2]:.1f} / {values[3]:.1f}"
+
+    train, test = splits(name)
+    for model in ("prodlda", "nvitm", "hyperetm", "whai", "etm"):
+        ours = scores(fits(model, name), name, "classes")[1:]
+        measure = f"{model}: NPMI / diversity / purity / NMI"
+        if model not in ("prodlda", "etm"):
+            row(measure, text(ours), target="no collapse: diversity .5", met=ours[1] >= 0.5)
+            continue
+        peer = topmost_peer.trained(model, name)
+        topics = torch.tensor(peer["topics"])
+        fit = pt.from_topics(topics.softmax(1) if topics.min() < 0 else topics, train.vocabulary)
+        fit.inferencer.transform = lambda *_, peer=peer: peer["proportions"]  # its own encoder's
+        clusters = pt.clustering(fit, test)
+        theirs = np.array(
+            [pt.coherence(fit, train), pt.diversity(fit), 100 * clusters["purity"], 100 * clusters["nmi"]]
+        )
+        row(
+            measure,
+            text(ours),
+            text(theirs),
+            target="no worse on NPMI and clustering",
+            met=all((ours >= theirs)[[0, 2, 3]]),
+        )
+
+
+def concept_rank(fit: pt.Fit) -> float:
+    """The median rank, among all words, of a word in its own concept's topic."""
+    parents, ranks = np.array(fit.model.taxonomy.parents[0]), (-fit.topic_word()).argsort(1).argsort(1)
+    words = np.flatnonzero(parents >= 0)
+    return float(np.median(1 + ranks[parents[words], words]))
+
+
+def knowledge(name: str) -> None:
+    for model in ("topicnet", "hyperminer-kg"):
+        groups = fits(model, name), fits(model, name, penalty="none")
+        on, off = (np.mean([concept_rank(fit) for fit in group]) for group in groups)
+        widths = ", ".join(map(str, groups[0][0].model.num_topics))
+        measure = f"{model}, {widths}: median rank of a concept's words; the peer has no penalty"
+        row(measure, f"{on:,.0f}", f"{off:,.0f}", f"{off / on:.1f}×", "clearly higher: 1.5×", off >= 1.5 * on)
+        on, off = (
+            f"{shown(v)}; {v[3]:.1f} / {v[4]:.1f}" for v in (scores(group, name, "hyperminer") for group in groups)
+        )
+        row(f"{model}: perplexity / NPMI / diversity; purity / NMI", on, off)
+
+
+def transform(name: str) -> None:
+    train, test = splits(name)
+    encoder, sampler = pt.fit("sawetm", train, SVI(2)), pt.fit("pgbn", train, Gibbs(20))
+    sampler.transform(test[:2])
+    ours, theirs = (
+        timed(lambda: encoder.transform(test, threads=1), 3)[0],
+        timed(lambda: sampler.transform(test, threads=1))[0],
+    )
+    measure = "seconds to transform the test split: SawETM's encoder, and PGBN's 60 sweeps"
+    row(measure, f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.0f}×", "15×", theirs >= 15 * ours)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (steps, kernel, transform, memory, wide, short, flat, knowledge)}
+    main(__doc__, parts | {model: layered(model) for model in (*SAWTOOTH, "pgbn")}, ["20ng"])
