@@ -51,6 +51,18 @@ def require_acyclic(graph: nx.DiGraph) -> None:
         )
 
 
+def the_root(graph: nx.DiGraph) -> Any:
+    """The one node of an acyclic graph that has no parent."""
+    roots = [node for node, parents in graph.in_degree if not parents]
+    if len(roots) > 1:
+        shown = ", ".join(map(repr, roots[:5])) + (", ..." if len(roots) > 5 else "")
+        raise InputError(
+            f"the graph must have one root, but {len(roots)} nodes have no parent: {shown}; "
+            "taxonomy.rooted_acyclic keeps what one of them reaches"
+        )
+    return roots[0]
+
+
 def rooted_acyclic(source: Any, root: Any, max_depth: int | None = None) -> nx.DiGraph:
     """The nodes within `max_depth` steps of `root`, and only the edges that lead one step further from it.
 

@@ -1,6 +1,7 @@
 """The Gibbs driver: chains, seeds, warm-up, thinning, progress and stopping, for every kernel."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl_topics.compute.workers import Workers
-from ppl_topics.errors import whole
+from ppl_topics.errors import InputError, one_of, whole
 from ppl_topics.inference.engine import Engine, Job
 from ppl_topics.inference.gibbs.kernel import Chain, Kernel, kernel_for
 from ppl_topics.inference.schedule import Schedule
@@ -27,6 +28,7 @@ class Gibbs(Engine):
     warmup: sweeps before the first kept draw; by default half of them all.
     thin:   record statistics, and keep a draw, every `thin` sweeps.
     start:  "warm" (from clusters of documents, different for each chain) or "random".
+    moves:  the names of the moves to run, for a kernel that has several; by default all of them.
     """
 
     sweeps: int | None = None
@@ -35,6 +37,7 @@ class Gibbs(Engine):
     warmup: int | None = None
     thin: int = 4
     start: Any = "warm"
+    moves: Sequence[str] | str | None = None
 
     kind = "posterior draws"
 
@@ -45,9 +48,20 @@ class Gibbs(Engine):
         whole("chains", self.chains)
         whole("thin", self.thin)
         check_start(self.start)
+        if self.moves is not None:
+            names = self.moves.replace(",", " ").split() if isinstance(self.moves, str) else self.moves
+            if not isinstance(names, list | tuple | set | frozenset) or not names:
+                raise InputError(f"moves must be a list with the name of at least one move, not {self.moves!r}")
+            object.__setattr__(self, "moves", tuple(sorted(names, key=str)))
 
     def run(self, job: Job) -> Fit:
-        kernel = kernel_for(job.model)
+        return self.sample(job, kernel_for(job.model))
+
+    def sample(self, job: Job, kernel: type[Kernel], **options: Any) -> Fit:
+        """Run this kernel, whose constructor also gets the `options`."""
+        if self.moves is not None and not kernel.moves:
+            raise InputError(f"the kernel of {type(job.model).__name__} has no moves to choose among")
+        moves = None if self.moves is None else tuple(one_of("each move", name, kernel.moves) for name in self.moves)
         schedule = Schedule(self.sweeps, 0.5, kernel.plateau, self.warmup)
         shared, *rngs = np.random.default_rng(job.seed).spawn(1 + self.chains)
         start = starting_point(self.start, job, shared)
@@ -56,7 +70,7 @@ class Gibbs(Engine):
             across = stack.enter_context(Workers(min(job.threads, self.chains)))
             within = [stack.enter_context(Workers(job.threads // across.count)) for _ in rngs]
             records = [
-                _Record(kernel(job.model, job.corpus, Chain(rng, workers, start)))
+                _Record(kernel(job.model, job.corpus, Chain(rng, workers, start, moves), **options))
                 for rng, workers in zip(rngs, within, strict=True)
             ]
             steps = schedule.steps(f"{type(job.model).__name__} by Gibbs", "sweep", job.progress)

@@ -23,6 +23,7 @@ class Chain:
     rng: np.random.Generator
     workers: Workers = field(default_factory=lambda: Workers(1))
     start: WarmStart | None = None  # None asks for a random start
+    moves: tuple[str, ...] | None = None  # those of `Kernel.moves` that are to run; None asks for all
 
 
 class Kernel(ABC):
@@ -32,6 +33,8 @@ class Kernel(ABC):
     #: The estimates whose first axis is the topics, where the posterior does not care about their order.
     #: The driver matches each draw to the earlier ones by `topic_word` before it averages them.
     exchangeable: tuple[str, ...] = ()
+    #: The names of a sweep's parts, if users may choose among them.
+    moves: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def __init__(self, model: Any, corpus: Corpus, chain: Chain) -> None: ...

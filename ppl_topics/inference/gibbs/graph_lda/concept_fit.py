@@ -1,0 +1,69 @@
+"""What a fit of GraphLDA and one of hLDA have in common."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from ppl_topics.corpus import Corpus
+from ppl_topics.inference.gibbs.graph_lda.reader import Reader
+from ppl_topics.inference.gibbs.samples import reading, require, topic_means, unpacked
+from ppl_topics.models.parts.concepts import EXIT, Slots
+from ppl_topics.results import Fit, Inferencer
+
+
+class PathInferencer(Inferencer):
+    """`saved` holds `draws` of the global values, `nodes`: the slot of each node of the last draw, and `path`: the
+    training documents' paths in that draw. Nodes are born and die between draws, so topics are not averaged."""
+
+    paths_each = 1
+
+    def __init__(self, saved: dict[str, Any], slots: Slots, vocab_size: int) -> None:
+        self.saved, self.slots, self.vocab_size, self.nodes = saved, slots, vocab_size, saved["nodes"]
+        path, last = saved["path"], saved["draws"][-1]
+        require(self.nodes.ndim == 1 and self.nodes[0] == 0 and np.isin(self.nodes, range(len(slots))).all(), "nodes")
+        require(path.shape[1:] == (slots.depth + 2,) and np.isin(path, [*self.nodes, EXIT]).all(), "paths")
+        self._number = np.full(len(slots) + 1, EXIT)
+        self._number[self.nodes] = np.arange(len(self.nodes))
+        counts = unpacked(last["counts"], (vocab_size, len(slots)))[:, self.nodes]
+        self.topics, self._tokens = [topic_means(counts, last["eta"])], np.asarray(counts.sum(0)).ravel()
+
+    @abstractmethod
+    def reader(self, draw: dict[str, Any], closed: bool = False) -> Reader:
+        """If it is `closed`, documents keep to the nodes that exist."""
+
+    def samples(self) -> Iterator[Reader]:
+        """The latest first."""
+        return map(self.reader, reversed(self.saved["draws"]))
+
+    def transform(self, corpus: Corpus, layer: int, threads: int) -> np.ndarray:
+        return np.array([proportions[self.nodes] for _, proportions, _ in self._place(corpus)])
+
+    def paths(self, corpus: Corpus | None) -> list[Any]:
+        found = self.saved["path"] if corpus is None else [row for *_, path in self._place(corpus) for row in path]
+        paths = [tuple(self._number[path[path != EXIT]].tolist()) for path in found]
+        each = self.paths_each
+        return paths if each == 1 else [paths[first : first + each] for first in range(0, len(paths), each)]
+
+    def graph(self, fit: Fit) -> nx.DiGraph:
+        paths = [path[path != EXIT].tolist() for path in self._number[self.saved["path"]]]
+        visits, exits = Counter(node for path in paths for node in path), Counter(path[-1] for path in paths)
+        graph = nx.DiGraph()
+        for node, words in enumerate(fit.top_words()):
+            depth, words = int(self.slots.layer[self.nodes[node]]), words if self._tokens[node] else []
+            graph.add_node(node, words=" ".join(words), depth=depth, count=visits[node], exits=exits[node])
+        graph.add_edges_from(self._number[self.slots.edges].tolist(), count=0, given=True)
+        for edge, count in sorted(Counter(edge for path in paths for edge in pairwise(path)).items()):
+            graph.add_edge(*edge, count=count, given=graph.has_edge(*edge))
+        return graph
+
+    def state(self) -> dict[str, Any]:
+        return self.saved
+
+    def _place(self, corpus: Corpus) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        reader = self.reader(self.saved["draws"][-1], closed=True)
+        return (reader.place(*reading(corpus.counts, row)) for row in range(len(corpus)))

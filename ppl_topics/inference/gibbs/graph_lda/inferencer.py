@@ -1,0 +1,106 @@
+"""A fitted concept graph."""
+
+from typing import Any, Self
+
+import networkx as nx
+import numpy as np
+from scipy import sparse
+
+from ppl_topics.inference.gibbs.graph_lda import path_moves, sticks
+from ppl_topics.inference.gibbs.graph_lda.concept_fit import PathInferencer
+from ppl_topics.inference.gibbs.graph_lda.reader import Reader
+from ppl_topics.inference.gibbs.graph_lda.sampler import DOCUMENT_MOVES, Sampler, moves_for
+from ppl_topics.inference.gibbs.graph_lda.state import Documents
+from ppl_topics.inference.gibbs.samples import packed, require, unpacked
+from ppl_topics.models.graph_lda import GraphLDA
+from ppl_topics.models.parts.concepts import EXIT
+from ppl_topics.results import Fit
+
+
+def snapshot(sampler: Sampler) -> dict[str, Any]:
+    """One draw of the global values."""
+    s = sampler.state
+    edges, traversals = s.edges()
+    parts = {"counts": packed(s.topics()), "edges": edges, "traversals": traversals, "active": s.active.copy()}
+    return parts | sampler.hyperparameters()
+
+
+def reader_of(model: GraphLDA, draw: dict[str, Any], vocab_size: int) -> Reader:
+    sampler = Sampler(model, Documents.blank(vocab_size), None, np.random.default_rng(0), len(draw["edges"]))
+    s = sampler.state
+    sampler.set_hyperparameters(draw)
+    s.set_active(draw["active"])
+    s.set_edges(draw["edges"], draw["traversals"])
+    moves = list(dict(moves_for(model, DOCUMENT_MOVES)).values())
+    return Reader(s, unpacked(draw["counts"], (vocab_size, len(s.sizes))), path_moves.draw_from_prior, moves)
+
+
+class GraphInferencer(PathInferencer):
+    """It also keeps the training counts, each token's cell and each τ, which an update goes on from."""
+
+    kind = "concept graph"
+
+    def __init__(self, model: GraphLDA, saved: dict[str, Any], vocab_size: int) -> None:
+        super().__init__(saved, model.slots(), vocab_size)
+        self.model, self.paths_each = model, model.paths
+
+    @classmethod
+    def of(cls, sampler: Sampler, counts: sparse.csr_matrix, draws: list[Any], earlier_nodes: Any = ()) -> Self:
+        """Nodes are numbered by layer and then by visits, after those that have a number already."""
+        s = sampler.state
+        nodes = np.setdiff1d(np.flatnonzero(s.permanent | (s.visits > 0)), earlier_nodes)
+        nodes = np.array([*earlier_nodes, *nodes[np.lexsort((-s.visits[nodes], s.layer[nodes]))]])
+        documents = {"counts": packed(counts), "cells": s.cells[:-1], "tau": s.tau, "edges": s.edges()[0]}
+        saved = {"draws": draws, "nodes": nodes, "path": s.path, "documents": documents}
+        return cls(sampler.model, saved, counts.shape[1])
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], model: Any, vocabulary: list[str]) -> Self:
+        inferencer = cls(model, state, len(vocabulary))
+        inferencer._check()
+        return inferencer
+
+    def training_counts(self) -> sparse.csr_matrix:
+        shape = len(self.saved["path"]) // self.model.paths, self.vocab_size
+        return unpacked(self.saved["documents"]["counts"], shape)
+
+    def reader(self, draw: dict[str, Any], closed: bool = False) -> Reader:
+        reader = reader_of(self.model, draw, self.vocab_size)
+        if closed:  # the widths stay, so the transitions do too
+            reader.state.active[:] = self._number[:-1] != EXIT
+        return reader
+
+    def graph(self, fit: Fit) -> nx.DiGraph:
+        graph = super().graph(fit)
+        if self.model.named:
+            names = zip(self._number[self.slots.named].tolist(), self.model.named.names, strict=True)
+            nx.set_node_attributes(graph, dict(names), "name")
+        s = self.reader(self.saved["draws"][-1]).state
+        for parent, child, attributes in graph.edges(data=True):
+            attributes["probability"] = sticks.transition(s, self.nodes[parent], self.nodes[child])
+        return graph
+
+    def update(self, fit: Fit, documents: Any, engine: Any, **options: Any) -> Fit:
+        from ppl_topics.inference.gibbs.graph_lda.update import update
+
+        return update(fit, self, documents, engine, **options)
+
+    def _check(self) -> None:
+        slots, path, documents, steps = self.slots, self.saved["path"], self.saved["documents"], self.slots.depth + 1
+        for draw in self.saved["draws"]:
+            unpacked(draw["counts"], (self.vocab_size, len(slots)))
+            values = np.array([draw["alpha"], draw["beta"], draw["eta"], *draw["gamma"], *draw["traversals"]])
+            require(len(values) == 3 + steps + len(draw["edges"]) and (values > 0).all(), "parameters")
+            require(np.isfinite(values).all() and draw["active"].shape == (len(slots),), "parameters")
+            require(draw["active"][slots.permanent].all(), "slots")
+        for edges in [documents["edges"], *(draw["edges"] for draw in self.saved["draws"])]:
+            source, target, position = edges.T
+            require(((source >= 0) & (source < len(slots)) & (position >= 0) & (target >= EXIT)).all(), "edges")
+            require((slots.layer[target] > slots.layer[source])[target != EXIT].all(), "edges")
+        lengths = (path != EXIT).sum(1)
+        require((path[:, 0] == 0).all() and ((path != EXIT) == (np.arange(steps + 1) < lengths[:, None])).all(), "paths")
+        which, level = np.divmod(documents["cells"].astype(np.int64), steps)
+        owners = Documents.of(self.training_counts()).owners
+        require(which.shape == owners.shape and ((which >= 0) & (which < self.model.paths)).all(), "levels")
+        require((level < lengths[owners * self.model.paths + which]).all(), "levels")
+        require(documents["tau"].shape == lengths.shape and (np.abs(documents["tau"] - 0.5) <= 0.5).all(), "values of τ")

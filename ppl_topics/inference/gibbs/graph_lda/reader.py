@@ -1,0 +1,121 @@
+"""New documents, with topics and transitions held fixed. The same moves run as in training, on particles: copies of
+one document that see more and more of its tokens."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from ppl_topics.inference.gibbs import dirichlet
+from ppl_topics.inference.gibbs.graph_lda.levels import count_cell, open_document
+from ppl_topics.inference.gibbs.graph_lda.sampler import Move
+from ppl_topics.inference.gibbs.graph_lda.state import Documents, State
+from ppl_topics.inference.gibbs.samples import Sample, topic_means
+from ppl_topics.inference.gibbs.structs import folded, routine
+from ppl_topics.inference.gibbs.variates import choose
+from ppl_topics.inference.simd import stream
+
+PARTICLES = 3  # restarts when a document is placed
+_GROWTH, _DRAWS = 1.5, 8
+
+
+@folded
+def _cell_probability(s: State, document: int, cell: int) -> float:
+    r = cell // (s.depth + 1)
+    share = (s.size[r] + s.kappa / s.paths) / (s.stop[document] - s.start[document] + s.kappa)
+    return share * s.prior[cell] / s.scale[r]
+
+
+@routine
+def reveal(s: State, count: int) -> float:
+    """Give each document its next tokens, each in a cell drawn from its conditional. Returns the mean probability
+    with which the last one was predicted."""
+    cells, mean, total = s.paths * (s.depth + 1), 0.0, 0.0
+    for document in range(s.begin, s.end):
+        open_document(s, document)
+        for _ in range(count):
+            token, total = s.stop[document], 0.0
+            for cell in range(cells):
+                topic = (s.counts[s.words[token], s.node[cell]] + s.eta) / (s.sizes[s.node[cell]] + len(s.counts) * s.eta)
+                total += _cell_probability(s, document, cell) * topic
+                s.running[cell] = total
+            s.cells[token] = cell = choose(s, s.running, cells)
+            count_cell(s, document, cell, 1)
+            s.stop[document] += 1
+        mean += total / (s.end - s.begin)
+    return mean
+
+
+@routine
+def add_proportions(s: State, proportions: np.ndarray) -> None:
+    """Add each document's probabilities that its next token comes from each slot."""
+    for document in range(s.begin, s.end):
+        open_document(s, document)
+        for cell in range(s.paths * (s.depth + 1)):
+            proportions[document, s.node[cell]] += _cell_probability(s, document, cell)
+
+
+class Reader(Sample):
+    """`state` holds the fixed transitions. `restart` draws paths from the prior, and `moves` resample them."""
+
+    def __init__(self, state: State, counts: sparse.csr_matrix, restart: Move, moves: Sequence[Move]) -> None:
+        self.state, self.restart, self.moves, self._counts = state, restart, moves, counts
+        state.learning = 0
+        state.set_topics(counts)
+
+    @cached_property
+    def topics(self) -> np.ndarray:  # type: ignore[override]
+        return topic_means(self._counts, self.state.eta)
+
+    def place(self, words: np.ndarray, rng: np.random.Generator, label: np.ndarray | None = None) -> tuple[int, np.ndarray, np.ndarray]:
+        """The particle that explains the words best, its mean proportions (T,) and its commonest paths (Q, L + 2).
+
+        A long document's posterior is too peaked for the moves to cross, so its tokens are revealed gradually.
+        """
+        s, seen = self._begin(words, PARTICLES, rng, label), 0
+        while seen < len(words):
+            seen += (more := min(max(6, int(seen * (_GROWTH - 1))), len(words) - seen))
+            reveal(s, more)
+            self._sweep()
+        proportions, paths = np.zeros((PARTICLES, len(s.sizes))), []
+        for _ in range(_DRAWS):
+            self._sweep()
+            add_proportions(s, proportions)
+            paths.append(s.path.reshape(PARTICLES, s.paths, -1).copy())
+        used = np.flatnonzero(proportions.any(0))
+        topics = (s.counts[words[:, None], used] + s.eta) / (s.sizes[used] + len(s.counts) * s.eta)
+        best = int(np.log(topics @ proportions[:, used].T).sum(0).argmax())
+        commonest = Counter(path[best].tobytes() for path in paths).most_common(1)[0][0]
+        return best, proportions[best] / _DRAWS, np.frombuffer(commonest, np.int64).reshape(s.paths, -1)
+
+    def predictions(self, words: np.ndarray, particles: int, rng: np.random.Generator) -> np.ndarray:
+        s = self._begin(words, particles, rng)
+        return np.array([(self._sweep(), reveal(s, 1))[1] for _ in words])
+
+    def prior_proportions(self, count: int, rng: np.random.Generator) -> sparse.csr_matrix:
+        s = self._begin(np.zeros(0, np.uint32), count, rng)
+        level, length = np.arange(s.depth + 1), s.length[:, None]
+        if s.dirichlet:
+            logs = dirichlet.log_gamma_draws(np.tile(s.gamma, (len(length), 1)), rng)
+        else:
+            logs = level * np.log1p(-s.tau[:, None])
+        shares = dirichlet.log_gamma_draws(np.full((count, s.paths), s.kappa / s.paths), rng)
+        weights = softmax(np.where(level <= length, logs, -np.inf), 1) * softmax(shares, 1).reshape(-1, 1)
+        nodes = np.take_along_axis(s.path, np.clip(length - level if s.from_leaf else level, 0, length), 1)
+        rows = np.arange(count).repeat(weights.size // count)
+        return sparse.csr_matrix((weights.ravel(), (rows, nodes.ravel())), (count, len(s.sizes)))
+
+    def _begin(self, words: np.ndarray, particles: int, rng: np.random.Generator, label: np.ndarray | None = None) -> State:
+        s = self.state
+        s.set_documents(Documents(np.arange(particles + 1) * len(words), np.tile(words, particles), len(s.counts)))
+        s.set_labels(None if label is None else np.tile(label, (particles, 1)))
+        s.stop[:], s.random = s.start, stream(rng)
+        self.restart(s)
+        return s
+
+    def _sweep(self) -> None:
+        for move in self.moves:
+            move(self.state)

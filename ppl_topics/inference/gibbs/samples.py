@@ -1,0 +1,93 @@
+"""Posterior samples of a model's global values, as the estimators of held-out likelihood need them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from scipy import sparse
+
+from ppl_topics.corpus import Corpus
+from ppl_topics.errors import InputError
+
+MOST_KEPT = 10
+_MOST_PER_WORD = 2**24  # float32 counts are exact up to here
+_MOST_READ = 20_000  # tokens that are enough to place a document
+
+
+class Sample(ABC):
+    """Topics (T, V) and the prior of a document's own variables, held fixed."""
+
+    topics: np.ndarray
+
+    @abstractmethod
+    def prior_proportions(self, count: int, rng: np.random.Generator) -> Any:
+        """(count, T) topic proportions of documents drawn from the prior; sparse or dense."""
+
+    @abstractmethod
+    def predictions(self, words: np.ndarray, particles: int, rng: np.random.Generator) -> np.ndarray:
+        """p(word i | the words before it), averaged over particles that each resample all of those first."""
+
+
+class Keeper:
+    """Up to `MOST_KEPT` evenly spaced draws of a run whose length is not known."""
+
+    def __init__(self, snapshot: Callable[[], dict[str, Any]]) -> None:
+        self._snapshot, self._seen, self._stride = snapshot, 0, 1
+        self._draws: dict[int, dict[str, Any]] = {}
+
+    def offer(self) -> None:
+        self._seen += 1
+        if self._seen % self._stride == 0:
+            self._draws[self._seen] = self._snapshot()
+        if len(self._draws) == MOST_KEPT:
+            self._stride *= 2
+            self._draws = {seen: draw for seen, draw in self._draws.items() if seen % self._stride == 0}
+
+    def draws(self) -> list[dict[str, Any]]:
+        """The present state is the last."""
+        return [*(draw for seen, draw in self._draws.items() if seen < self._seen), self._snapshot()]
+
+
+def check_size(corpus: Corpus) -> None:
+    totals = np.bincount(corpus.counts.indices, corpus.counts.data)
+    if totals.max() > _MOST_PER_WORD:
+        raise InputError(
+            f"this model counts up to {_MOST_PER_WORD:,} tokens of one word, "
+            f"and {corpus.vocabulary[totals.argmax()]!r} has {totals.max():,.0f}"
+        )
+
+
+def packed(counts: sparse.csr_matrix) -> dict[str, np.ndarray]:
+    return {"offsets": counts.indptr, "columns": counts.indices, "values": counts.data}
+
+
+def unpacked(parts: dict[str, np.ndarray], shape: tuple[int, int]) -> sparse.csr_matrix:
+    counts = sparse.csr_matrix((parts["values"], parts["columns"], parts["offsets"]), shape)
+    counts.check_format(full_check=True)
+    require(counts.has_canonical_format and ((counts.data >= 0) & np.isfinite(counts.data)).all(), "counts")
+    return counts
+
+
+def require(condition: Any, what: str) -> None:
+    """Kernels index without checks, so a saved state is checked before they see it."""
+    if not condition:
+        raise ValueError(f"its {what} are not valid")
+
+
+def topic_means(counts: sparse.csr_matrix, eta: float) -> np.ndarray:
+    """φ̂ (T, V) from counts (V, T)."""
+    topics = np.ascontiguousarray(counts.T.toarray(), np.float64) + eta
+    topics /= topics.sum(1, keepdims=True)
+    return topics
+
+
+def reading(counts: sparse.csr_matrix, row: int) -> tuple[np.ndarray, np.random.Generator]:
+    """A document's tokens in random order, and a generator that depends on nothing but its counts."""
+    part = slice(*counts.indptr[row : row + 2])
+    words, values = counts.indices[part].astype(np.uint32), counts.data[part].astype(np.int64)
+    rng = np.random.default_rng([crc32(words.tobytes()), crc32(values.tobytes())])
+    if values.sum() > _MOST_READ:
+        values = rng.multinomial(_MOST_READ, values / values.sum())
+    return rng.permutation(np.repeat(words, values)), rng

@@ -1,0 +1,56 @@
+"""Hierarchical LDA (Blei, Griffiths, Jordan and Tenenbaum 2003): a tree of topics of fixed depth.
+
+    γ, α_k, η ~ Exponential(1)               unless given       gamma, alpha (L + 1,), eta
+    p    ~ nested Chinese restaurants(γ)                        path        (B, L + 1)
+    φ_t  ~ Dirichlet(η)                      for each node      topic_word  (T, V)
+    w_d  ~ Dirichlet(α)                      for each document  levels      (B, L + 1), the root first
+    x_d  ~ Multinomial(n_d, Σ_k w_dk·φ_{p_dk})                  words       (B, V)
+
+The documents' paths depend on one another, so the program takes the whole corpus as one batch.
+"""
+
+from collections.abc import Sequence
+
+import pyro
+import pyro.distributions as dist
+
+from ppl_topics.corpus.batch import Batch
+from ppl_topics.errors import whole
+from ppl_topics.models.base import TopicModel
+from ppl_topics.models.parts.hyperparameters import checked, hyperparameter
+from ppl_topics.models.parts.likelihoods import SparseMultinomial
+from ppl_topics.models.parts.walks import NestedCRP
+
+PRIOR_MEAN = 1.0
+
+
+class HLDA(TopicModel):
+    """The number of nodes is learned: `num_topics` is only the number of leaves that a warm start begins with.
+    `depth` counts the layers below the root. `alpha` is one number, or one for each level from the root down."""
+
+    def __init__(
+        self,
+        num_topics: int = 20,
+        *,
+        depth: int = 2,
+        gamma: float | None = None,
+        alpha: float | Sequence[float] | None = None,
+        eta: float | None = None,
+    ) -> None:
+        super().__init__(whole("num_topics", num_topics))
+        self.depth = whole("depth", depth, most=30)
+        self.gamma, self.eta = checked("gamma", gamma), checked("eta", eta)
+        self.alpha = checked("alpha", alpha, (depth + 1,))
+
+    def model(self, batch: Batch) -> None:
+        gamma = hyperparameter("gamma", self.gamma, PRIOR_MEAN, batch)
+        alpha = hyperparameter("alpha", self.alpha, PRIOR_MEAN, batch, (self.depth + 1,))
+        eta = hyperparameter("eta", self.eta, PRIOR_MEAN, batch)
+        path = pyro.sample("path", NestedCRP(gamma, batch.size, self.depth))
+        with pyro.plate("nodes", int(path.max()) + 1):
+            topic_word = pyro.sample("topic_word", dist.Dirichlet(eta.expand(batch.vocab_size)))
+        with batch.plate():
+            levels = pyro.sample("levels", dist.Dirichlet(alpha))
+            doc_topic = levels.new_zeros(batch.size, len(topic_word)).scatter(1, path, levels)
+            doc_topic = pyro.deterministic("doc_topic", doc_topic, event_dim=1)
+            pyro.sample("words", SparseMultinomial(doc_topic, topic_word, batch.lengths), obs=batch.counts)

@@ -1,0 +1,56 @@
+"""Hierarchical pachinko allocation (Mimno, Li and McCallum 2007), in the form with exits.
+
+A root, S super-topics and U shared sub-topics all emit words. Each token walks down until it takes an exit.
+
+    α_0, α_s, η ~ Exponential(1)             unless given       alpha (1 + S,), sub_alpha (S, 1 + U), eta
+    φ_t  ~ Dirichlet(η)                      for each node      topic_word  (1 + S + U, V)
+    a_d  ~ Dirichlet(α_0)                    for each document  from_root   (B, 1 + S), the exit first
+    b_ds ~ Dirichlet(α_s)                    and super-topic    from_super  (B, S, 1 + U), the exit first
+    θ_d  = (a_d0,  a_ds·b_ds0,  Σ_s a_ds·b_dsu)                 doc_topic   (B, 1 + S + U)
+    x_d  ~ Multinomial(n_d, θ_d·φ)                              words       (B, V)
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+import torch
+
+from ppl_topics.corpus.batch import Batch
+from ppl_topics.errors import InputError, whole
+from ppl_topics.models.base import TopicModel
+from ppl_topics.models.parts.hyperparameters import checked, hyperparameter
+from ppl_topics.models.parts.likelihoods import SparseMultinomial
+
+PRIOR_MEAN = 1.0
+
+
+class HPAM(TopicModel):
+    """`num_topics` is [sub-topics, super-topics], or one number for both. Each α is one number or all of them."""
+
+    def __init__(
+        self, num_topics: int | Sequence[int] = (20, 5), *, alpha: Any = None, sub_alpha: Any = None, eta: Any = None
+    ) -> None:
+        super().__init__()
+        if np.shape(num_topics) not in ((), (2,)):
+            raise InputError(f"num_topics must be one number, or those of sub-topics and super-topics: {num_topics!r}")
+        self.subs, self.supers = (whole("num_topics", n, most=1000) for n in np.broadcast_to(np.array(num_topics, object), 2))
+        self.alpha = checked("alpha", alpha, (1 + self.supers,))
+        self.sub_alpha = checked("sub_alpha", sub_alpha, (self.supers, 1 + self.subs))
+        self.eta = checked("eta", eta)
+
+    def model(self, batch: Batch) -> None:
+        alpha = hyperparameter("alpha", self.alpha, PRIOR_MEAN, batch, (1 + self.supers,))
+        sub_alpha = hyperparameter("sub_alpha", self.sub_alpha, PRIOR_MEAN, batch, (self.supers, 1 + self.subs))
+        eta = hyperparameter("eta", self.eta, PRIOR_MEAN, batch)
+        with pyro.plate("nodes", 1 + self.supers + self.subs):
+            topic_word = pyro.sample("topic_word", dist.Dirichlet(eta.expand(batch.vocab_size)))
+        with batch.plate():
+            from_root = pyro.sample("from_root", dist.Dirichlet(alpha))
+            from_super = pyro.sample("from_super", dist.Dirichlet(sub_alpha).to_event(1))
+            walks = from_root[:, 1:, None] * from_super
+            doc_topic = torch.cat([from_root[:, :1], walks[:, :, 0], walks[:, :, 1:].sum(1)], 1)
+            doc_topic = pyro.deterministic("doc_topic", doc_topic, event_dim=1)
+            pyro.sample("words", SparseMultinomial(doc_topic, topic_word, batch.lengths), obs=batch.counts)
