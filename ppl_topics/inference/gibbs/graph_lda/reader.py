@@ -110,7 +110,7 @@ class Reader(Sample):
 
     def _begin(self, words: np.ndarray, particles: int, rng: np.random.Generator, label: np.ndarray | None = None) -> State:
         s = self.state
-        s.set_documents(Documents(np.arange(particles + 1) * len(words), np.tile(words, particles), len(s.counts)))
+        s.set_documents(Documents.copies(words, particles, len(s.counts)))
         s.set_labels(None if label is None else np.tile(label, (particles, 1)))
         s.stop[:], s.random = s.start, stream(rng)
         self.restart(s)

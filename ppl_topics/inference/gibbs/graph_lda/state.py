@@ -32,7 +32,11 @@ class Documents:
 
     @classmethod
     def blank(cls, vocab_size: int) -> "Documents":
-        return cls(np.zeros(2, np.int64), np.zeros(0, np.uint32), vocab_size)
+        return cls.copies(np.zeros(0, np.uint32), 1, vocab_size)
+
+    @classmethod
+    def copies(cls, words: np.ndarray, count: int, vocab_size: int) -> "Documents":
+        return cls(np.arange(count + 1) * len(words), np.tile(words, count), vocab_size)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

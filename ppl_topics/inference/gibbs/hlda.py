@@ -1,0 +1,135 @@
+"""Collapsed Gibbs sampling for hLDA.
+
+    level:  P(k) ∝ (α_k + n_dk)·φ̂_{p[k],w}
+    path:   P(p) ∝ Π transitions · Π_k p(level k's tokens | p[k])
+
+Levels, topics and their priors are those of GraphLDA with Dirichlet levels counted from the root, so its moves serve.
+The `State` calls the levels' prior `gamma`, and the restaurants' `branching`.
+"""
+
+from typing import Any, Self
+
+import numpy as np
+
+from ppl_topics.corpus import Corpus
+from ppl_topics.inference.gibbs import dirichlet, hlda_moves
+from ppl_topics.inference.gibbs.graph_lda import levels, topics
+from ppl_topics.inference.gibbs.graph_lda.concept_fit import PathInferencer
+from ppl_topics.inference.gibbs.graph_lda.reader import Reader
+from ppl_topics.inference.gibbs.graph_lda.state import BETA, ETA, GAMMA, NONE, Documents, State
+from ppl_topics.inference.gibbs.kernel import Chain, Kernel, register
+from ppl_topics.inference.gibbs.samples import Keeper, check_size, packed, require, unpacked
+from ppl_topics.models.hlda import HLDA, PRIOR_MEAN
+from ppl_topics.models.parts.concepts import Slots
+from ppl_topics.results import Inferencer
+
+_LEARNED = {
+    "alpha": (levels.resample_gamma, GAMMA),
+    "eta": (levels.resample_eta, ETA),
+    "gamma": (hlda_moves.resample_branching, BETA),
+}
+
+
+def _tree_state(widths: Any, documents: Documents, values: dict[str, Any], rng: np.random.Generator) -> State:
+    s = State(Slots.unnamed(widths), documents, 1, rng)
+    s.dirichlet, s.gamma[:], s.eta, s.branching = 1, values["alpha"], values["eta"], values["gamma"]
+    return s
+
+
+@register(HLDA)
+class HLDAKernel(Kernel):
+    moves = ("path", "levels", *_LEARNED)
+
+    def __init__(self, model: HLDA, corpus: Corpus, chain: Chain) -> None:
+        check_size(corpus)
+        self.rng, self.documents = chain.rng, Documents.of(corpus.counts)
+        self._learned = [name for name in _LEARNED if getattr(model, name) is None]
+        self._moves = set(chain.moves or self.moves) & {"path", "levels", *self._learned}
+        self._keeper = Keeper(self._snapshot)
+        labels = np.zeros((len(corpus), model.depth + 1), np.int64)
+        if chain.start is not None:  # leaves are clusters, and each hangs below the coarser one that most of it is in
+            for layer in range(model.depth, 0, -1):
+                count = round(min(model.num_topics, len(corpus)) ** (layer / model.depth))
+                labels[:, layer] = chain.start.clusters(count, self.rng)
+                if layer < model.depth:
+                    votes = np.zeros((labels[:, layer + 1].max() + 1, count))
+                    np.add.at(votes, (labels[:, layer + 1], labels[:, layer]), 1)
+                    labels[:, layer] = votes.argmax(1)[labels[:, layer + 1]]
+        values = {"alpha": model.alpha or 1, "eta": model.eta or 0.05, "gamma": model.gamma or 1}
+        self.plant(labels, self.rng.integers(model.depth + 1, size=corpus.num_tokens), values)
+        for _ in range(0 if chain.start is None else 10):  # random levels would make every node look alike
+            levels.resample_levels(self.state)
+
+    def plant(self, labels: np.ndarray, cells: np.ndarray, values: dict[str, Any]) -> None:
+        """Make a state, with room to grow, in which the documents with one label in a column share that node."""
+        numbers = np.column_stack([np.unique(column, return_inverse=True)[1] for column in labels.T])
+        self.state = s = _tree_state(3 * (numbers.max(0)[1:] + 1) // 2 + 4, self.documents, values, self.rng)
+        s.path[:, :-1], s.length[:], s.cells[:-1] = numbers + s.first[:-1], s.depth, cells
+        s.parent[s.path[:, 1:-1]] = s.path[:, :-2]
+        topics.count_documents(s)
+
+    def sweep(self) -> None:
+        while "path" in self._moves and (stopped := hlda_moves.resample_branches(old := self.state)) != NONE:
+            self.plant(old.path[:, :-1], old.cells[:-1], self.values())
+            self.state.begin, self.state.proposed, self.state.accepted = stopped, old.proposed, old.accepted
+        self.state.begin = 0
+        if "levels" in self._moves:
+            levels.resample_levels(self.state)
+        for name, (move, _) in _LEARNED.items():
+            if name in self._moves:
+                move(self.state, PRIOR_MEAN)
+
+    def values(self) -> dict[str, Any]:
+        return {"alpha": self.state.gamma.copy(), "eta": self.state.eta, "gamma": self.state.branching}
+
+    def log_joint(self) -> float:
+        """log p(words in order, paths, levels, the learned hyperparameters)."""
+        s, values = self.state, self.values()
+        topics.tally(s)
+        value = topics.log_words(s, s.eta) + levels.log_dirichlet(s) + hlda_moves.log_tree(s, s.branching)
+        return value + sum(dirichlet.log_gamma_density(values[name], 1, 1 / PRIOR_MEAN) for name in self._learned)
+
+    def statistics(self) -> dict[str, Any]:
+        rates = self.state.accepted / np.maximum(self.state.proposed, 1)
+        accepted = {f"accept_{name}": rates[move] for name, (_, move) in _LEARNED.items() if name in self._moves}
+        return self.values() | accepted | {"nodes": np.count_nonzero(self.state.visits)}
+
+    def estimates(self) -> dict[str, np.ndarray]:
+        self._keeper.offer()
+        return {name: np.array(value) for name, value in self.values().items()}
+
+    def conclude(self, means: dict[str, np.ndarray]) -> tuple[Inferencer, dict[str, np.ndarray]]:
+        s = self.state
+        nodes = np.lexsort((-s.visits, s.layer))
+        saved = {"draws": self._keeper.draws(), "nodes": nodes[s.visits[nodes] > 0], "path": s.path}
+        return TreeInferencer(saved, self.documents.vocab_size), means
+
+    def _snapshot(self) -> dict[str, Any]:
+        s = self.state
+        tree = {"widths": np.diff(s.first)[1:], "parent": s.parent.copy(), "visits": s.visits.copy()}
+        return tree | {"counts": packed(s.topics())} | self.values()
+
+
+class TreeInferencer(PathInferencer):
+    kind = "topic tree"
+
+    def __init__(self, saved: dict[str, Any], vocab_size: int) -> None:
+        super().__init__(saved, Slots.unnamed(saved["draws"][-1]["widths"]), vocab_size)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], model: Any, vocabulary: list[str]) -> Self:
+        for draw in state["draws"]:
+            require(draw["widths"].shape == (model.depth,) and (draw["widths"] > 0).all(), "layers")
+            slots, used = Slots.unnamed(draw["widths"]), np.flatnonzero(draw["visits"])[1:]
+            unpacked(draw["counts"], (len(vocabulary), len(slots)))
+            require(draw["parent"].shape == draw["visits"].shape == (len(slots),) and draw["visits"][0] > 0, "nodes")
+            require(len(set(slots.layer[draw["visits"] == 0])) == model.depth, "layers")  # each has a free slot
+            parents = draw["parent"][used]
+            require(np.isin(parents, [0, *used]).all() and (slots.layer[parents] == slots.layer[used] - 1).all(), "nodes")
+        return cls(state, len(vocabulary))
+
+    def reader(self, draw: dict[str, Any], closed: bool = False) -> Reader:
+        counts = unpacked(draw["counts"], (self.vocab_size, len(draw["visits"])))
+        s = _tree_state(draw["widths"], Documents.blank(self.vocab_size), draw, np.random.default_rng(0))
+        s.parent[:], s.visits[:], s.active[:] = draw["parent"], draw["visits"], not closed
+        return Reader(s, counts, hlda_moves.resample_branches, [hlda_moves.resample_branches, levels.resample_levels])
