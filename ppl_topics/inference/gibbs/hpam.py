@@ -14,7 +14,7 @@ from ppl_topics.inference.gibbs.graph_lda.state import Documents
 from ppl_topics.inference.gibbs.hpam_sweep import Pachinko
 from ppl_topics.inference.gibbs.kernel import Chain, Kernel, register
 from ppl_topics.inference.gibbs.samples import Keeper, Sample, check_size, packed, reading, require, topic_means, unpacked
-from ppl_topics.inference.simd import stream
+from ppl_topics.compute.simd import stream
 from ppl_topics.models.hpam import HPAM, PRIOR_MEAN
 from ppl_topics.results import Fit, Inferencer
 

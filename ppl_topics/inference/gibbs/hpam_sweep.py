@@ -15,7 +15,7 @@ import numpy as np
 from ppl_topics.inference.gibbs.graph_lda.state import Documents
 from ppl_topics.inference.gibbs.structs import Floats, FloatTable, Indices, Ints, Struct, folded, routine
 from ppl_topics.inference.gibbs.variates import choose
-from ppl_topics.inference.simd import stream
+from ppl_topics.compute.simd import stream
 
 
 class Pachinko(Struct):

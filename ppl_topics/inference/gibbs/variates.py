@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ppl_topics.inference.gibbs.structs import folded, routine
-from ppl_topics.inference.simd import uniforms
+from ppl_topics.compute.simd import uniforms
 
 
 @folded

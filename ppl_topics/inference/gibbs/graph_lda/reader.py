@@ -16,7 +16,7 @@ from ppl_topics.inference.gibbs.graph_lda.state import Documents, State
 from ppl_topics.inference.gibbs.samples import Sample, topic_means
 from ppl_topics.inference.gibbs.structs import folded, routine
 from ppl_topics.inference.gibbs.variates import choose
-from ppl_topics.inference.simd import stream
+from ppl_topics.compute.simd import stream
 
 PARTICLES = 3  # restarts when a document is placed
 _GROWTH, _DRAWS = 1.5, 8

@@ -12,7 +12,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ppl_topics.inference.gibbs.graph_lda.state import TABULATED, State
 from ppl_topics.inference.gibbs.structs import folded, routine
-from ppl_topics.inference.simd import LANES, load, splat, store, total
+from ppl_topics.compute.simd import LANES, load, splat, store, total
 
 HUGE = 1e200  # products of many factors are turned into logarithms only when they pass this
 

@@ -1,0 +1,177 @@
+"""The commands for models whose topics form a graph."""
+
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from ppl_topics.cli import options as opt
+from ppl_topics.errors import one_of
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+_UPDATE_FILES = opt.MODEL_FILE, "graph.graphml", "paths.csv"
+
+
+def graph(
+    model: opt.Saved,
+    out: Annotated[Path | None, Option(help="Also write the whole graph to this GraphML file.")] = None,
+    min_count: Annotated[int, Option(help="Print only the edges that this many paths use.")] = 1,
+    overwrite: opt.Overwrite = False,
+) -> None:
+    """Print a saved model's graph of topics."""
+    from ppl_topics.cli import output
+
+    output.check_outputs([out] if out else [], overwrite)
+    found = opt.open_fit(model).graph()
+    if out is not None:
+        _write_graphml(found, out)
+    for node in found:
+        edges = [edge for edge in found.in_edges(node, data=True) if edge[2].get("count", min_count) >= min_count]
+        if edges or not found.in_degree(node):
+            print(_describe(found, node))
+            if edges:
+                print("       below", ", ".join(_describe_parent(parent, data) for parent, _, data in edges))
+
+
+def paths(
+    model: opt.Saved,
+    documents: Annotated[Path | None, Argument(help="New documents.  [default: those of the fit]")] = None,
+    out: Annotated[Path | None, Option(help="The CSV file to write.  [default: standard output]")] = None,
+    text: opt.Text = None,
+    encoding: opt.Encoding = "utf-8-sig",
+    overwrite: opt.Overwrite = False,
+) -> None:
+    """Give each document's path through a GraphLDA or hLDA model."""
+    from ppl_topics.cli import output
+
+    output.check_outputs([out] if out else [], overwrite)
+    result = opt.open_fit(model)
+    if documents is None:
+        output.write_csv(out, _path_rows(result.paths()))
+    else:
+        corpus = opt.read_for(result, documents, text, None, encoding)
+        output.note(output.describe(corpus))
+        output.write_csv(out, output.document_rows(corpus, {"path": list(map(_spelled, result.paths(corpus)))}))
+
+
+def update(
+    model: opt.Saved,
+    documents: opt.Documents,
+    out: Annotated[Path, Option(help="The folder for model.ppt, graph.graphml and paths.csv.")],
+    text: opt.Text = None,
+    label: opt.Label = None,
+    sweeps: Annotated[int | None, Option(help="Gibbs sweeps.  [default: until the fit levels off]")] = None,
+    min_df: Annotated[str | None, Option(help="Add no word in fewer new documents (a count, or a share).")] = None,
+    encoding: opt.Encoding = "utf-8-sig",
+    seed: opt.Seed = 0,
+    overwrite: opt.Overwrite = False,
+    quiet: opt.Quiet = False,
+) -> None:
+    """Add documents and words to a GraphLDA model, and print the new nodes and edges. Old paths stay as they are."""
+    from ppl_topics.cli import output
+    from ppl_topics.corpus import Corpus
+    from ppl_topics.inference import Gibbs
+
+    output.check_outputs([out / name for name in _UPDATE_FILES], overwrite)
+    old = opt.open_fit(model)
+    corpus = Corpus.read(
+        documents, text, label, encoding=encoding, preprocessor=old.preprocessor, min_df=opt.parsed(min_df)
+    )
+    new = old.update(corpus, Gibbs(sweeps), seed=seed, progress=not quiet)
+    before, after = old.graph(), new.graph()
+    _write_graphml(after, out / _UPDATE_FILES[1])
+    new.save(out / _UPDATE_FILES[0])
+    output.write_csv(out / _UPDATE_FILES[2], _path_rows(new.paths()))
+    print("New nodes")
+    for node in range(len(before), len(after)):
+        print(_describe(after, node))
+    print("New edges")
+    for parent, child, count in sorted(after.edges(data="count"), key=lambda edge: -edge[2]):
+        if not before.has_edge(parent, child):
+            print(f"{count:>6}  {_title(after, parent)} -> {_title(after, child)}")
+    output.note(f"Added {len(corpus):,} documents and {len(new.vocabulary) - len(old.vocabulary):,} words")
+    output.note(f"Wrote {', '.join(_UPDATE_FILES)} to {out}")
+
+
+def likelihood(
+    model: opt.Saved,
+    documents: opt.Documents,
+    method: Annotated[str, Option(help="empirical or left-to-right.")] = "empirical",
+    samples: Annotated[int | None, Option(help="Posterior samples to use.  [default: all that were kept]")] = None,
+    text: opt.Text = None,
+    encoding: opt.Encoding = "utf-8-sig",
+    seed: opt.Seed = 0,
+) -> None:
+    """Estimate the log likelihood of unseen documents, in nats per token, under LDA, GraphLDA, hLDA or hPAM."""
+    from ppl_topics import evaluation
+    from ppl_topics.cli import output
+
+    methods: dict[str, Any] = {"empirical": evaluation.empirical_likelihood, "left-to-right": evaluation.left_to_right}
+    estimate, result = methods[one_of("--method", method, methods)], opt.open_fit(model)
+    corpus = opt.read_for(result, documents, text, None, encoding)
+    output.note(output.describe(corpus))
+    print(f"{estimate(result, corpus, samples=samples, seed=seed):.4f}")
+
+
+def cut_graph(
+    edges: Annotated[Path, Argument(help="A CSV or TSV file of parent, child pairs.")],
+    root: Annotated[str, Option(help="The node to start from.")],
+    out: Annotated[Path, Option(help="The CSV or TSV file to write.")],
+    depth: Annotated[int | None, Option(help="Keep nodes up to this many steps from the root.")] = None,
+    overwrite: opt.Overwrite = False,
+) -> None:
+    """Cut a graph with cycles or several roots down to a rooted acyclic one."""
+    import csv
+
+    from ppl_topics.cli import output
+    from ppl_topics.results.storage import replacing
+    from ppl_topics.taxonomy import rooted_acyclic
+
+    separator = {".csv": ",", ".tsv": "\t"}[one_of("the ending of --out", out.suffix.lower(), (".csv", ".tsv"))]
+    output.check_outputs([out], overwrite)
+    cut, table = rooted_acyclic(edges, root, depth), io.StringIO()
+    csv.writer(table, delimiter=separator, lineterminator="\n").writerows([("parent", "child"), *cut.edges])
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(out) as file:
+        file.write(table.getvalue().encode())
+    output.note(f"Wrote {len(cut):,} nodes and {cut.number_of_edges():,} edges to {out}")
+
+
+COMMANDS = graph, paths, update, likelihood, cut_graph
+
+
+def _write_graphml(found: "nx.DiGraph", path: Path) -> None:
+    import networkx as nx
+
+    from ppl_topics.results.storage import replacing
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        nx.write_graphml(found, file)
+
+
+def _title(found: "nx.DiGraph", node: Any) -> str:
+    data = found.nodes[node]
+    return f"{node} [{data.get('name') or ' '.join(data['words'].split()[:3])}]"
+
+
+def _describe(found: "nx.DiGraph", node: Any) -> str:
+    data = found.nodes[node]
+    name, count = f"[{data['name']}] " if data.get("name") else "", f"({data['count']:,}) " if "count" in data else ""
+    return f"{node!s:>4}  {name}{count}{data.get('words', '')}"
+
+
+def _describe_parent(parent: Any, data: dict[str, Any]) -> str:
+    return f"{parent} ({data['count']:,})" if "count" in data else str(parent)
+
+
+def _spelled(path: Any) -> str:
+    """0 > 3 > 7; several paths are separated by semicolons."""
+    return "; ".join(map(_spelled, path)) if isinstance(path, list) else " > ".join(map(str, path))
+
+
+def _path_rows(found: list[Any]) -> Any:
+    return iter([("row", "path"), *enumerate(map(_spelled, found))])
