@@ -1,6 +1,10 @@
 """Statistics that compare a sampler with an independent answer."""
 
+import inspect
+from types import SimpleNamespace
+
 import numpy as np
+from numba import njit
 
 from ppl_topics.results import match_topics
 
@@ -38,3 +42,13 @@ def geweke_z(forward, chain):
 def topic_error(truth, topics):
     """The largest total variation between a true topic and its match."""
     return np.abs(truth - topics[match_topics(truth, topics)]).sum(1).max() / 2
+
+
+def mutant(module, old="", new="", **replaced):
+    """A copy of a module of compiled moves with one piece of its source changed, or some of its imports replaced."""
+    source = inspect.getsource(module)
+    assert not old or source.count(old) == 1
+    names = {"uncached": njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)}
+    exec(source.replace(old, new).replace("@routine", "@uncached"), names)
+    names.update(replaced)
+    return SimpleNamespace(**names)

@@ -1,0 +1,103 @@
+"""GraphLDA's moves against enumeration, and enumeration against the Pyro program."""
+
+from itertools import permutations
+
+import numpy as np
+import pytest
+import torch
+from pyro import poutine
+
+import ppl_topics as pt
+from ppl_topics.inference.gibbs.graph_lda import levels, path_moves, sticks
+from ppl_topics.inference.gibbs.graph_lda.sampler import MOVES
+from ppl_topics.models import Batch, GraphLDA, graph_lda
+from tests.graph_oracles import DOCUMENTS, FIXED, corpus_of, enumeration_z, joint, tiny
+from tests.oracles import frequency_z, mutant
+
+SWEEPS, LIMIT = 125_000, 5
+ALONE = ("path_and_levels", "stick_order")
+GRAPH = [("r", "a"), ("r", "b"), ("a", "c"), ("b", "c")]
+VARIANTS = {
+    "skip": (tiny([2, 1], skip=True), {}),
+    "root anchor": (tiny(anchor="root"), {}),
+    "labels": (tiny(1, taxonomy=GRAPH), {"labels": [None, ["b", "c"], ("r", "a")]}),
+    "frozen, with a jump": (tiny(None, taxonomy=[*GRAPH, ("r", "c")], frozen=True), {"labels": [None, None, "c"]}),
+    "dirichlet levels": (tiny(levels="dirichlet", gamma=[0.4, 1.5, 0.8]), {}),
+    "two paths": (tiny(depth=1, paths=2, kappa=0.7), {"documents": ((0, 0, 1), (1, 2))}),
+    "two dirichlet paths": (tiny(depth=1, paths=2, levels="dirichlet", gamma=[0.3, 2]), {"documents": ((0, 0, 1), (2,))}),
+}
+
+
+def test_the_oracle_gives_known_values():
+    exact = joint(tiny())
+    assert len(exact) == 343
+    assert np.log(sum(exact.values())) == pytest.approx(-5.895859, abs=1e-6)
+    lengths = np.bincount([len(paths[0]) - 1 for paths in exact], list(exact.values()))
+    assert lengths / lengths.sum() == pytest.approx([0.329547, 0.228371, 0.442082], abs=1e-6)
+
+
+@pytest.mark.parametrize("more", [(), ("levels", "tau", "path"), ("split_merge",)], ids=str)
+def test_frequencies_match_enumeration(more):
+    assert enumeration_z(tiny(), ALONE + more, SWEEPS) < LIMIT
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_variants_match_enumeration(name):
+    model, data = VARIANTS[name]
+    assert enumeration_z(model, MOVES, SWEEPS if model.paths == 1 else 50_000, **data) < LIMIT
+
+
+@pytest.fixture
+def narrow(monkeypatch):
+    """A prior on the width that is small enough to enumerate."""
+    monkeypatch.setattr(graph_lda, "MAX_WIDTH", 3)
+    monkeypatch.setattr(graph_lda, "WIDTH_RATE", 1.5)
+    return tiny(None)
+
+
+def test_a_learned_width_matches_enumeration(narrow):
+    assert enumeration_z(narrow, MOVES, SWEEPS) < LIMIT
+
+
+def test_enumeration_catches_a_width_move_that_does_not_count_seatings(narrow):
+    broken = mutant(sticks, " * wider / vacancies", "")
+    assert enumeration_z(narrow, MOVES, 50_000, width=lambda s: broken.resample_width(s, 1.5)) > 2 * LIMIT
+
+
+def test_enumeration_catches_a_proposal_without_its_normaliser():
+    broken = mutant(path_moves, "log_path(s, path) + normaliser", "log_path(s, path)")
+    assert enumeration_z(tiny(), ALONE, 20_000, path_and_levels=broken.resample_paths_and_levels) > 2 * LIMIT
+
+
+def test_enumeration_catches_levels_without_the_topics_normaliser():
+    broken = mutant(levels, " / (s.sizes[node] - own + base)", "")
+    assert enumeration_z(tiny(), MOVES, 50_000, levels=broken.resample_levels) > 2 * LIMIT
+
+
+@pytest.mark.parametrize("name", ["skip", "labels", "frozen, with a jump", "two dirichlet paths"])
+def test_the_enumerated_joint_sums_to_the_programs_evidence(name):
+    """The evidence is the mean of the program's observed factors under its own prior. One run draws every document
+    many times over; given the global values they are independent, so their means multiply."""
+    (model, data), copies = VARIANTS[name], 200
+    documents, labels = data.get("documents", DOCUMENTS), data.get("labels")
+    corpus = corpus_of(documents * copies, labels and labels * copies)
+    batch, estimates = Batch.of(corpus, model.encode_labels(corpus)), []
+    orders = np.prod([len(set(permutations(words))) for words in documents])
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        for _ in range(600):
+            nodes = poutine.trace(model.model).get_trace(batch).nodes
+            logs = {n: nodes[n]["fn"].log_prob(nodes[n]["value"]) for n in ("words", "labels", "given_edges") if n in nodes}
+            each = (logs["words"] + logs.get("labels", 0)).exp().reshape(copies, -1).mean(0)
+            estimates.append(float(each.prod()) * np.exp(float(logs.get("given_edges", 0))) / orders)
+    error = np.std(estimates) / np.sqrt(len(estimates))
+    assert abs(np.mean(estimates) - sum(joint(model, documents, labels).values())) < 4 * error
+    assert error < 0.2 * np.mean(estimates)
+
+
+def test_simulated_paths_have_the_enumerated_prior():
+    model = GraphLDA([2, 1], skip=True, **FIXED)
+    exact = joint(model, ((), ()))
+    drawn = [pt.simulate(model, 2, 0, 3, seed)[1]["path"] for seed in range(600)]
+    states = [list(exact).index(tuple(tuple(path[path >= 0]) for path in paths)) for paths in drawn]
+    assert frequency_z(states, np.array(list(exact.values()))) < LIMIT
