@@ -46,7 +46,9 @@ class Recovery:
 
 def recovery(fit: Any, truth: dict[str, np.ndarray]) -> Recovery:
     paths, true = fit.paths(), true_paths(truth)
-    kept = [node for node, visits in Counter(node for path in paths for node in path).items() if visits >= len(paths) / 100]
+    kept = [
+        node for node, visits in Counter(node for path in paths for node in path).items() if visits >= len(paths) / 100
+    ]
     distances = np.abs(fit.topic_word()[kept][:, None] - truth["topic_word"]).sum(2) / 2
     rows, columns = linear_sum_assignment(distances)
     match = {kept[row]: column for row, column in zip(rows, columns, strict=True) if distances[row, column] <= 0.1}

@@ -7,12 +7,14 @@ from functools import cache
 from itertools import pairwise, permutations, product
 
 import numpy as np
+from pyro import poutine
 from scipy import special, stats
 
 import ppl_topics as pt
 from ppl_topics.inference.gibbs.graph_lda.sampler import Sampler, moves_for
 from ppl_topics.inference.gibbs.graph_lda.state import Documents
-from ppl_topics.models import GraphLDA, graph_lda
+from ppl_topics.models import Batch, GraphLDA, graph_lda
+from ppl_topics.models.isolation import isolated
 from tests.oracles import frequency_z
 
 DOCUMENTS = ((0, 0), (0, 1), (2,))
@@ -32,13 +34,15 @@ def urn(draws, concentration):
     """The probability of these draws, in order, under Dirichlet proportions."""
     weights, probability = list(concentration), 1.0
     for draw in draws:
-        probability *= weights[draw] / sum(weights)
-        weights[draw] += 1
+        probability = probability * weights[draw] / sum(weights)
+        weights[draw] = weights[draw] + 1
     return probability
 
 
 def emissions(nodes, words, eta, vocab_size=3):
-    return math.prod(urn([w for n, w in zip(nodes, words, strict=True) if n == t], [eta] * vocab_size) for t in set(nodes))
+    return math.prod(
+        urn([w for n, w in zip(nodes, words, strict=True) if n == t], [eta] * vocab_size) for t in set(nodes)
+    )
 
 
 def all_paths(slots):
@@ -102,7 +106,8 @@ def words_given_paths(model, documents):
     def likelihood(paths):
         each = [seatings(paths[d * model.paths : (d + 1) * model.paths], words) for d, words in enumerate(documents)]
         return sum(
-            math.prod(prior for _, prior in seats) * emissions([n for own, _ in seats for n in own], sum(documents, ()), model.eta)
+            math.prod(prior for _, prior in seats)
+            * emissions([n for own, _ in seats for n in own], sum(documents, ()), model.eta)
             for seats in product(*each)
         )
 
@@ -150,3 +155,22 @@ def enumeration_z(model, moves, sweeps, documents=DOCUMENTS, labels=None, **repl
             seen[key] = index[paths if model.widths else (tuple(s.width[1:].tolist()), pattern(paths))]
         states.append(seen[key])
     return frequency_z(states, np.array(list(exact.values())) / sum(exact.values()))
+
+
+def evidence_z(model, expected, documents=DOCUMENTS, labels=None, copies=100, runs=600):
+    """|z| between p(words in order) and the mean of the program's observed factors under its own prior. One run draws
+    each document many times over; given the global values they are independent, so their means multiply."""
+    corpus = corpus_of(documents * copies, labels and labels * copies)
+    batch, estimates = Batch.of(corpus, model.encode_labels(corpus)), []
+    orders = math.prod(len(set(permutations(words))) for words in documents)
+    with isolated(0):
+        for _ in range(runs):
+            nodes = poutine.trace(model.model).get_trace(batch).nodes
+            logs = {
+                n: nodes[n]["fn"].log_prob(nodes[n]["value"]) for n in ("words", "labels", "given_edges") if n in nodes
+            }
+            each = (logs["words"] + logs.get("labels", 0)).exp().reshape(copies, -1).mean(0)
+            estimates.append(float(each.prod()) * math.exp(logs.get("given_edges", 0)) / orders)
+    error = np.std(estimates) / np.sqrt(runs)
+    assert error < 0.2 * np.mean(estimates)
+    return abs(np.mean(estimates) - expected) / error

@@ -1,17 +1,13 @@
 """GraphLDA's moves against enumeration, and enumeration against the Pyro program."""
 
-from itertools import permutations
-
 import numpy as np
 import pytest
-import torch
-from pyro import poutine
 
 import ppl_topics as pt
 from ppl_topics.inference.gibbs.graph_lda import levels, path_moves, sticks
 from ppl_topics.inference.gibbs.graph_lda.sampler import MOVES
-from ppl_topics.models import Batch, GraphLDA, graph_lda
-from tests.graph_oracles import DOCUMENTS, FIXED, corpus_of, enumeration_z, joint, tiny
+from ppl_topics.models import GraphLDA, graph_lda
+from tests.graph_oracles import FIXED, enumeration_z, evidence_z, joint, tiny
 from tests.oracles import frequency_z, mutant
 
 SWEEPS, LIMIT = 125_000, 5
@@ -24,7 +20,10 @@ VARIANTS = {
     "frozen, with a jump": (tiny(None, taxonomy=[*GRAPH, ("r", "c")], frozen=True), {"labels": [None, None, "c"]}),
     "dirichlet levels": (tiny(levels="dirichlet", gamma=[0.4, 1.5, 0.8]), {}),
     "two paths": (tiny(depth=1, paths=2, kappa=0.7), {"documents": ((0, 0, 1), (1, 2))}),
-    "two dirichlet paths": (tiny(depth=1, paths=2, levels="dirichlet", gamma=[0.3, 2]), {"documents": ((0, 0, 1), (2,))}),
+    "two dirichlet paths": (
+        tiny(depth=1, paths=2, levels="dirichlet", gamma=[0.3, 2]),
+        {"documents": ((0, 0, 1), (2,))},
+    ),
 }
 
 
@@ -76,23 +75,12 @@ def test_enumeration_catches_levels_without_the_topics_normaliser():
 
 @pytest.mark.parametrize("name", ["skip", "labels", "frozen, with a jump", "two dirichlet paths"])
 def test_the_enumerated_joint_sums_to_the_programs_evidence(name):
-    """The evidence is the mean of the program's observed factors under its own prior. One run draws every document
-    many times over; given the global values they are independent, so their means multiply."""
-    (model, data), copies = VARIANTS[name], 200
-    documents, labels = data.get("documents", DOCUMENTS), data.get("labels")
-    corpus = corpus_of(documents * copies, labels and labels * copies)
-    batch, estimates = Batch.of(corpus, model.encode_labels(corpus)), []
-    orders = np.prod([len(set(permutations(words))) for words in documents])
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        for _ in range(600):
-            nodes = poutine.trace(model.model).get_trace(batch).nodes
-            logs = {n: nodes[n]["fn"].log_prob(nodes[n]["value"]) for n in ("words", "labels", "given_edges") if n in nodes}
-            each = (logs["words"] + logs.get("labels", 0)).exp().reshape(copies, -1).mean(0)
-            estimates.append(float(each.prod()) * np.exp(float(logs.get("given_edges", 0))) / orders)
-    error = np.std(estimates) / np.sqrt(len(estimates))
-    assert abs(np.mean(estimates) - sum(joint(model, documents, labels).values())) < 4 * error
-    assert error < 0.2 * np.mean(estimates)
+    model, data = VARIANTS[name]
+    assert evidence_z(model, joint(model, **data).total(), **data) < 4
+
+
+def test_the_evidence_tells_models_apart():
+    assert evidence_z(tiny(eta=0.1), joint(tiny()).total()) > 4
 
 
 def test_simulated_paths_have_the_enumerated_prior():

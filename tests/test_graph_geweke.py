@@ -27,9 +27,17 @@ MODELS = {
 def statistics(model, path, words, level, own, exit_position, width, hyperparameters):
     """Arguments have draws along their first axis. `own` is τ or γ, and `level` the mean of the first document's."""
     lengths, pairs = (path >= 0).sum(2) - 1, 1000 * path[..., :-1] + path[..., 1:]
-    nodes, edges = ((np.diff(np.sort(x.reshape(len(x), -1)), axis=1) > 0).sum(1) for x in (path, pairs * (path[..., 1:] > 0)))
+    nodes, edges = (
+        (np.diff(np.sort(x.reshape(len(x), -1)), axis=1) > 0).sum(1) for x in (path, pairs * (path[..., 1:] > 0))
+    )
     columns = [nodes, edges, lengths.mean(1), (lengths == 0).mean(1), level, exit_position * (lengths == 0).any(1)]
-    columns += [(words**2).sum(2).mean(1), (words[:, 0] * words[:, 1]).sum(1), own, np.log(own), np.log(hyperparameters)]
+    columns += [
+        (words**2).sum(2).mean(1),
+        (words[:, 0] * words[:, 1]).sum(1),
+        own,
+        np.log(own),
+        np.log(hyperparameters),
+    ]
     return np.column_stack(columns + ([] if model.widths else [width]))
 
 
@@ -70,7 +78,12 @@ def redraw_words(s, uniforms, counts):
         counts[token // LENGTH, word] += 1
         for i in range(token, token // LENGTH * LENGTH, -1):  # the sampler wants each document sorted
             if s.words[i] < s.words[i - 1]:
-                s.words[i], s.words[i - 1], s.cells[i], s.cells[i - 1] = s.words[i - 1], s.words[i], s.cells[i - 1], s.cells[i]
+                s.words[i], s.words[i - 1], s.cells[i], s.cells[i - 1] = (
+                    s.words[i - 1],
+                    s.words[i],
+                    s.cells[i - 1],
+                    s.cells[i],
+                )
     for u in range(len(s.length)):
         hold(s, u)
         put_in(s, u)
@@ -114,7 +127,10 @@ def without_jacobian(module):
     return mutant(module, rescaled=mutant(metropolis, "proposal, log_jacobian - ", "proposal, -").rescaled)
 
 
-@pytest.mark.parametrize(("name", "module", "mean"), [("alpha", sticks, 10.0), ("beta", sticks, 10.0), ("eta", levels, 1.0), ("gamma", levels, 1.0)])
+@pytest.mark.parametrize(
+    ("name", "module", "mean"),
+    [("alpha", sticks, 10.0), ("beta", sticks, 10.0), ("eta", levels, 1.0), ("gamma", levels, 1.0)],
+)
 def test_it_fails_without_the_jacobian_of_a_hyperparameter(name, module, mean):
     move = partial(getattr(without_jacobian(module), f"resample_{name}"), mean=mean)
     assert z_score("extended", 5000, **{name: move}) > 2 * LIMIT

@@ -12,16 +12,16 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
+from ppl_topics.compute.workers import Workers
 from ppl_topics.errors import InputError, whole
 from ppl_topics.inference.gibbs.hpam import PachinkoSample
 from ppl_topics.inference.gibbs.samples import Sample
 from ppl_topics.inference.warm_start import single_threaded
-from ppl_topics.compute.workers import Workers
 from ppl_topics.models import LDA
 from ppl_topics.results import Fit
 from ppl_topics.results.fit import resolve_threads
 
-_LONGEST = 100_000  # tokens; left-to-right takes their square
+_LONGEST = 100_000  # tokens; each takes a step of the filter, which copies its particles
 _BLOCK = 250  # prior draws at a time
 
 
@@ -48,8 +48,8 @@ def empirical_likelihood(fit: Fit, test: Any, *, draws: int = 1000, samples: int
 def left_to_right(
     fit: Fit, test: Any, *, particles: int = 20, samples: int | None = None, seed: int = 0, threads: int | None = None
 ) -> float:
-    """Each token is predicted from those before it, in a random order, by particles that first resample all of those.
-    It costs the square of a document's length; `samples` limits the posterior samples, which share the threads."""
+    """Each token is predicted from those before it, in a random order, by a particle filter (Scott and Baldridge 2013).
+    It is biased low by less as `particles` grows. `samples` limits the posterior samples, which share the threads."""
     whole("particles", particles)
 
     def score(sample: Sample, counts: sparse.csr_matrix, rng: np.random.Generator) -> np.ndarray:
@@ -57,7 +57,7 @@ def left_to_right(
             raise InputError(f"left-to-right reads documents of up to {_LONGEST:,} tokens, and one has {longest:,}")
         orders = np.random.default_rng(seed)  # the same for every sample and model
         documents = (orders.permutation(np.repeat(row.indices, row.data)) for row in counts)
-        return np.array([np.log(sample.predictions(words, particles, rng)).sum() for words in documents])
+        return np.array([sample.log_likelihood(words, particles, rng) for words in documents])
 
     return _per_token(fit, test, score, samples, seed, threads)
 

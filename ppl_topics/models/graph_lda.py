@@ -90,7 +90,9 @@ class GraphLDA(TopicModel):
         self.gamma = checked("gamma", gamma, (self.depth + 1,))
 
     def model(self, batch: Batch) -> None:
-        alpha, beta, eta = (hyperparameter(n, getattr(self, n), PRIOR_MEANS[n], batch) for n in ("alpha", "beta", "eta"))
+        alpha, beta, eta = (
+            hyperparameter(n, getattr(self, n), PRIOR_MEANS[n], batch) for n in ("alpha", "beta", "eta")
+        )
         if self.levels == "dirichlet":
             gamma = hyperparameter("gamma", self.gamma, PRIOR_MEANS["gamma"], batch, (self.depth + 1,))
         slots = self.slots(self.widths or pyro.sample("width", self.width_prior(batch)).tolist())
@@ -119,7 +121,9 @@ class GraphLDA(TopicModel):
             if each:
                 shares = pyro.sample("shares", dist.Dirichlet(alpha.new_full(each, self.kappa / self.paths)))
                 weights = weights * shares[..., None]
-            step = (on_path.sum(-1, keepdim=True) - 1 - level).clamp_min(0) if self.anchor == "leaf" else level * on_path
+            step = (
+                (on_path.sum(-1, keepdim=True) - 1 - level).clamp_min(0) if self.anchor == "leaf" else level * on_path
+            )
             nodes = path.gather(-1, step).flatten(1)
             doc_topic = weights.new_zeros(batch.size, len(slots)).scatter_add(1, nodes, weights.flatten(1))
             doc_topic = pyro.deterministic("doc_topic", doc_topic, event_dim=1)

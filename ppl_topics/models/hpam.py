@@ -36,7 +36,9 @@ class HPAM(TopicModel):
         super().__init__()
         if np.shape(num_topics) not in ((), (2,)):
             raise InputError(f"num_topics must be one number, or those of sub-topics and super-topics: {num_topics!r}")
-        self.subs, self.supers = (whole("num_topics", n, most=1000) for n in np.broadcast_to(np.array(num_topics, object), 2))
+        self.subs, self.supers = (
+            whole("num_topics", n, most=1000) for n in np.broadcast_to(np.array(num_topics, object), 2)
+        )
         self.alpha = checked("alpha", alpha, (1 + self.supers,))
         self.sub_alpha = checked("sub_alpha", sub_alpha, (self.supers, 1 + self.subs))
         self.eta = checked("eta", eta)

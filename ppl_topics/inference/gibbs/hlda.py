@@ -125,7 +125,9 @@ class TreeInferencer(PathInferencer):
             require(draw["parent"].shape == draw["visits"].shape == (len(slots),) and draw["visits"][0] > 0, "nodes")
             require(len(set(slots.layer[draw["visits"] == 0])) == model.depth, "layers")  # each has a free slot
             parents = draw["parent"][used]
-            require(np.isin(parents, [0, *used]).all() and (slots.layer[parents] == slots.layer[used] - 1).all(), "nodes")
+            require(
+                np.isin(parents, [0, *used]).all() and (slots.layer[parents] == slots.layer[used] - 1).all(), "nodes"
+            )
         return cls(state, len(vocabulary))
 
     def reader(self, draw: dict[str, Any], closed: bool = False) -> Reader:

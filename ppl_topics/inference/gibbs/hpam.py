@@ -8,13 +8,22 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
+from ppl_topics.compute.simd import stream
 from ppl_topics.corpus import Corpus
 from ppl_topics.inference.gibbs import dirichlet, hpam_sweep
 from ppl_topics.inference.gibbs.graph_lda.state import Documents
 from ppl_topics.inference.gibbs.hpam_sweep import Pachinko
 from ppl_topics.inference.gibbs.kernel import Chain, Kernel, register
-from ppl_topics.inference.gibbs.samples import Keeper, Sample, check_size, packed, reading, require, topic_means, unpacked
-from ppl_topics.compute.simd import stream
+from ppl_topics.inference.gibbs.samples import (
+    Keeper,
+    Sample,
+    check_size,
+    packed,
+    reading,
+    require,
+    topic_means,
+    unpacked,
+)
 from ppl_topics.models.hpam import HPAM, PRIOR_MEAN
 from ppl_topics.results import Fit, Inferencer
 
@@ -52,12 +61,14 @@ class HPAMKernel(Kernel):
         for name, (table, concentration, sizes) in tallies.items():
             if name in self._moves:
                 tables = self._tally(table).tables(concentration.ravel(), self.rng).reshape(concentration.shape)
-                logs = np.array([dirichlet.log_beta_sum(*row, self.rng) for row in zip(concentration.sum(1), sizes, strict=True)])
+                logs = np.array(
+                    [dirichlet.log_beta_sum(*row, self.rng) for row in zip(concentration.sum(1), sizes, strict=True)]
+                )
                 concentration[:] = self.rng.standard_gamma(1 + tables) / (1 / PRIOR_MEAN - logs[:, None])
         if "eta" in self._moves:
             tables = self._tally(s.counts).tables(np.full(len(s.sizes), s.eta), self.rng).sum()
-            logs = len(s.counts) * dirichlet.log_beta_sum(len(s.counts) * s.eta, s.sizes, self.rng)
-            s.eta = self.rng.standard_gamma(1 + tables) / (1 / PRIOR_MEAN - logs)
+            log_sum = len(s.counts) * dirichlet.log_beta_sum(len(s.counts) * s.eta, s.sizes, self.rng)
+            s.eta = self.rng.standard_gamma(1 + tables) / (1 / PRIOR_MEAN - log_sum)
 
     def values(self) -> dict[str, Any]:
         return {name: np.array(getattr(self.state, name)) for name in _HYPERPARAMETERS}
@@ -116,23 +127,27 @@ class PachinkoSample(Sample):
         shapes = (np.broadcast_to(alpha, (count, *alpha.shape)) for alpha in (self.state.alpha, self.state.sub_alpha))
         return _proportions(*(softmax(dirichlet.log_gamma_draws(shape, rng), -1) for shape in shapes))
 
-    def predictions(self, words: np.ndarray, particles: int, rng: np.random.Generator) -> np.ndarray:
-        s = self._begin(words, particles, rng)
-        return np.array([(hpam_sweep.resample_walks(s), hpam_sweep.reveal(s, 1))[1] for _ in words])
-
     def mean_proportions(self, words: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        s, total = self._begin(words, 1, rng), np.zeros(len(self.topics))
-        hpam_sweep.reveal(s, len(words))
+        self.begin(words, 1, rng)
+        self.reveal(len(words))
+        total = np.zeros(len(self.topics))
         for sweep in range(_BURN_IN + _DRAWS):
-            hpam_sweep.resample_walks(s)
-            total += s.ending * (sweep >= _BURN_IN)
+            self.sweep()
+            total += self.state.ending * (sweep >= _BURN_IN)
         return np.maximum(total, 0)
 
-    def _begin(self, words: np.ndarray, particles: int, rng: np.random.Generator) -> Pachinko:
+    def begin(self, words: np.ndarray, particles: int, rng: np.random.Generator) -> list[np.ndarray]:
         s = self.state
         s.set_documents(Documents.copies(words, particles, len(s.counts)))
         s.stop[:], s.random = s.start, stream(rng)
-        return s
+        return [s.first_choice, s.second_choice, s.from_root, s.from_super]
+
+    def reveal(self, count: int) -> np.ndarray:
+        hpam_sweep.reveal(self.state, count, predicted := np.empty(len(self.state.start)))
+        return predicted
+
+    def sweep(self) -> None:
+        hpam_sweep.resample_walks(self.state)
 
 
 def _proportions(from_root: np.ndarray, from_super: np.ndarray) -> np.ndarray:

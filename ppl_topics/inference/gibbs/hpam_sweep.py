@@ -12,10 +12,10 @@ from typing import Annotated
 
 import numpy as np
 
+from ppl_topics.compute.simd import stream
 from ppl_topics.inference.gibbs.graph_lda.state import Documents
 from ppl_topics.inference.gibbs.structs import Floats, FloatTable, Indices, Ints, Struct, folded, routine
 from ppl_topics.inference.gibbs.variates import choose
-from ppl_topics.compute.simd import stream
 
 
 class Pachinko(Struct):
@@ -145,14 +145,11 @@ def resample_walks(s: Pachinko) -> None:
 
 
 @routine
-def reveal(s: Pachinko, count: int) -> float:
-    """Give each document its next tokens. Returns the mean probability with which the last one was predicted."""
-    mean = last = 0.0
+def reveal(s: Pachinko, count: int, predicted: np.ndarray) -> None:
+    """Give each document its next tokens, each with a walk drawn from its conditional."""
     for document in range(len(s.start)):
         _open(s, document)
         for _ in range(count):
-            last = _draw(s, s.stop[document]) / (s.alpha.sum() + s.stop[document] - s.start[document])
+            predicted[document] = _draw(s, s.stop[document]) / (s.alpha.sum() + s.stop[document] - s.start[document])
             _count(s, document, s.stop[document], np.int64(1))
             s.stop[document] += 1
-        mean += last / len(s.start)
-    return mean

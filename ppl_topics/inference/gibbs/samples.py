@@ -1,5 +1,6 @@
 """Posterior samples of a model's global values, as the estimators of held-out likelihood need them."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from ppl_topics.errors import InputError
 
 MOST_KEPT = 10
 _MOST_PER_WORD = 2**24  # float32 counts are exact up to here
+_SWEEP_SPACING = 50  # a particle is swept whenever its tokens have grown by one part in this many
 _MOST_READ = 20_000  # tokens that are enough to place a document
 
 
@@ -26,8 +28,36 @@ class Sample(ABC):
         """(count, T) topic proportions of documents drawn from the prior; sparse or dense."""
 
     @abstractmethod
-    def predictions(self, words: np.ndarray, particles: int, rng: np.random.Generator) -> np.ndarray:
-        """p(word i | the words before it), averaged over particles that each resample all of those first."""
+    def begin(self, words: np.ndarray, particles: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """Draw particles from the prior: copies of a document that have seen none of its tokens yet. Gives the arrays
+        that hold them, each of which reshapes to a row for each particle."""
+
+    @abstractmethod
+    def reveal(self, count: int) -> np.ndarray:
+        """Give each particle its next tokens. Returns the probabilities with which they predicted the last."""
+
+    @abstractmethod
+    def sweep(self) -> None:
+        """Resample what each particle holds, given the tokens that it has seen."""
+
+    def log_likelihood(self, words: np.ndarray, particles: int, rng: np.random.Generator) -> float:
+        """Σ_i log p(word i | the words before it), by a particle filter.
+
+        Particles are redrawn in proportion to how well they predicted. Without that, the estimate is right only if
+        each sweep mixes completely; with it, sweeps can thin out as one more token comes to matter less.
+        """
+        tables = [array.reshape(particles, -1) for array in self.begin(words, particles, rng)]
+        value, due = 0.0, 0
+        for position, offset in enumerate(rng.random(len(words)).tolist()):
+            if position >= due:
+                self.sweep()
+                due = position + 1 + position // _SWEEP_SPACING
+            running = self.reveal(1).cumsum()
+            value += math.log(running[-1] / particles)
+            survivors = running[:-1].searchsorted((np.arange(particles) + offset) * (running[-1] / particles))
+            for table in tables:
+                table[:] = table[survivors]
+        return value
 
 
 class Keeper:

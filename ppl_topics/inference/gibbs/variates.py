@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ppl_topics.inference.gibbs.structs import folded, routine
 from ppl_topics.compute.simd import uniforms
+from ppl_topics.inference.gibbs.structs import folded, routine
 
 
 @folded

@@ -97,6 +97,8 @@ class NestedCRP(_Discrete):
         return torch.tensor(paths, device=self.gamma.device)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        parents, children = (part.unique(return_counts=True)[1].to(self.gamma) for part in (value[:, :-1], value[:, 1:]))
+        parents, children = (
+            part.unique(return_counts=True)[1].to(self.gamma) for part in (value[:, :-1], value[:, 1:])
+        )
         founded = (self.gamma.log() + children.lgamma()).sum()
         return founded + (self.gamma.lgamma() - (self.gamma + parents).lgamma()).sum()

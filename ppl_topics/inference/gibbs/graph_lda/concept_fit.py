@@ -41,10 +41,10 @@ class PathInferencer(Inferencer):
         return map(self.reader, reversed(self.saved["draws"]))
 
     def transform(self, corpus: Corpus, layer: int, threads: int) -> np.ndarray:
-        return np.array([proportions[self.nodes] for _, proportions, _ in self._place(corpus)])
+        return np.array([proportions[self.nodes] for proportions, _ in self._place(corpus)])
 
     def paths(self, corpus: Corpus | None) -> list[Any]:
-        found = self.saved["path"] if corpus is None else [row for *_, path in self._place(corpus) for row in path]
+        found = self.saved["path"] if corpus is None else [row for _, path in self._place(corpus) for row in path]
         paths = [tuple(self._number[path[path != EXIT]].tolist()) for path in found]
         each = self.paths_each
         return paths if each == 1 else [paths[first : first + each] for first in range(0, len(paths), each)]
@@ -64,6 +64,6 @@ class PathInferencer(Inferencer):
     def state(self) -> dict[str, Any]:
         return self.saved
 
-    def _place(self, corpus: Corpus) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    def _place(self, corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         reader = self.reader(self.saved["draws"][-1], closed=True)
         return (reader.place(*reading(corpus.counts, row)) for row in range(len(corpus)))

@@ -4,29 +4,96 @@ With long documents the exact moves cannot undo a blended topic, or a child that
 """
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import linear_sum_assignment
+from scipy.special import gammaln
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.inference.gibbs.kernel import Chain
 from ppl_topics.inference.gibbs.lda import LDAKernel
+from ppl_topics.inference.warm_start import single_threaded
 from ppl_topics.models.lda import LDA
 from ppl_topics.models.parts.concepts import EXIT, Slots
 
+_ROUNDS = (60, 20, 20, 20, 10)  # sweeps of LDA
+_TOP_WORDS = 50
 _PRESENT = 0.05  # a topic is present in a document from this share on
 _RARE = 0.005  # of the documents
 
 
 def flat_topics(corpus: Corpus, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Each token's topic, with topics numbered from 0 up."""
-    kernel = LDAKernel(LDA(count), corpus, Chain(rng))
-    for sweeps in (100, 20, 20, 20, 20):
+    """Each token's topic, out of at most `count`. Between runs of LDA, topics are purified, merged and split."""
+    kernel, owners = LDAKernel(LDA(count), corpus, Chain(rng)), np.repeat(np.arange(len(corpus)), corpus.lengths)
+    for sweeps in _ROUNDS:
         for _ in range(sweeps):
             kernel.sweep()
-        topics = np.unique(_purified(kernel, rng), return_inverse=True)[1]
-        eta, kernel = kernel.eta, LDAKernel(LDA(int(topics.max()) + 1), corpus, Chain(rng))
+        kernel.assign(_purified(kernel, rng))
+        into = _merged(kernel)
+        kept, topics = np.unique(into[kernel.topics], return_inverse=True)
+        alpha, eta = np.bincount(into, kernel.alpha)[kept].tolist(), kernel.eta
+        for topic in np.argsort(-np.bincount(topics)):
+            tokens = np.flatnonzero(topics == topic)
+            if len(alpha) < count and (half := _second_half(owners[tokens], kernel.words[tokens])).any():
+                topics[tokens[half]] = len(alpha)
+                alpha.append(alpha[topic])
+        kernel = LDAKernel(LDA(len(alpha)), corpus, Chain(rng))
         kernel.assign(topics)
-        kernel.eta = eta
-    return topics
+        kernel.assign(_purified(kernel, rng))
+        kernel.alpha, kernel.eta = np.array(alpha), eta
+    for _ in range(_ROUNDS[-1]):
+        kernel.sweep()
+    return kernel.topics.astype(np.int64)
+
+
+def _second_half(owners: np.ndarray, words: np.ndarray) -> np.ndarray:
+    """Flags of the tokens of one topic that belong to a second one, if it is a blend.
+
+    LDA fuses a parent and a child that nearly always occur together. But their ratio varies between documents, so the
+    topic's standardised residuals have a singular value beyond the edge of noise, whose vector tells their words apart.
+    """
+    counts = sparse.csr_matrix((np.ones(len(words)), (owners, words))) if len(words) else sparse.csr_matrix((1, 1))
+    totals = np.asarray(counts.sum(0)).ravel()
+    common = np.argsort(-totals)[:_TOP_WORDS]
+    table = counts[:, common[totals[common] >= 30]].toarray()
+    rows = np.flatnonzero(table.sum(1) >= 10)
+    if min(len(rows), table.shape[1]) < 5 or not table[rows].sum(0).all():
+        return np.zeros(len(words), bool)
+    table, lengths = table[rows], table[rows].sum(1)
+    expected = np.outer(lengths, table.sum(0) / table.sum())
+    with single_threaded():
+        left, values, _ = np.linalg.svd((table - expected) / np.sqrt(expected), full_matrices=False)
+    if values[0] < 1.15 * np.sqrt(table.shape).sum():
+        return np.zeros(len(words), bool)
+    return (counts[rows].T @ (left[:, 0] / np.sqrt(lengths)))[words] > 0
+
+
+def _merged(kernel: LDAKernel) -> np.ndarray:
+    """The topic that each one joins. Spare topics end up as fragments of the commonest ones, so pairs are merged, best
+    first, for as long as that raises LDA's collapsed joint."""
+    size, eta, alpha = kernel.num_topics, kernel.eta, kernel.alpha.copy()
+    documents, words = (table[:, :size].T.astype(np.int64) for table in (kernel.doc_topic, kernel.word_topic))
+    rising, base = gammaln(eta + np.arange(words.sum(0).max() + 1)) - gammaln(eta), words.shape[1] * eta
+
+    def log_joint(documents: np.ndarray, words: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+        used = (gammaln(alpha[:, None] + documents) - gammaln(alpha[:, None])).sum(1)
+        return used + rising[words].sum(1) + gammaln(base) - gammaln(base + words.sum(1))
+
+    into, alone, gains = np.arange(size), log_joint(documents, words, alpha), np.full((size, size), -np.inf)
+
+    def compare(i: int, others: np.ndarray) -> None:
+        together = log_joint(documents[i] + documents[others], words[i] + words[others], alpha[i] + alpha[others])
+        gains[i, others] = gains[others, i] = together - alone[i] - alone[others]
+
+    for i in range(1, size):
+        compare(i, np.arange(i))
+    while gains.max() > 0:
+        i, j = divmod(int(gains.argmax()), size)
+        for table in (documents, words, alpha, alone):
+            table[i] += table[j]
+        alone[i] += gains[i, j]
+        into[into == j], gains[j], gains[:, j] = i, -np.inf, -np.inf
+        compare(i, np.setdiff1d(into, i))
+    return into
 
 
 def _purified(kernel: LDAKernel, rng: np.random.Generator) -> np.ndarray:
@@ -40,7 +107,7 @@ def _purified(kernel: LDAKernel, rng: np.random.Generator) -> np.ndarray:
     counts = kernel.word_topic[:, : kernel.num_topics].T.astype(np.float64)
     entropy = -np.sum((p := counts / np.maximum(counts.sum(1, keepdims=True), 1)) * np.log(p + 1e-300), 1)
     for pure in np.argsort(entropy):
-        own = np.argsort(-counts[pure])[:50]
+        own = np.argsort(-counts[pure])[:_TOP_WORDS]
         own = own[counts[pure, own] > 0]
         if counts[pure].sum() < 100:
             continue
@@ -56,8 +123,12 @@ def _purified(kernel: LDAKernel, rng: np.random.Generator) -> np.ndarray:
         share = (near * counts[:, own]).sum(1) / np.maximum((near * counts[pure, own]).sum(1), 1) * (contained > 0)
         moved = np.minimum(1, share[:, None] * counts[pure] / np.maximum(counts, 1e-9))
         moved[((1 - moved) * counts).sum(1) < 0.2 * counts.sum(1)] = 1
-        topics[rng.random(len(topics)) < moved[topics, words]] = pure
-        counts = np.bincount(topics * counts.shape[1] + words, minlength=counts.size).reshape(counts.shape) * 1.0
+        chance = moved.ravel()[topics * counts.shape[1] + words]
+        tokens = np.flatnonzero(chance)
+        tokens = tokens[rng.random(len(tokens)) < chance[tokens]]
+        np.subtract.at(counts, (topics[tokens], words[tokens]), 1)
+        np.add.at(counts[pure], words[tokens], 1)
+        topics[tokens] = pure
     return topics
 
 

@@ -94,13 +94,17 @@ class GraphInferencer(PathInferencer):
             require(np.isfinite(values).all() and draw["active"].shape == (len(slots),), "parameters")
             require(draw["active"][slots.permanent].all(), "slots")
         for edges in [documents["edges"], *(draw["edges"] for draw in self.saved["draws"])]:
-            source, target, position = edges.T
-            require(((source >= 0) & (source < len(slots)) & (position >= 0) & (target >= EXIT)).all(), "edges")
+            source, target, _ = edges.T
+            require((edges >= [0, EXIT, 0]).all() and (edges < [len(slots), len(slots), len(slots) + 1]).all(), "edges")
             require((slots.layer[target] > slots.layer[source])[target != EXIT].all(), "edges")
         lengths = (path != EXIT).sum(1)
-        require((path[:, 0] == 0).all() and ((path != EXIT) == (np.arange(steps + 1) < lengths[:, None])).all(), "paths")
+        require(
+            (path[:, 0] == 0).all() and ((path != EXIT) == (np.arange(steps + 1) < lengths[:, None])).all(), "paths"
+        )
         which, level = np.divmod(documents["cells"].astype(np.int64), steps)
         owners = Documents.of(self.training_counts()).owners
         require(which.shape == owners.shape and ((which >= 0) & (which < self.model.paths)).all(), "levels")
         require((level < lengths[owners * self.model.paths + which]).all(), "levels")
-        require(documents["tau"].shape == lengths.shape and (np.abs(documents["tau"] - 0.5) <= 0.5).all(), "values of τ")
+        require(
+            documents["tau"].shape == lengths.shape and (np.abs(documents["tau"] - 0.5) <= 0.5).all(), "values of τ"
+        )

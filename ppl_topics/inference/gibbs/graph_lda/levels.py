@@ -110,7 +110,7 @@ def seat(s: State, path: np.ndarray, length: int, tau: float, levels: np.ndarray
     log_z, product, previous = dirichlet * (math.lgamma(whole) - math.lgamma(whole + s.held)), 1.0, -1
     for i in range(np.uint64(s.held)):
         word, total = s.held_word[i], 0.0
-        same, previous = np.float64(word == previous), np.int64(word)
+        same, previous = np.float64(word == previous), int(word)
         for k in range(count):
             s.repeats[k] *= same
             total += s.scale[k] * (s.counts[word, s.node[k]] + eta + s.repeats[k])

@@ -4,11 +4,13 @@ one document that see more and more of its tokens."""
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
+from ppl_topics.compute.simd import stream
 from ppl_topics.inference.gibbs import dirichlet
 from ppl_topics.inference.gibbs.graph_lda.levels import count_cell, open_document
 from ppl_topics.inference.gibbs.graph_lda.sampler import Move
@@ -16,10 +18,9 @@ from ppl_topics.inference.gibbs.graph_lda.state import Documents, State
 from ppl_topics.inference.gibbs.samples import Sample, topic_means
 from ppl_topics.inference.gibbs.structs import folded, routine
 from ppl_topics.inference.gibbs.variates import choose
-from ppl_topics.compute.simd import stream
 
 PARTICLES = 3  # restarts when a document is placed
-_GROWTH, _DRAWS = 1.5, 8
+_GROWTH, _FEW, _DRAWS = 1.5, 30, 8
 
 
 @folded
@@ -30,23 +31,23 @@ def _cell_probability(s: State, document: int, cell: int) -> float:
 
 
 @routine
-def reveal(s: State, count: int) -> float:
-    """Give each document its next tokens, each in a cell drawn from its conditional. Returns the mean probability
-    with which the last one was predicted."""
-    cells, mean, total = s.paths * (s.depth + 1), 0.0, 0.0
+def _reveal(s: State, count: int, predicted: np.ndarray) -> None:
+    """Give each document its next tokens, each in a cell drawn from its conditional."""
+    cells = s.paths * (s.depth + 1)
     for document in range(s.begin, s.end):
         open_document(s, document)
         for _ in range(count):
             token, total = s.stop[document], 0.0
             for cell in range(cells):
-                topic = (s.counts[s.words[token], s.node[cell]] + s.eta) / (s.sizes[s.node[cell]] + len(s.counts) * s.eta)
+                topic = (s.counts[s.words[token], s.node[cell]] + s.eta) / (
+                    s.sizes[s.node[cell]] + len(s.counts) * s.eta
+                )
                 total += _cell_probability(s, document, cell) * topic
                 s.running[cell] = total
             s.cells[token] = cell = choose(s, s.running, cells)
             count_cell(s, document, cell, 1)
             s.stop[document] += 1
-        mean += total / (s.end - s.begin)
-    return mean
+            predicted[document] = total
 
 
 @routine
@@ -70,33 +71,34 @@ class Reader(Sample):
     def topics(self) -> np.ndarray:  # type: ignore[override]
         return topic_means(self._counts, self.state.eta)
 
-    def place(self, words: np.ndarray, rng: np.random.Generator, label: np.ndarray | None = None) -> tuple[int, np.ndarray, np.ndarray]:
-        """The particle that explains the words best, its mean proportions (T,) and its commonest paths (Q, L + 2).
-
-        A long document's posterior is too peaked for the moves to cross, so its tokens are revealed gradually.
-        """
-        s, seen = self._begin(words, PARTICLES, rng, label), 0
+    def read(self, words: np.ndarray, particles: int, rng: np.random.Generator, label: Any = None) -> State:
+        """A long document's posterior is too peaked for the moves to cross, so its tokens are revealed gradually."""
+        self.begin(words, particles, rng, label)
+        seen = 0
         while seen < len(words):
-            seen += (more := min(max(6, int(seen * (_GROWTH - 1))), len(words) - seen))
-            reveal(s, more)
-            self._sweep()
+            seen += (more := min(max(4, int(seen * (_GROWTH - 1))), len(words) - seen))
+            self.reveal(more)
+            for _ in range(3 if seen < _FEW else 1):
+                self.sweep()
+        return self.state
+
+    def place(self, words: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The mean proportions (T,) and the commonest paths (Q, L + 2) of the particle that explains the words best."""
+        s = self.read(words, PARTICLES, rng)
         proportions, paths = np.zeros((PARTICLES, len(s.sizes))), []
         for _ in range(_DRAWS):
-            self._sweep()
+            self.sweep()
             add_proportions(s, proportions)
             paths.append(s.path.reshape(PARTICLES, s.paths, -1).copy())
         used = np.flatnonzero(proportions.any(0))
         topics = (s.counts[words[:, None], used] + s.eta) / (s.sizes[used] + len(s.counts) * s.eta)
         best = int(np.log(topics @ proportions[:, used].T).sum(0).argmax())
         commonest = Counter(path[best].tobytes() for path in paths).most_common(1)[0][0]
-        return best, proportions[best] / _DRAWS, np.frombuffer(commonest, np.int64).reshape(s.paths, -1)
-
-    def predictions(self, words: np.ndarray, particles: int, rng: np.random.Generator) -> np.ndarray:
-        s = self._begin(words, particles, rng)
-        return np.array([(self._sweep(), reveal(s, 1))[1] for _ in words])
+        return proportions[best] / _DRAWS, np.frombuffer(commonest, np.int64).reshape(s.paths, -1)
 
     def prior_proportions(self, count: int, rng: np.random.Generator) -> sparse.csr_matrix:
-        s = self._begin(np.zeros(0, np.uint32), count, rng)
+        s = self.state
+        self.begin(np.zeros(0, np.uint32), count, rng)
         level, length = np.arange(s.depth + 1), s.length[:, None]
         if s.dirichlet:
             logs = dirichlet.log_gamma_draws(np.tile(s.gamma, (len(length), 1)), rng)
@@ -108,14 +110,18 @@ class Reader(Sample):
         rows = np.arange(count).repeat(weights.size // count)
         return sparse.csr_matrix((weights.ravel(), (rows, nodes.ravel())), (count, len(s.sizes)))
 
-    def _begin(self, words: np.ndarray, particles: int, rng: np.random.Generator, label: np.ndarray | None = None) -> State:
+    def begin(self, words: np.ndarray, particles: int, rng: np.random.Generator, label: Any = None) -> list[np.ndarray]:
         s = self.state
         s.set_documents(Documents.copies(words, particles, len(s.counts)))
         s.set_labels(None if label is None else np.tile(label, (particles, 1)))
         s.stop[:], s.random = s.start, stream(rng)
         self.restart(s)
-        return s
+        return [s.path, s.length, s.tau, s.level_counts, s.cells[:-1]]
 
-    def _sweep(self) -> None:
+    def reveal(self, count: int) -> np.ndarray:
+        _reveal(self.state, count, predicted := np.empty(self.state.end))
+        return predicted
+
+    def sweep(self) -> None:
         for move in self.moves:
             move(self.state)

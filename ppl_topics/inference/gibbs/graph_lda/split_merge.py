@@ -114,7 +114,7 @@ def _log_fit(s: State, i: int, node: int, side: int) -> float:
     value = math.log(transition(s, parent, node)) + math.log(transition(s, node, child))
     for token in range(np.uint64(s.group[i, FROM]), np.uint64(s.group[i, TO])):
         word = s.group_word[token]
-        repeats, previous = (repeats + 1) * (word == previous), np.int64(word)
+        repeats, previous = (repeats + 1) * (word == previous), int(word)
         product *= eta + s.columns[word, np.uint64(side)] + repeats
         if not 1 / HUGE < product < HUGE:
             value, product = value + math.log(product), 1.0

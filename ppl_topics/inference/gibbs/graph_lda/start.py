@@ -1,12 +1,13 @@
 """Starting states. These are searches, not Markov moves, and no draw is kept from them.
 
-A graph is first found on a part of the documents, since a small corpus mixes better; the rest are then inserted.
+A graph is first found on a part of the documents, since a small corpus mixes better; the rest then join it.
 """
 
 import numpy as np
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.inference.gibbs.graph_lda import flat_start
+from ppl_topics.inference.gibbs.graph_lda.inferencer import reader_of, snapshot
 from ppl_topics.inference.gibbs.graph_lda.sampler import Sampler, moves_for
 from ppl_topics.inference.gibbs.graph_lda.state import Documents
 from ppl_topics.models.graph_lda import GraphLDA
@@ -15,6 +16,7 @@ from ppl_topics.models.parts.concepts import FREE
 _PART = 1000  # documents, or as many as hold `_TOKENS`
 _TOKENS = 250_000
 _FLAT_TOPICS, _MOST_FLAT_TOPICS = 24, 128
+_RESTARTS, _EFFORT = 3, 20_000_000  # at most; fewer where they would pass this many tokens times topics
 _ANNEALING = {8: 30, 12: 30, 18: 20, 30: 15, 60: 10, 120: 5}  # tokens of each document: sweeps
 
 
@@ -26,29 +28,32 @@ def started(model: GraphLDA, corpus: Corpus, rng: np.random.Generator, flat: boo
     rows = np.lexsort((rng.random(len(corpus)), ~labelled, corpus.empty))
     rows = np.sort(rows[: max(_PART, np.searchsorted(np.cumsum(corpus.lengths[rows]), _TOKENS))])
     if flat and not labelled.any() and not model.frozen:
-        part = _from_flat_topics(model, corpus[rows], rng)
+        count = int(np.clip(sum(model.widths or ()), _FLAT_TOPICS, _MOST_FLAT_TOPICS))
+        restarts = np.clip(_EFFORT // (count * corpus.lengths[rows].sum()), 1, _RESTARTS)
+        part = max((_from_flat_topics(model, corpus[rows], count, rng) for _ in range(restarts)), key=Sampler.log_joint)
     else:
         part = _annealed(model, corpus[rows], None if labels is None else labels[rows], rng)
 
     sampler = Sampler(model, Documents.of(corpus.counts), labels, rng)
-    cells, own = sampler.random_cells(), (rows[:, None] * model.paths + np.arange(model.paths)).ravel()
+    s, cells = sampler.state, sampler.random_cells()
+    paths, taus = s.path.reshape(len(corpus), model.paths, -1), s.tau.reshape(len(corpus), -1)
+    paths[rows], taus[rows] = part.state.path.reshape(len(rows), model.paths, -1), part.state.tau.reshape(len(rows), -1)
     cells[np.isin(sampler.documents.owners, rows)] = part.state.cells[:-1]
-    _go_on(sampler, part, own, cells)
-    sampler.insert()
+
+    # The others are read against the part's graph, held fixed: one that entered at the root would blur it.
+    reader, narrowed = reader_of(model, snapshot(part), len(corpus.vocabulary)), sampler.along_given_edges(s.labels)
+    reader.state.active[:] = part.state.permanent | (part.state.visits > 0)
+    for row in np.setdiff1d(np.arange(len(corpus)), rows).tolist():
+        tokens = s.start[row] + rng.permutation(corpus.lengths[row])
+        reader.read(s.words[tokens], 1, rng, narrowed[row * model.paths])
+        paths[row], taus[row], cells[tokens] = reader.state.path, reader.state.tau, reader.state.cells[:-1]
+    sampler.set_hyperparameters(part.hyperparameters())
+    sampler.load(s.path, cells)
     return sampler
 
 
-def _go_on(sampler: Sampler, earlier: Sampler, own: np.ndarray | slice, cells: np.ndarray | None) -> None:
-    s = sampler.state
-    s.path[own], s.tau[own] = earlier.state.path, earlier.state.tau
-    s.set_active(earlier.state.active)
-    sampler.set_hyperparameters(earlier.hyperparameters())
-    sampler.load(s.path, cells, earlier.state.edges()[0])
-
-
-def _from_flat_topics(model: GraphLDA, corpus: Corpus, rng: np.random.Generator) -> Sampler:
+def _from_flat_topics(model: GraphLDA, corpus: Corpus, count: int, rng: np.random.Generator) -> Sampler:
     sampler = Sampler(model, Documents.of(corpus.counts), None, rng)
-    count = int(np.clip(sum(model.widths or ()), _FLAT_TOPICS, _MOST_FLAT_TOPICS))
     topics, owners = flat_start.flat_topics(corpus, count, rng), sampler.documents.owners
     sampler.load(*flat_start.layered(topics, owners, len(corpus), sampler.slots, model.paths, model.anchor == "leaf"))
     sampler.run(moves_for(model), 20)
@@ -72,8 +77,9 @@ def _annealed(model: GraphLDA, corpus: Corpus, labels: np.ndarray | None, rng: n
             sampler.load(s.path)
             sampler.insert()
         else:
-            s.labels = earlier.state.labels
-            _go_on(sampler, earlier, slice(None), None)
+            s.labels, s.tau = earlier.state.labels, earlier.state.tau
+            sampler.set_hyperparameters(earlier.hyperparameters())
+            sampler.load(earlier.state.path)
             sampler.run(moves_for(model, ["levels"]), 3)
         sampler.run(moves, sweeps)
         earlier = sampler

@@ -6,8 +6,8 @@ from typing import Annotated
 import numpy as np
 from scipy import sparse
 
-from ppl_topics.inference.gibbs.structs import Flags, Floats, FloatTable, Indices, Ints, IntTable, Struct
 from ppl_topics.compute.simd import LANES, padded_zeros, stream
+from ppl_topics.inference.gibbs.structs import Flags, Floats, FloatTable, Indices, Ints, IntTable, Struct
 from ppl_topics.models.parts.concepts import EXIT, FREE, Slots
 
 #: The Metropolis-Hastings moves, in the order of `State.proposed` and `State.accepted`.

@@ -10,9 +10,9 @@ import math
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from ppl_topics.compute.simd import LANES, load, splat, store, total
 from ppl_topics.inference.gibbs.graph_lda.state import TABULATED, State
 from ppl_topics.inference.gibbs.structs import folded, routine
-from ppl_topics.compute.simd import LANES, load, splat, store, total
 
 HUGE = 1e200  # products of many factors are turned into logarithms only when they pass this
 
@@ -50,7 +50,7 @@ def hold(s: State, u: int) -> None:
         level = np.uint32(s.cells[token] - lowest)
         s.held_token[held], s.held_word[held], s.held_level[held] = token, s.words[token], level
         held += np.uint64(level < steps)
-    s.held = held
+    s.held = int(held)
 
 
 @folded
@@ -106,10 +106,10 @@ def score_nodes(s: State, u: int) -> None:
         for t in range(s.low[step], s.high[step]):
             s.weight[step, t], s.product[step, t] = 0, 1
     for i in range(np.uint64(s.held)):
-        word, step = s.held_word[i], np.uint64(step_of(s, length, np.int64(s.held_level[i])))
-        s.repeats[step] = (s.repeats[step] + learning) * (s.last_word[step] == word)
-        s.last_word[step] = word
-        inverse, low, high = 1 / (eta + s.repeats[step]), s.low[step], s.high[step]
+        word, at = s.held_word[i], np.uint64(step_of(s, length, np.int64(s.held_level[i])))
+        s.repeats[at] = (s.repeats[at] + learning) * (s.last_word[at] == word)
+        s.last_word[at] = word
+        inverse, low, high = 1 / (eta + s.repeats[at]), s.low[at], s.high[at]
         for block in range(low >> 5, (high + 31) >> 5):
             base = block << 5
             bits = np.int64(s.occupied[word, np.uint64(block)]) & -(1 << max(low - base, 0))
@@ -117,11 +117,11 @@ def score_nodes(s: State, u: int) -> None:
             while bits:
                 slot = np.uint64(base + trailing_zeros(bits))
                 bits &= bits - 1
-                product = s.product[step, slot] * (1 + s.counts[word, slot] * inverse)
+                product = s.product[at, slot] * (1 + s.counts[word, slot] * inverse)
                 if product > HUGE:
-                    s.weight[step, slot] += math.log(product)
+                    s.weight[at, slot] += math.log(product)
                     product = 1.0
-                s.product[step, slot] = product
+                s.product[at, slot] = product
     base_size = len(s.counts) * eta
     for step in range(length + 1):
         tokens = float(s.level_counts[u, step_of(s, length, step)])

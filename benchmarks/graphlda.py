@@ -1,0 +1,182 @@
+"""GraphLDA, hLDA and hPAM: recovery, scaling, the paper's Wikipedia experiments, and tomotopy."""
+
+import os
+from collections import Counter
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+import ppl_topics as pt
+from benchmarks.common import DATA, main, records, row, splits, timed, token_lists, vectorizer
+from benchmarks.graph_recovery import recovery, simulation, true_paths, visit_probabilities
+from ppl_topics.inference import SVI, Gibbs
+from ppl_topics.inference.gibbs import Chain
+from ppl_topics.inference.gibbs.graph_lda import GraphKernel
+from ppl_topics.inference.gibbs.graph_lda.sampler import Sampler
+from ppl_topics.inference.gibbs.graph_lda.state import Documents
+from ppl_topics.inference.gibbs.hlda import HLDAKernel
+from ppl_topics.inference.gibbs.hpam import HPAMKernel
+from ppl_topics.inference.warm_start import WarmStart
+from ppl_topics.models import HLDA, HPAM, LDA, GraphLDA
+
+SEEDS = range(1000, 1010)  # the start was developed on seeds below 100
+HELD_OUT_SWEEPS = int(os.environ.get("HELD_OUT_SWEEPS", 10_000))
+
+
+def _recover(title: str, target: int | None, engine: Any = None, labelled: bool = False) -> None:
+    pt.fit("graphlda", simulation(0, 50, 20)[0], engine)  # compiles
+    passed, slowest = 0, 0.0
+    for seed in SEEDS:
+        (corpus, truth), settings = simulation(seed), {}
+        if labelled:  # the initial graph is what the labelled paths show
+            known = true_paths(truth)[: len(corpus) // 4]
+            corpus = corpus.with_data(known + [None] * (len(corpus) - len(known)))
+            settings["taxonomy"] = sorted({edge for path in known for edge in pairwise(path)})
+        seconds, fit = timed(lambda c=corpus, s=settings: pt.fit("graphlda", c, engine, threads=1, **s))
+        result, busiest = recovery(fit, truth), visit_probabilities(truth["transitions"])[1:].max()
+        passed, slowest = passed + result.passed, max(slowest, seconds)
+        scores = f"{result.kept} kept, {result.matched} matched (TV ≤ {result.distance:.3f}), "
+        scores += f"recall {result.recall:.2f}, precision {result.precision:.2f}, paths {result.accuracy:.3f}"
+        row(f"{title}, seed {seed} (busiest node {busiest:.0%})", scores, result=f"{seconds:.1f} s", met=result.passed)
+    met = None if target is None else passed >= target and slowest <= 30
+    row(title, f"{passed} of {len(SEEDS)}", "", f"slowest {slowest:.1f} s", f"{target} of 10" if target else "", met)
+
+
+def scaling(_: str) -> None:
+    """Named nodes in three layers, each with two parents. The documents stay; their first paths are spread at random."""
+    corpus, rng, first = simulation(0, 1000)[0], np.random.default_rng(0), None
+    for nodes in (100, 1000, 10_000):
+        layers = np.split(np.arange(nodes), [1, 1 + round(nodes ** (1 / 3)), 1 + round(nodes ** (2 / 3))])
+        edges = [(p, c) for up, down in pairwise(layers) for c in down for p in rng.choice(up, 2)]
+        model = GraphLDA(2, taxonomy=edges)
+        leaves = model.encode_labels(corpus.with_data(rng.choice(layers[-1], len(corpus))))
+        sampler = Sampler(model, Documents.of(corpus.counts), model.slots().relabel(leaves), rng)
+        sampler.load(sampler.state.path)
+        sampler.insert()
+        sampler.state.set_labels(None)
+        kernel = GraphKernel(model, corpus, Chain(rng), sampler)
+        seconds = timed(kernel.sweep, 10)[0]
+        size = nodes + len(sampler.state.edges()[0])
+        first = first or (seconds, size)
+        growth, limit = seconds / first[0], size / first[1]
+        measure = f"sweep with {nodes:,} nodes and {size - nodes:,} used edges"
+        row(measure, f"{1000 * seconds:.0f} ms", "", f"{growth:.1f}×", f"at most {limit:.1f}×", growth <= limit)
+
+
+@cache
+def articles() -> list[dict[str, Any]]:
+    """All of IT and Mathematics, filled to 518 from Science."""
+    documents = records("wiki-schools")
+    subjects = [{label.split("/")[0] for label in document["labels"]} for document in documents]
+    chosen = [i for i, own in enumerate(subjects) if own & {"IT", "Mathematics"}]
+    science = [i for i, own in enumerate(subjects) if "Science" in own and i not in chosen]
+    chosen += np.random.default_rng(0).choice(science, 518 - len(chosen), replace=False).tolist()
+    return [documents[i] for i in sorted(chosen)]
+
+
+def counted(train: list[dict[str, Any]], *others: list[dict[str, Any]]) -> list[Any]:
+    counter = vectorizer("wiki-schools").fit(document["text"] for document in train)
+    matrices = (counter.transform(document["text"] for document in part) for part in (train, *others))
+    return [pt.Corpus.from_counts(matrix, counter.get_feature_names_out()) for matrix in matrices]
+
+
+def wikipedia(_: str) -> None:
+    (corpus,) = counted(articles())
+    pt.fit(GraphLDA(2), corpus[:20], Gibbs(2))
+    seconds, fit = timed(lambda: pt.fit(GraphLDA(25), corpus, Gibbs(10_000, warmup=9000, thin=100), threads=1))
+    measure = f"10,000 sweeps, {corpus.num_tokens:,} tokens, {len(fit.topic_word())} nodes"
+    row(measure, f"{seconds:.0f} s", target="300 s", met=seconds < 300)
+
+
+def held_out(_: str) -> None:
+    """A random fifth of the articles is held out. Samples come from the last tenth of the sweeps."""
+    test = np.random.default_rng(0).permutation(518) < 104
+    train, test = counted(*([d for d, held in zip(articles(), test, strict=True) if held == side] for side in (0, 1)))
+    engine = Gibbs(HELD_OUT_SWEEPS, warmup=HELD_OUT_SWEEPS * 9 // 10, thin=HELD_OUT_SWEEPS // 100)
+    for title, model in {
+        "GraphLDA": GraphLDA(25),
+        "GraphLDA, Dirichlet levels": GraphLDA(25, levels="dirichlet"),
+        "GraphLDA, Dirichlet levels, 4 paths": GraphLDA(25, levels="dirichlet", paths=4),
+        "hLDA": HLDA(25, depth=3),
+        "hPAM": HPAM(25),
+        "LDA": LDA(76),
+    }.items():
+        fit = pt.fit(model, train, engine, threads=1)
+        scores = pt.empirical_likelihood(fit, test), pt.left_to_right(fit, test, threads=1)
+        row(f"{title}, {len(fit.topic_word())} topics: empirical, left-to-right", "{:.3f}, {:.3f}".format(*scores))
+
+
+def _race(measure: str, kernel: Any, peer: Any, sweeps: int, target: int) -> None:
+    """The two take turns, so drift hits both alike."""
+    seconds = np.zeros(2)
+    for _ in range(sweeps):
+        seconds += timed(kernel.sweep)[0], timed(lambda: peer.train(1, workers=1))[0]
+    ours, theirs = 1000 * seconds / sweeps
+    row(measure, f"{ours:.0f} ms", f"{theirs:.0f} ms", f"{theirs / ours:.1f}×", f"{target}×", theirs >= target * ours)
+
+
+def peers(_: str) -> None:
+    import tomotopy
+
+    for name, corpus in (("Wikipedia", counted(articles())[0]), ("20ng", splits("20ng")[0])):
+        rng = np.random.default_rng(0)
+        tree, pachinko = tomotopy.HLDAModel(depth=3, eta=0.5, seed=0), tomotopy.HPAModel(k1=25, k2=25, seed=0)
+        for tokens in token_lists(corpus):
+            tree.add_doc(tokens)
+            pachinko.add_doc(tokens)
+        tree.train(30, workers=1)
+        kernel = HLDAKernel(HLDA(tree.live_k, eta=0.5), corpus, Chain(rng, start=WarmStart(corpus, rng)))
+        timed(kernel.sweep, 30)
+        _race(f"{name}: hLDA sweep, {kernel.statistics()['nodes']} and {tree.live_k} nodes", kernel, tree, 20, 2)
+        kernel = HPAMKernel(HPAM(25), corpus, Chain(rng))
+        pachinko.train(1, workers=1)
+        kernel.sweep()
+        _race(f"{name}: hPAM sweep, 25 × 25", kernel, pachinko, 4, 5)
+
+
+def update(_: str) -> None:
+    """The articles under their categories, and then 400 abstracts. The vocabulary is the library's own."""
+    graph = pt.taxonomy.read_graph(DATA / "wiki-schools-categories.tsv")
+    subjects = ("IT", "Mathematics", "Science")
+    labels = [[label for label in d["labels"] if label.split("/")[0] in subjects] for d in articles()]
+    used = {node for own in labels for label in own for node in (label, *nx.ancestors(graph, label))}
+    corpus = pt.Corpus.from_texts([d["text"] for d in articles()], labels, min_df=5, max_df=0.5)
+    old = pt.fit("graphlda", corpus, taxonomy=graph.subgraph(used), threads=1)
+    abstracts = records("icml")
+    chosen = np.random.default_rng(0).choice(len(abstracts), 400, replace=False)
+    new = old.update([abstracts[i]["text"] for i in chosen], threads=1)
+    before, after = old.graph(), new.graph()
+    assert new.paths()[:518] == old.paths()
+    added = [edge for edge in after.edges if not before.has_edge(*edge)]
+    words = len(new.vocabulary) - len(old.vocabulary)
+    row("update: new words, nodes, edges", f"{words:,}, {len(after) - len(before)}, {len(added)}")
+
+    def title(node: int) -> str:
+        return after.nodes[node].get("name") or f"{node} ({' '.join(after.nodes[node]['words'].split()[:3])})"
+
+    for node, count in Counter(path[1] for path in new.paths()[518:] if len(path) > 1).most_common():
+        row(f"abstracts below {title(node)}", str(count))
+    for node in range(len(before), len(after)):
+        parents = sorted(after.in_edges(node, data="count"), key=lambda edge: -edge[2])
+        below = ", ".join(f"{title(parent)}: {count}" for parent, _, count in parents)
+        row(f"new node {node}: {after.nodes[node]['words']}", f"below {below}")
+    for parent, child in added:
+        if child < len(before):
+            row(f"new edge {title(parent)} → {title(child)}", str(after.edges[parent, child]["count"]))
+
+
+if __name__ == "__main__":
+    parts = {
+        "recovery": lambda _: _recover("recovery", 9),
+        "labelled": lambda _: _recover("recovery, a quarter labelled", 10, labelled=True),
+        "svi": lambda _: _recover("recovery under SVI", None, SVI()),
+        "scaling": scaling,
+        "wikipedia": wikipedia,
+        "held-out": held_out,
+        "peers": peers,
+        "update": update,
+    }
+    main(__doc__, parts, ["wiki-schools"])
