@@ -46,7 +46,7 @@ def _recover(title: str, target: int | None, engine: Any = None, labelled: bool 
 
 
 def scaling(_: str) -> None:
-    """Named nodes in three layers, each with two parents. The documents stay; their first paths are spread at random."""
+    """Named nodes in three layers, each with two parents. The same documents start at random leaves."""
     corpus, rng, first = simulation(0, 1000)[0], np.random.default_rng(0), None
     for nodes in (100, 1000, 10_000):
         layers = np.split(np.arange(nodes), [1, 1 + round(nodes ** (1 / 3)), 1 + round(nodes ** (2 / 3))])

@@ -83,7 +83,7 @@ class _Paths:
         self.state.begin, self.state.end = 0, len(self.state.start)
 
 
-class _Guided(TopicModel):
+class GuidedGraphLDA(TopicModel):
     """A batch's labels carry its documents' rows in their last column. The engine's trial batches have none."""
 
     def __init__(self, program: GraphLDA, paths: _Paths) -> None:
@@ -161,7 +161,9 @@ def fit_graph(engine: SVI, job: Job) -> Fit:
         return replace(fit, model=model, inferencer=inferencer, parameters=parameters, run=run)
 
     try:
-        return concluded(replace(engine, start="random").run(replace(job, model=_Guided(model, _Paths(sampler)))))
+        return concluded(
+            replace(engine, start="random").run(replace(job, model=GuidedGraphLDA(model, _Paths(sampler))))
+        )
     except DivergenceError as error:
         raise DivergenceError(str(error), error.step, concluded(error.fit)) from None
 
