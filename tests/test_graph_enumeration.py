@@ -69,7 +69,7 @@ def test_enumeration_catches_a_proposal_without_its_normaliser():
 
 
 def test_enumeration_catches_levels_without_the_topics_normaliser():
-    broken = mutant(levels, " / (s.sizes[node] - own + base)", "")
+    broken = mutant(levels, " / (sizes - own + base)", "")
     assert enumeration_z(tiny(), MOVES, 50_000, levels=broken.resample_levels) > 2 * LIMIT
 
 

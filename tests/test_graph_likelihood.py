@@ -117,7 +117,9 @@ def test_estimators_agree_with_the_exact_likelihood_of_lda():
 
 def test_the_comparison_catches_a_prediction_without_its_normaliser(monkeypatch):
     fit = fitted(CASES["two dirichlet paths"][0])
-    monkeypatch.setattr(reader, "_reveal", mutant(reader, " / s.scale[r]", "")._reveal)
+    monkeypatch.setattr(
+        reader, "_reveal", mutant(reader, " / (s.whole[cell] + s.dirichlet * s.in_path[cell])", "")._reveal
+    )
     assert z_scores(fit, exact(fit, graph_probability))[1] > 2 * Z_LIMIT
 
 

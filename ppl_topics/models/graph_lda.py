@@ -28,14 +28,13 @@ from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError, one_of, whole
 from ppl_topics.models.base import TopicModel
-from ppl_topics.models.parts.concepts import ENDS_AT, EXIT, FREE, NamedGraph, Slots, is_path
+from ppl_topics.models.parts.concepts import ENDS_AT, EXIT, FREE, MAX_CELLS, NamedGraph, Slots, is_path
 from ppl_topics.models.parts.hyperparameters import checked, hyperparameter
 from ppl_topics.models.parts.likelihoods import TINY, SparseMultinomial
 from ppl_topics.models.parts.walks import Orderings, Walk, break_sticks
 
 PRIOR_MEANS = {"alpha": 10.0, "beta": 10.0, "eta": 1.0, "gamma": 1.0}
 WIDTH_RATE, MAX_WIDTH = 10.0, 64
-MAX_DEPTH = 30
 
 
 class GraphLDA(TopicModel):
@@ -80,7 +79,7 @@ class GraphLDA(TopicModel):
         self.depth, self.widths = self._layers(num_topics, depth)
         self.anchor = one_of("anchor", anchor, ("leaf", "root"))
         self.levels = one_of("levels", levels, ("geometric", "dirichlet"))
-        self.paths = whole("paths", paths, most=64)
+        self.paths = whole(f"at depth {self.depth}, paths", paths, most=MAX_CELLS // (self.depth + 1))
         self.alpha, self.beta, self.eta = checked("alpha", alpha), checked("beta", beta), checked("eta", eta)
         if np.shape(tau_prior) != (2,) or kappa is None:
             raise InputError("tau_prior must be the two parameters of a Beta distribution, and kappa a number")
@@ -159,7 +158,7 @@ class GraphLDA(TopicModel):
         listed = isinstance(num_topics, list | tuple | np.ndarray)
         if depth is None:
             depth = len(num_topics) if listed else given if self.frozen else max(given, 3)
-        if whole("depth", depth, most=MAX_DEPTH) < given:
+        if whole("depth", depth, most=MAX_CELLS - 1) < given:
             raise InputError(f"the taxonomy has {given} layers below its root, and the model only {depth}")
         if listed and len(num_topics) != depth:
             raise InputError(f"num_topics must be one number, or one for each of the {depth} layers")

@@ -17,6 +17,7 @@ import pyro.distributions as dist
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import whole
 from ppl_topics.models.base import TopicModel
+from ppl_topics.models.parts.concepts import MAX_CELLS
 from ppl_topics.models.parts.hyperparameters import checked, hyperparameter
 from ppl_topics.models.parts.likelihoods import SparseMultinomial
 from ppl_topics.models.parts.walks import NestedCRP
@@ -38,7 +39,7 @@ class HLDA(TopicModel):
         eta: float | None = None,
     ) -> None:
         super().__init__(whole("num_topics", num_topics))
-        self.depth = whole("depth", depth, most=30)
+        self.depth = whole("depth", depth, most=MAX_CELLS - 1)
         self.gamma, self.eta = checked("gamma", gamma), checked("eta", eta)
         self.alpha = checked("alpha", alpha, (depth + 1,))
 

@@ -6,6 +6,7 @@ addresses: a call costs no unpacking and no reference counting, and it cannot al
 
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, get_type_hints
+from zlib import crc32
 
 import numpy as np
 from llvmlite import ir
@@ -43,8 +44,6 @@ class _StructType(types.Type):
 
     @property
     def mangling_args(self) -> tuple[str, tuple[int]]:
-        from zlib import crc32
-
         return "Struct", (crc32(self.name.encode()),)
 
     def type_of(self, name: str) -> Any:

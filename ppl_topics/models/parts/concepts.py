@@ -13,6 +13,7 @@ from ppl_topics.taxonomy.graphs import read_graph, require_acyclic, the_root
 
 EXIT = -1  # the target that ends a walk, and the padding of a path; the last column of a table of targets
 FREE, ENDS_AT, WHOLE_PATH = range(3)  # what a label says of a path
+MAX_CELLS = 32  # levels of all of one document's paths together
 PATH_SEPARATOR = " > "
 
 

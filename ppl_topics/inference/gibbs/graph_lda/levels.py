@@ -12,129 +12,149 @@ import math
 
 import numpy as np
 
+from ppl_topics.compute.simd import prefetch, uniforms
+from ppl_topics.inference.gibbs.graph_lda.lanes import crossing, gather, last, matches, running
 from ppl_topics.inference.gibbs.graph_lda.metropolis import TRIES, accepts, rescaled
 from ppl_topics.inference.gibbs.graph_lda.state import ETA, GAMMA, TAU, State
 from ppl_topics.inference.gibbs.graph_lda.topics import HUGE, add_word, log_words, remove_word, step_of, tally
 from ppl_topics.inference.gibbs.structs import folded, routine
-from ppl_topics.inference.gibbs.variates import choose, logistic, normal, uniform
+from ppl_topics.inference.gibbs.variates import logistic, normal, uniform
+
+_AHEAD = 6  # tokens between asking for a word's counts and using them
+_SHORT = np.float32(1 - 2**-20)  # keeps a threshold below running sums that differ from the total by rounding alone
 
 
 @routine
-def set_level_prior(s: State, lowest: int, length: int, tau: float) -> float:
-    """prior[lowest + k] = the geometric g(k), or γ_k. Returns their sum."""
-    whole, power = 0.0, 1.0
+def _open_path(s: State, r: int, path: np.ndarray, length: int, tau: float) -> None:
+    """For each cell of path r, its `node`; its `prior`, which is γ_k or g(k); and their sum in `whole`."""
+    lowest, whole, power = r * (s.depth + 1), 0.0, 1.0
     for level in range(length + 1):
+        s.node[lowest + level] = path[step_of(s, length, level)]
         s.prior[lowest + level] = s.gamma[level] if s.dirichlet else power
-        whole += s.prior[lowest + level]
-        power *= 1 - tau
-    if s.dirichlet:
-        return whole
-    for level in range(length + 1):
-        s.prior[lowest + level] /= whole
-    return 1.0
+        whole, power = whole + s.prior[lowest + level], power * (1 - tau)
+    for cell in range(lowest, lowest + length + 1):
+        s.prior[cell] /= 1 if s.dirichlet else whole
+        s.whole[cell] = whole if s.dirichlet else 1
+
+
+@folded
+def _close_cells(s: State) -> None:
+    s.node[:], s.prior[:], s.whole[:], s.in_cell[:], s.in_path[:] = 0, 0, 1, 0, 0
 
 
 @routine
 def open_document(s: State, document: int) -> None:
-    """For each cell, its `node` and the numerator of g in `prior`; for each path, g's denominator in `scale` and
-    its tokens in `size`."""
-    steps = s.depth + 1
+    """Open all of a document's paths, with the tokens `in_cell` and `in_path`. Other cells have a `prior` of 0."""
+    _close_cells(s)
     for r in range(s.paths):
-        u = document * s.paths + r
-        s.scale[r], s.size[r] = set_level_prior(s, r * steps, s.length[u], s.tau[u]), 0
-        for level in range(steps):
-            cell, tokens = r * steps + level, s.level_counts[u, level]
-            if level <= s.length[u]:
-                s.node[cell] = s.path[u, step_of(s, s.length[u], level)]
-                s.prior[cell] += s.dirichlet * tokens
-                s.scale[r] += s.dirichlet * tokens
-                s.size[r] += tokens
-            else:
-                s.node[cell], s.prior[cell] = 0, 0
+        u, lowest = document * s.paths + r, r * (s.depth + 1)
+        _open_path(s, r, s.path[u], s.length[u], s.tau[u])
+        for level in range(s.depth + 1):
+            s.in_cell[lowest + level] = s.level_counts[u, level]
+            for cell in range(lowest, lowest + s.depth + 1):
+                s.in_path[cell] += s.level_counts[u, level]
 
 
 @folded
-def count_cell(s: State, document: int, cell: int, change: int) -> None:
-    """Keep `level_counts`, and what `open_document` set, in step with a token that enters or leaves a cell."""
-    r = np.uint32(cell) // np.uint32(s.depth + 1) if s.paths > 1 else np.uint32(0)
-    s.level_counts[np.uint64(document * s.paths + r), np.uint64(cell - r * (s.depth + 1))] += change
-    s.prior[np.uint64(cell)] += s.dirichlet * change
-    s.scale[r] += s.dirichlet * change
-    s.size[r] += change
+def _resample_document(s: State, document: int, width: int) -> None:
+    eta, base, learning, dirichlet = s.eta, len(s.counts) * s.eta, s.learning, s.dirichlet
+    nodes, cells, which = (
+        gather(width, s.node, 0, s.lane),
+        gather(width, s.lane, 0, s.lane),
+        gather(width, s.which, 0, s.lane),
+    )
+    prior, whole, sizes = (
+        gather(width, s.prior, 0, s.lane),
+        gather(width, s.whole, 0, s.lane),
+        gather(width, s.sizes, 0, s.node),
+    )
+    in_cell, in_path = gather(width, s.in_cell, 0, s.lane), gather(width, s.in_path, 0, s.lane)
+    state, stop, row, share = s.random, np.uint64(s.stop[document]), s.counts.shape[1], s.kappa / s.paths
+    level_counts = s.level_counts[document * s.paths :]
+    for token in range(np.uint64(s.start[document]), stop):
+        word, old = s.words[token], np.uint64(s.cells[token])
+        for cell in range(np.uint64(min(width, 4))):
+            prefetch(
+                s.counts, np.int64(s.words[min(token + np.uint64(_AHEAD), stop - np.uint64(1))]) * row + s.node[cell]
+            )
+        own = matches(nodes, s.node[old]) * learning
+        cell_others, path_others = in_cell - matches(cells, old), in_path - matches(which, s.which[old])
+        topic = (gather(width, s.counts, np.int64(word) * row, s.node) - own + eta) / (sizes - own + base)
+        sums = running(
+            topic * ((cell_others * dirichlet + prior) * (path_others + share) / (path_others * dirichlet + whole))
+        )
+        state, point, _ = uniforms(state)
+        new, chosen = crossing(sums, point * _SHORT * last(sums))
+        if new != np.int64(old) and s.prior[new] > 0:  # a closed cell can be reached by rounding
+            s.cells[token], in_cell, in_path = new, cell_others + chosen, path_others + matches(which, s.which[new])
+            level_counts[s.which[old], s.level[old]] -= 1
+            level_counts[s.which[new], s.level[new]] += 1
+            if learning:
+                sizes = sizes - own + matches(nodes, s.node[new])
+                remove_word(s, word, s.node[old])
+                add_word(s, word, s.node[new])
+                s.sizes[s.node[old]] -= 1
+                s.sizes[s.node[new]] += 1
+    s.random = state
 
 
 @routine
 def resample_levels(s: State) -> None:
     """Gibbs: each token takes a path and a level ∝ (κ/Q + n)·g(k)·φ̂, itself left out of every count."""
-    eta, base, learning, dirichlet, paths = s.eta, len(s.counts) * s.eta, s.learning, s.dirichlet, s.paths
-    steps = s.depth + 1
     for document in range(s.begin, s.end):
         open_document(s, document)
-        levels = steps if paths > 1 else s.length[document] + 1
-        for token in range(np.uint64(s.start[document]), np.uint64(s.stop[document])):
-            word, old = s.words[token], np.uint64(s.cells[token])
-            old_node, total, share = s.node[old], 0.0, 1.0
-            for r in range(paths):
-                lowest = np.uint64(r * steps)
-                if paths > 1:
-                    here = old - lowest < np.uint64(steps)
-                    share = (s.size[r] - here + s.kappa / paths) / (s.scale[r] - here * dirichlet)
-                for cell in range(lowest, lowest + np.uint64(levels)):
-                    node = s.node[cell]
-                    own = learning * (node == old_node)
-                    prior = share * (s.prior[cell] - dirichlet * (cell == old))
-                    total += prior * (s.counts[word, node] - own + eta) / (s.sizes[node] - own + base)
-                    s.running[cell] = total
-            new = choose(s, s.running, paths * levels)
-            if new != np.int64(old):
-                s.cells[token] = new
-                count_cell(s, document, np.int64(old), -1)
-                count_cell(s, document, new, 1)
-                if learning:
-                    remove_word(s, word, old_node)
-                    add_word(s, word, s.node[new])
-                    s.sizes[old_node] -= 1
-                    s.sizes[s.node[new]] += 1
+        if s.paths * (s.depth + 1) <= 4:
+            _resample_document(s, document, 4)
+        elif s.paths * (s.depth + 1) <= 16:
+            _resample_document(s, document, 16)
+        else:
+            _resample_document(s, document, 32)
+
+
+@folded
+def _seat(s: State, levels: np.ndarray, draw: float, width: int) -> float:
+    eta, learning, dirichlet, log_z, product, previous = s.eta, s.learning, s.dirichlet, 0.0, 1.0, -1
+    cells, prior = gather(width, s.lane, 0, s.lane), gather(width, s.prior, 0, s.lane)
+    sizes, repeats = gather(width, s.sizes, 0, s.node) + len(s.counts) * eta, cells * 0
+    scale, state, held, row = prior / sizes, s.random, np.uint64(s.held), s.counts.shape[1]
+    for i in range(held):
+        word = s.held_word[i]
+        for cell in range(np.uint64(4)):
+            prefetch(s.counts, np.int64(s.held_word[min(i + np.uint64(_AHEAD), held)]) * row + s.node[cell])
+        repeats, previous = repeats * (learning * (word == previous)), int(word)
+        sums = running(scale * (gather(width, s.counts, np.int64(word) * row, s.node) + eta + repeats))
+        if draw:
+            state, point, _ = uniforms(state)
+            levels[i], chosen = crossing(sums, point * _SHORT * last(sums))
+        else:
+            chosen = matches(cells, levels[i])
+        # The quotient for one more token is ready before the level is known, so the next token need not wait for it.
+        scale = scale - chosen * scale + chosen * ((prior + dirichlet) / (sizes + learning))
+        repeats, sizes, prior = repeats + chosen, sizes + chosen * learning, prior + chosen * dirichlet
+        product *= last(sums)
+        if not 1 / HUGE < product < HUGE:
+            log_z, product = log_z + math.log(product), 1.0
+    s.random = state
+    return log_z + math.log(product)
 
 
 @routine
 def seat(s: State, path: np.ndarray, length: int, tau: float, levels: np.ndarray, draw: float) -> float:
     """Add the held tokens to `path` one by one, in thought only, each at a level that is drawn ∝ g(k)·φ̂ into
     `levels`, or read from there. Returns log Z, the product of the normalisers: target over proposal."""
-    eta, learning, dirichlet, count = s.eta, s.learning, s.dirichlet, np.uint64(length + 1)
-    whole = set_level_prior(s, np.int64(0), length, tau)
-    for level in range(length + 1):
-        s.node[level] = path[step_of(s, length, level)]
-        s.size[level] = len(s.counts) * eta + s.sizes[s.node[level]]
-        s.scale[level], s.repeats[level] = s.prior[level] / s.size[level], 0
-    log_z, product, previous = dirichlet * (math.lgamma(whole) - math.lgamma(whole + s.held)), 1.0, -1
-    for i in range(np.uint64(s.held)):
-        word, total = s.held_word[i], 0.0
-        same, previous = np.float64(word == previous), int(word)
-        for k in range(count):
-            s.repeats[k] *= same
-            total += s.scale[k] * (s.counts[word, s.node[k]] + eta + s.repeats[k])
-            s.running[k] = total
-        if draw:
-            levels[i] = choose(s, s.running, length + 1)
-        chosen = levels[i]
-        s.repeats[chosen] += learning
-        s.size[chosen] += learning
-        s.prior[chosen] += dirichlet
-        s.scale[chosen] = s.prior[chosen] / s.size[chosen]
-        product *= total
-        if not 1 / HUGE < product < HUGE:
-            log_z, product = log_z + math.log(product), 1.0
-    return log_z + math.log(product)
+    _close_cells(s)
+    _open_path(s, np.int64(0), path, length, tau)
+    log_z = _seat(s, levels, draw, 4) if length < 4 else _seat(s, levels, draw, 32)
+    return log_z + s.dirichlet * (math.lgamma(s.whole[0]) - math.lgamma(s.whole[0] + s.held))
 
 
 @routine
 def keep_drawn_levels(s: State, u: int) -> None:
     s.level_counts[u] = 0
     for i in range(s.held):
-        s.held_level[i] = s.drawn_level[i]
-        s.cells[s.held_token[i]] = u % s.paths * (s.depth + 1) + s.drawn_level[i]
-        s.level_counts[u, s.drawn_level[i]] += 1
+        s.held_level[i] = level = min(s.drawn_level[i], s.length[u])
+        s.cells[s.held_token[i]] = u % s.paths * (s.depth + 1) + level
+        s.level_counts[u, level] += 1
 
 
 @routine

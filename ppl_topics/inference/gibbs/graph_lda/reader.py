@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from ppl_topics.compute.simd import stream
 from ppl_topics.inference.gibbs import dirichlet
-from ppl_topics.inference.gibbs.graph_lda.levels import count_cell, open_document
+from ppl_topics.inference.gibbs.graph_lda.levels import open_document
 from ppl_topics.inference.gibbs.graph_lda.sampler import Move
 from ppl_topics.inference.gibbs.graph_lda.state import Documents, State
 from ppl_topics.inference.gibbs.samples import Sample, topic_means
@@ -25,9 +25,8 @@ _GROWTH, _FEW, _DRAWS = 1.5, 30, 8
 
 @folded
 def _cell_probability(s: State, document: int, cell: int) -> float:
-    r = cell // (s.depth + 1)
-    share = (s.size[r] + s.kappa / s.paths) / (s.stop[document] - s.start[document] + s.kappa)
-    return share * s.prior[cell] / s.scale[r]
+    share = (s.in_path[cell] + s.kappa / s.paths) / (s.stop[document] - s.start[document] + s.kappa)
+    return share * (s.prior[cell] + s.dirichlet * s.in_cell[cell]) / (s.whole[cell] + s.dirichlet * s.in_path[cell])
 
 
 @routine
@@ -45,7 +44,10 @@ def _reveal(s: State, count: int, predicted: np.ndarray) -> None:
                 total += _cell_probability(s, document, cell) * topic
                 s.running[cell] = total
             s.cells[token] = cell = choose(s, s.running, cells)
-            count_cell(s, document, cell, 1)
+            s.level_counts[document * s.paths + s.which[cell], s.level[cell]] += 1
+            s.in_cell[cell] += 1
+            for other in range(cells):
+                s.in_path[other] += s.which[other] == s.which[cell]
             s.stop[document] += 1
             predicted[document] = total
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ppl_topics.compute.simd import LANES, padded_zeros, stream
 from ppl_topics.inference.gibbs.structs import Flags, Floats, FloatTable, Indices, Ints, IntTable, Struct
-from ppl_topics.models.parts.concepts import EXIT, FREE, Slots
+from ppl_topics.models.parts.concepts import EXIT, FREE, MAX_CELLS, Slots
 
 #: The Metropolis-Hastings moves, in the order of `State.proposed` and `State.accepted`.
 PROPOSALS = ("path_and_levels", "tau", "stick_order", "split", "merge", "alpha", "beta", "eta", "gamma", "width")
@@ -117,10 +117,15 @@ class State(Struct):
     held_level: Indices
     drawn_level: Indices
     # by level, or by cell
+    lane: Indices  # 0, 1, 2, ...
+    which: Indices  # of the Q paths
+    level: Indices
     node: Indices
     prior: Floats
+    whole: Floats
+    in_cell: Floats
+    in_path: Floats
     size: Floats
-    scale: Floats
     repeats: Floats
     last_word: Ints
     # by step along a path, and by slot
@@ -129,7 +134,8 @@ class State(Struct):
     low: Ints
     high: Ints
     weight: FloatTable
-    product: FloatTable
+    mantissa: Annotated[np.ndarray, "float32", 2]
+    exponent: Annotated[np.ndarray, "int32", 2]
     value: FloatTable
     running: Floats
     marked: Floats
@@ -152,7 +158,7 @@ class State(Struct):
         self.depth, self.first, self.layer, self.permanent = slots.depth, slots.first, slots.layer, slots.permanent
         self.active, self.width, self.skip, self.frozen = np.ones(size), np.diff(slots.first), slots.skip, slots.frozen
         self.child_offsets, self.children = np.searchsorted(slots.edges[:, 0], np.arange(size + 1)), slots.edges[:, 1]
-        self.counts = padded_zeros(documents.vocab_size, size)
+        self.counts = padded_zeros(documents.vocab_size + 1, size)[:-1]  # a vector may run past the end of a row
         self.occupied = np.zeros((documents.vocab_size, self.counts.shape[1] // LANES), np.uint32)
         self._zeros(size, "visits", "parent", "sizes", "head", "traffic", "unused", "stale")
         self._zeros(edges + count * steps, "following", "target", "position", "traversals", "probability")
@@ -160,10 +166,13 @@ class State(Struct):
         self.gamma = np.ones(steps)
         self.set_documents(documents)
 
-        self._zeros(paths * steps, "node", "prior", "size", "scale", "repeats", "last_word")
+        self.lane = np.arange(MAX_CELLS)
+        self.which, self.level = np.divmod(self.lane, steps)
+        self._zeros(MAX_CELLS, "node", "prior", "whole", "in_cell", "in_path", "size", "repeats", "last_word")
         self._zeros(steps + 1, "proposal", "old_position", "low", "high")
-        self._zeros((steps, size), "weight", "product", "value")
-        self._zeros(max(size, paths * steps) + 1, "running", "marked")
+        self._zeros((steps, size), "weight", "value")
+        self.mantissa, self.exponent = (padded_zeros(steps, size + LANES, kind) for kind in (np.float32, np.int32))
+        self._zeros(max(size, MAX_CELLS) + 1, "running", "marked")
         self.affinity = padded_zeros(1, size)[0]
         self.group, self.columns = np.zeros((count, 10)), np.zeros((documents.vocab_size, 2))
         self.histogram = np.zeros(TABULATED)

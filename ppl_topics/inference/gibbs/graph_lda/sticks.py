@@ -41,7 +41,9 @@ def _break_sticks(s: State, t: int, threshold: float) -> tuple[float, int]:
     while True:
         whole = s.alpha + s.beta + later
         gap = (targets if edge == NONE else s.position[edge]) - position
-        if gap:
+        if gap and edge == NONE and threshold < 0:
+            free += left
+        elif gap:
             log_pass = math.log1p(-s.alpha / whole)
             if free <= threshold:
                 steps = math.log1p(-min((threshold - free) / max(left, _FLOOR), 1 - 1e-16)) / log_pass

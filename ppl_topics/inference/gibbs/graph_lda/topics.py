@@ -2,7 +2,7 @@
 
     W_t = Γ(Vη)/Γ(Vη + n_t) · Π_w Γ(η + n_tw)/Γ(η)        φ̂_tw = (η + n_tw)/(Vη + n_t)
 
-Only the counts that are not zero are visited, through the bits of `occupied`.
+A word's counts are taken 32 slots at a time, and the bits of `occupied` tell which of those runs can be passed over.
 """
 
 import math
@@ -11,10 +11,13 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ppl_topics.compute.simd import LANES, load, splat, store, total
+from ppl_topics.inference.gibbs.graph_lda.products import multiply
 from ppl_topics.inference.gibbs.graph_lda.state import TABULATED, State
 from ppl_topics.inference.gibbs.structs import folded, routine
 
 HUGE = 1e200  # products of many factors are turned into logarithms only when they pass this
+_FEW = 128  # slots, which are quicker taken as they come than tested for counts
+_ENOUGH = 100  # tokens to guide a proposal
 
 
 @folded
@@ -100,55 +103,48 @@ def score_nodes(s: State, u: int) -> None:
     With x_w of them for word w, and R(y, x) = log Γ(y + x)/Γ(y), that is Σ_w R(η + n_tw, x_w) − R(Vη + n_t, x).
     Σ_w R(η, x_w) is the same for all nodes and is left out, so a node that lacks a word needs no visit.
     """
-    length, eta, learning = s.length[u], s.eta, s.learning
+    length, eta, learning, width = s.length[u], s.eta, s.learning, s.counts.shape[1]
     for step in range(length + 1):
         s.last_word[step] = -1
-        for t in range(s.low[step], s.high[step]):
-            s.weight[step, t], s.product[step, t] = 0, 1
+        s.mantissa[step, : s.high[step] - s.low[step] + LANES] = 1
+        s.exponent[step, : s.high[step] - s.low[step] + LANES] = 0
     for i in range(np.uint64(s.held)):
         word, at = s.held_word[i], np.uint64(step_of(s, length, np.int64(s.held_level[i])))
         s.repeats[at] = (s.repeats[at] + learning) * (s.last_word[at] == word)
         s.last_word[at] = word
-        inverse, low, high = 1 / (eta + s.repeats[at]), s.low[at], s.high[at]
-        for block in range(low >> 5, (high + 31) >> 5):
-            base = block << 5
-            bits = np.int64(s.occupied[word, np.uint64(block)]) & -(1 << max(low - base, 0))
-            bits &= (1 << min(high - base, 32)) - 1
-            while bits:
-                slot = np.uint64(base + trailing_zeros(bits))
-                bits &= bits - 1
-                product = s.product[at, slot] * (1 + s.counts[word, slot] * inverse)
-                if product > HUGE:
-                    s.weight[at, slot] += math.log(product)
-                    product = 1.0
-                s.product[at, slot] = product
+        inverse, low, high = np.float32(1 / (eta + s.repeats[at])), s.low[at], s.high[at]
+        for t in range(low, high, LANES):
+            last = np.uint64(min(t + LANES, high) - 1)
+            if high - low <= _FEW or s.occupied[word, t >> 5] | s.occupied[word, last >> np.uint64(5)]:
+                offset = np.int64(at) * s.mantissa.shape[1] + t - low
+                multiply(s.mantissa, s.exponent, offset, s.counts, np.int64(word) * width + t, inverse)
     base_size = len(s.counts) * eta
     for step in range(length + 1):
         tokens = float(s.level_counts[u, step_of(s, length, step)])
         empty = -log_rising(s, base_size, tokens)
         for t in range(s.low[step], s.high[step]):
+            s.weight[step, t] = empty
             if s.sizes[t] > 0 and tokens:
-                s.weight[step, t] += math.log(s.product[step, t]) - log_rising(s, base_size + s.sizes[t], tokens)
-            else:
-                s.weight[step, t] = empty
+                j = t - s.low[step]
+                product = math.log(np.float64(s.mantissa[step, j])) + s.exponent[step, j] * math.log(2)
+                s.weight[step, t] = product - log_rising(s, base_size + s.sizes[t], tokens)
 
 
 @routine
 def measure_affinity(s: State) -> None:
-    """affinity[t] = the mean over the held tokens of n_tw / Σ_t n_tw. It does not depend on their levels."""
-    blocks = s.occupied.shape[1]
+    """affinity[t] = the mean of n_tw / Σ_t n_tw over evenly spaced held tokens. It does not depend on their levels."""
+    width, stride = s.counts.shape[1], 1 + s.held // _ENOUGH
     s.affinity[:] = 0
-    for i in range(np.uint64(s.held)):
+    for i in range(0, s.held, stride):
         word = s.held_word[i]
-        row, everywhere = np.int64(word) * blocks * LANES, splat(0)
-        for block in range(blocks):
-            if blocks <= 4 or s.occupied[word, block]:  # a few blocks are quicker added than tested
-                everywhere = everywhere + load(s.counts, row + block * LANES)
-        share = splat(np.float32(1) / (np.float32(s.held) * max(total(everywhere), np.float32(1))))
-        for block in range(blocks):
-            if blocks <= 4 or s.occupied[word, block]:
-                offset = block * LANES
-                store(s.affinity, offset, load(s.affinity, offset) + share * load(s.counts, row + offset))
+        row, everywhere = np.int64(word) * width, splat(0)
+        for t in range(0, width, LANES):
+            if width <= _FEW or s.occupied[word, t >> 5]:
+                everywhere = everywhere + load(s.counts, row + t)
+        share = splat(np.float32(stride) / (np.float32(s.held) * max(total(everywhere), np.float32(1))))
+        for t in range(0, width, LANES):
+            if width <= _FEW or s.occupied[word, t >> 5]:
+                store(s.affinity, t, load(s.affinity, t) + share * load(s.counts, row + t))
 
 
 @routine
