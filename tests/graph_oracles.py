@@ -84,34 +84,32 @@ def tau_rule(a, b, size=40):
     return nodes, weights * stats.beta.pdf(nodes, a, b)
 
 
-def words_given_paths(model, documents):
-    nodes, weights = tau_rule(*model.tau_prior)
+@cache
+def _geometric_prior(levels, length, a, b):
+    nodes, weights = tau_rule(a, b)
+    return weights @ geometric(nodes, length)[list(levels)].prod(0)
 
-    @cache
-    def levels_prior(levels, length):
-        if model.levels == "dirichlet":
-            return urn(levels, np.broadcast_to(model.gamma, model.depth + 1)[: length + 1])
-        return weights @ geometric(nodes, length)[list(levels)].prod(0)
 
-    def seatings(paths, words):
-        """Each way to seat one document's tokens: their nodes, and its prior probability."""
-        cells = [(r, k) for r, path in enumerate(paths) for k in range(len(path))]
-        for seats in product(cells, repeat=len(words)):
-            prior = urn([r for r, _ in seats], [model.kappa / len(paths)] * len(paths))
-            for own, path in enumerate(paths):
-                prior *= levels_prior(tuple(k for r, k in seats if r == own), len(path) - 1)
-            yield [paths[r][-1 - k if model.anchor == "leaf" else k] for r, k in seats], prior
+def _seatings(model, paths, words):
+    """Each way to seat one document's tokens: their (path, level) pairs, their nodes, and its prior probability."""
+    cells = [(r, k) for r, path in enumerate(paths) for k in range(len(path))]
+    for seats in product(cells, repeat=len(words)):
+        prior = urn([r for r, _ in seats], [model.kappa / len(paths)] * len(paths))
+        for own, path in enumerate(paths):
+            levels = tuple(k for r, k in seats if r == own)
+            if model.levels == "dirichlet":
+                prior *= urn(levels, np.broadcast_to(model.gamma, model.depth + 1)[: len(path)])
+            else:
+                prior *= _geometric_prior(levels, len(path) - 1, *model.tau_prior)
+        yield seats, tuple(paths[r][-1 - k if model.anchor == "leaf" else k] for r, k in seats), prior
 
-    @cache
-    def likelihood(paths):
-        each = [seatings(paths[d * model.paths : (d + 1) * model.paths], words) for d, words in enumerate(documents)]
-        return sum(
-            math.prod(prior for _, prior in seats)
-            * emissions([n for own, _ in seats for n in own], sum(documents, ()), model.eta)
-            for seats in product(*each)
-        )
 
-    return lambda paths: likelihood(pattern(paths))
+def levels_joint(model, paths, documents):
+    """{every token's (path, level): p(those, words | paths)}."""
+    each = [_seatings(model, paths[d * model.paths :][: model.paths], words) for d, words in enumerate(documents)]
+    ways = (zip(*way, strict=True) for way in product(*each))
+    words = sum(documents, ())
+    return {sum(seats, ()): math.prod(p) * emissions(sum(nodes, ()), words, model.eta) for seats, nodes, p in ways}
 
 
 def allowed(model, slots, path, label):
@@ -123,12 +121,12 @@ def allowed(model, slots, path, label):
 
 def joint(model, documents=DOCUMENTS, labels=None):
     """{state: p(state, words)}. A state is every path; under a learned width, the widths and the paths' pattern."""
-    likelihood, result = words_given_paths(model, documents), Counter()
+    likelihood, result = cache(lambda paths: sum(levels_joint(model, paths, documents).values())), Counter()
     labels = [label if r == 0 else None for label in labels or [None] * len(documents) for r in range(model.paths)]
     for widths in [model.widths] if model.widths else product(range(1, graph_lda.MAX_WIDTH + 1), repeat=model.depth):
         slots, prior = model.slots(widths), stats.poisson.pmf(np.array(widths) - 1, graph_lda.WIDTH_RATE).prod()
         for paths in product(*([p for p in all_paths(slots) if allowed(model, slots, p, label)] for label in labels)):
-            value = walks(model, slots, paths) * likelihood(paths)
+            value = walks(model, slots, paths) * likelihood(pattern(paths))
             result[paths if model.widths else (widths, pattern(paths))] += value if model.widths else prior * value
     return result
 

@@ -7,7 +7,7 @@ import ppl_topics as pt
 from ppl_topics.inference.gibbs.graph_lda import levels, path_moves, sticks
 from ppl_topics.inference.gibbs.graph_lda.sampler import MOVES
 from ppl_topics.models import GraphLDA, graph_lda
-from tests.graph_oracles import FIXED, enumeration_z, evidence_z, joint, tiny
+from tests.graph_oracles import FIXED, enumeration_z, evidence_z, joint, levels_joint, placed, tiny
 from tests.oracles import frequency_z, mutant
 
 SWEEPS, LIMIT = 125_000, 5
@@ -19,6 +19,7 @@ VARIANTS = {
     "labels": (tiny(1, taxonomy=GRAPH), {"labels": [None, ["b", "c"], ("r", "a")]}),
     "frozen, with a jump": (tiny(None, taxonomy=[*GRAPH, ("r", "c")], frozen=True), {"labels": [None, None, "c"]}),
     "dirichlet levels": (tiny(levels="dirichlet", gamma=[0.4, 1.5, 0.8]), {}),
+    "deep": (tiny(1, depth=5), {"documents": ((0, 0), (0,))}),
     "two paths": (tiny(depth=1, paths=2, kappa=0.7), {"documents": ((0, 0, 1), (1, 2))}),
     "two dirichlet paths": (
         tiny(depth=1, paths=2, levels="dirichlet", gamma=[0.3, 2]),
@@ -43,7 +44,7 @@ def test_frequencies_match_enumeration(more):
 @pytest.mark.parametrize("name", VARIANTS)
 def test_variants_match_enumeration(name):
     model, data = VARIANTS[name]
-    assert enumeration_z(model, MOVES, SWEEPS if model.paths == 1 else 50_000, **data) < LIMIT
+    assert enumeration_z(model, MOVES, 50_000 if "documents" in data else SWEEPS, **data) < LIMIT
 
 
 @pytest.fixture
@@ -68,9 +69,36 @@ def test_enumeration_catches_a_proposal_without_its_normaliser():
     assert enumeration_z(tiny(), ALONE, 20_000, path_and_levels=broken.resample_paths_and_levels) > 2 * LIMIT
 
 
-def test_enumeration_catches_levels_without_the_topics_normaliser():
-    broken = mutant(levels, " / (sizes - own + base)", "")
-    assert enumeration_z(tiny(), MOVES, 50_000, levels=broken.resample_levels) > 2 * LIMIT
+def levels_z(model, paths, resample=levels.resample_levels):
+    """With the paths held, since their frequencies say little about the levels."""
+    documents = ((0, 0), (0,))
+    exact, sampler = levels_joint(model, paths, documents), placed(model, documents)
+    sampler.load(np.array([path + (-1,) * (model.depth + 2 - len(path)) for path in paths]))
+    index = {tuple(r * (model.depth + 1) + k for r, k in seats): i for i, seats in enumerate(exact)}
+    s, states = sampler.state, []
+    for _ in range(30_000):
+        resample(s)
+        levels.resample_tau(s)
+        states.append(index[tuple(s.cells[:-1].tolist())])
+    return frequency_z(states, np.array(list(exact.values())) / sum(exact.values()))
+
+
+@pytest.mark.parametrize(
+    ("model", "paths"),
+    [
+        (tiny(), [(0, 1, 3), (0, 1)]),
+        (tiny(paths=2, levels="dirichlet", gamma=[0.4, 1.5, 0.8], kappa=3), [(0, 1), (0, 1, 3), (0,), (0, 2, 3)]),
+        (tiny(1, depth=8, paths=2, anchor="root"), [(0, 1), (0, 1, 2), (0, 1, 2, 3, 4), (0,)]),
+    ],
+    ids=["4 lanes", "16 lanes", "32 lanes"],
+)
+def test_levels_match_enumeration(model, paths):
+    assert levels_z(model, paths) < LIMIT
+
+
+def test_enumeration_catches_a_level_that_counts_its_own_token():
+    broken = mutant(levels, "matches(nodes, s.node[old]) * learning", "matches(nodes, s.node[old]) * 0")
+    assert levels_z(tiny(), [(0, 1, 3), (0, 1)], broken.resample_levels) > 2 * LIMIT
 
 
 @pytest.mark.parametrize("name", ["skip", "labels", "frozen, with a jump", "two dirichlet paths"])
