@@ -86,7 +86,7 @@ def levels_z(model, paths, resample=levels.resample_levels):
 @pytest.mark.parametrize(
     ("model", "paths"),
     [
-        (tiny(), [(0, 1, 3), (0, 1)]),
+        (tiny(eta=0.05), [(0, 1, 3), (0, 1)]),
         (tiny(paths=2, levels="dirichlet", gamma=[0.4, 1.5, 0.8], kappa=3), [(0, 1), (0, 1, 3), (0,), (0, 2, 3)]),
         (tiny(1, depth=8, paths=2, anchor="root"), [(0, 1), (0, 1, 2), (0, 1, 2, 3, 4), (0,)]),
     ],
@@ -98,7 +98,7 @@ def test_levels_match_enumeration(model, paths):
 
 def test_enumeration_catches_a_level_that_counts_its_own_token():
     broken = mutant(levels, "matches(nodes, s.node[old]) * learning", "matches(nodes, s.node[old]) * 0")
-    assert levels_z(tiny(), [(0, 1, 3), (0, 1)], broken.resample_levels) > 2 * LIMIT
+    assert levels_z(tiny(eta=0.05), [(0, 1, 3), (0, 1)], broken.resample_levels) > 2 * LIMIT
 
 
 @pytest.mark.parametrize("name", ["skip", "labels", "frozen, with a jump", "two dirichlet paths"])
