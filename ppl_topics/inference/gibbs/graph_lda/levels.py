@@ -1,0 +1,239 @@
+"""Which node of its path each token comes from, and the moves on that and on its priors.
+
+Level k of a path with λ nodes below the root has prior weight
+
+    g(k) = (1 − τ)^k / Σ_{j≤λ} (1 − τ)^j                    geometric
+    g(k) = (γ_k + n_k) / (Σ_{j≤λ} γ_j + n)                  Dirichlet
+
+and among a document's Q paths, one with n tokens has weight κ/Q + n.
+"""
+
+import math
+
+import numpy as np
+
+from ppl_topics.compute.simd import prefetch, uniforms
+from ppl_topics.inference.gibbs.graph_lda.lanes import crossing, gather, last, matches, running
+from ppl_topics.inference.gibbs.graph_lda.metropolis import TRIES, accepts, rescaled
+from ppl_topics.inference.gibbs.graph_lda.state import ETA, GAMMA, TAU, State
+from ppl_topics.inference.gibbs.graph_lda.topics import HUGE, add_word, log_words, remove_word, step_of, tally
+from ppl_topics.inference.gibbs.structs import folded, routine
+from ppl_topics.inference.gibbs.variates import logistic, normal, uniform
+
+_AHEAD = 6  # tokens between asking for a word's counts and using them
+_SHORT = np.float32(1 - 2**-20)  # keeps a threshold below running sums that differ from the total by rounding alone
+
+
+@routine
+def _open_path(s: State, r: int, path: np.ndarray, length: int, tau: float) -> None:
+    """For each cell of path r, its `node`; its `prior`, which is γ_k or g(k); and their sum in `whole`."""
+    lowest, whole, power = r * (s.depth + 1), 0.0, 1.0
+    for level in range(length + 1):
+        s.node[lowest + level] = path[step_of(s, length, level)]
+        s.prior[lowest + level] = s.gamma[level] if s.dirichlet else power
+        whole, power = whole + s.prior[lowest + level], power * (1 - tau)
+    for cell in range(lowest, lowest + length + 1):
+        s.prior[cell] /= 1 if s.dirichlet else whole
+        s.whole[cell] = whole if s.dirichlet else 1
+
+
+@folded
+def _close_cells(s: State) -> None:
+    s.node[:], s.prior[:], s.whole[:], s.in_cell[:], s.in_path[:] = 0, 0, 1, 0, 0
+
+
+@routine
+def open_document(s: State, document: int) -> None:
+    """Open all of a document's paths, with the tokens `in_cell` and `in_path`. Other cells have a `prior` of 0."""
+    _close_cells(s)
+    for r in range(s.paths):
+        u, lowest = document * s.paths + r, r * (s.depth + 1)
+        _open_path(s, r, s.path[u], s.length[u], s.tau[u])
+        for level in range(s.depth + 1):
+            s.in_cell[lowest + level] = s.level_counts[u, level]
+            for cell in range(lowest, lowest + s.depth + 1):
+                s.in_path[cell] += s.level_counts[u, level]
+
+
+@folded
+def _resample_document(s: State, document: int, width: int) -> None:
+    eta, base, learning, dirichlet = s.eta, len(s.counts) * s.eta, s.learning, s.dirichlet
+    nodes, cells, which = (
+        gather(width, s.node, 0, s.lane),
+        gather(width, s.lane, 0, s.lane),
+        gather(width, s.which, 0, s.lane),
+    )
+    prior, whole, sizes = (
+        gather(width, s.prior, 0, s.lane),
+        gather(width, s.whole, 0, s.lane),
+        gather(width, s.sizes, 0, s.node),
+    )
+    in_cell, in_path = gather(width, s.in_cell, 0, s.lane), gather(width, s.in_path, 0, s.lane)
+    state, stop, row, share = s.random, np.uint64(s.stop[document]), s.counts.shape[1], s.kappa / s.paths
+    level_counts = s.level_counts[document * s.paths :]
+    for token in range(np.uint64(s.start[document]), stop):
+        word, old = s.words[token], np.uint64(s.cells[token])
+        for cell in range(np.uint64(min(width, 4))):
+            prefetch(
+                s.counts, np.int64(s.words[min(token + np.uint64(_AHEAD), stop - np.uint64(1))]) * row + s.node[cell]
+            )
+        own = matches(nodes, s.node[old]) * learning
+        cell_others, path_others = in_cell - matches(cells, old), in_path - matches(which, s.which[old])
+        topic = (gather(width, s.counts, np.int64(word) * row, s.node) - own + eta) / (sizes - own + base)
+        sums = running(
+            topic * ((cell_others * dirichlet + prior) * (path_others + share) / (path_others * dirichlet + whole))
+        )
+        state, point, _ = uniforms(state)
+        new, chosen = crossing(sums, point * _SHORT * last(sums))
+        if new != np.int64(old) and s.prior[new] > 0:  # a closed cell can be reached by rounding
+            s.cells[token], in_cell, in_path = new, cell_others + chosen, path_others + matches(which, s.which[new])
+            level_counts[s.which[old], s.level[old]] -= 1
+            level_counts[s.which[new], s.level[new]] += 1
+            if learning:
+                sizes = sizes - own + matches(nodes, s.node[new])
+                remove_word(s, word, s.node[old])
+                add_word(s, word, s.node[new])
+                s.sizes[s.node[old]] -= 1
+                s.sizes[s.node[new]] += 1
+    s.random = state
+
+
+@routine
+def resample_levels(s: State) -> None:
+    """Gibbs: each token takes a path and a level ∝ (κ/Q + n)·g(k)·φ̂, itself left out of every count."""
+    for document in range(s.begin, s.end):
+        open_document(s, document)
+        if s.paths * (s.depth + 1) <= 4:
+            _resample_document(s, document, 4)
+        elif s.paths * (s.depth + 1) <= 16:
+            _resample_document(s, document, 16)
+        else:
+            _resample_document(s, document, 32)
+
+
+@folded
+def _seat(s: State, levels: np.ndarray, draw: float, width: int) -> float:
+    eta, learning, dirichlet, log_z, product, previous = s.eta, s.learning, s.dirichlet, 0.0, 1.0, -1
+    cells, prior = gather(width, s.lane, 0, s.lane), gather(width, s.prior, 0, s.lane)
+    sizes, repeats = gather(width, s.sizes, 0, s.node) + len(s.counts) * eta, cells * 0
+    scale, state, held, row = prior / sizes, s.random, np.uint64(s.held), s.counts.shape[1]
+    for i in range(held):
+        word = s.held_word[i]
+        for cell in range(np.uint64(4)):
+            prefetch(s.counts, np.int64(s.held_word[min(i + np.uint64(_AHEAD), held)]) * row + s.node[cell])
+        repeats, previous = repeats * (learning * (word == previous)), int(word)
+        sums = running(scale * (gather(width, s.counts, np.int64(word) * row, s.node) + eta + repeats))
+        if draw:
+            state, point, _ = uniforms(state)
+            levels[i], chosen = crossing(sums, point * _SHORT * last(sums))
+        else:
+            chosen = matches(cells, levels[i])
+        # The quotient for one more token is ready before the level is known, so the next token need not wait for it.
+        scale = scale - chosen * scale + chosen * ((prior + dirichlet) / (sizes + learning))
+        repeats, sizes, prior = repeats + chosen, sizes + chosen * learning, prior + chosen * dirichlet
+        product *= last(sums)
+        if not 1 / HUGE < product < HUGE:
+            log_z, product = log_z + math.log(product), 1.0
+    s.random = state
+    return log_z + math.log(product)
+
+
+@routine
+def seat(s: State, path: np.ndarray, length: int, tau: float, levels: np.ndarray, draw: float) -> float:
+    """Add the held tokens to `path` one by one, in thought only, each at a level that is drawn ∝ g(k)·φ̂ into
+    `levels`, or read from there. Returns log Z, the product of the normalisers: target over proposal."""
+    _close_cells(s)
+    _open_path(s, np.int64(0), path, length, tau)
+    log_z = _seat(s, levels, draw, 4) if length < 4 else _seat(s, levels, draw, 32)
+    return log_z + s.dirichlet * (math.lgamma(s.whole[0]) - math.lgamma(s.whole[0] + s.held))
+
+
+@routine
+def keep_drawn_levels(s: State, u: int) -> None:
+    s.level_counts[u] = 0
+    for i in range(s.held):
+        s.held_level[i] = level = min(s.drawn_level[i], s.length[u])
+        s.cells[s.held_token[i]] = u % s.paths * (s.depth + 1) + level
+        s.level_counts[u, level] += 1
+
+
+@routine
+def log_geometric(s: State, u: int, tau: float) -> float:
+    """log Π_i g(k_i) of path u at this τ."""
+    tokens, depths, normaliser, power = 0, 0, 0.0, 1.0
+    for level in range(s.length[u] + 1):
+        tokens += s.level_counts[u, level]
+        depths += s.level_counts[u, level] * level
+        normaliser += power
+        power *= 1 - tau
+    return depths * math.log1p(-tau) - tokens * math.log(normaliser)
+
+
+@routine
+def log_dirichlet(s: State) -> float:
+    """log p(every path's levels | γ)."""
+    value = 0.0
+    for u in range(len(s.length)):
+        tokens, whole = 0, 0.0
+        for level in range(s.length[u] + 1):
+            tokens += s.level_counts[u, level]
+            whole += s.gamma[level]
+            value += math.lgamma(s.gamma[level] + s.level_counts[u, level]) - math.lgamma(s.gamma[level])
+        value += math.lgamma(whole) - math.lgamma(whole + tokens)
+    return value
+
+
+@routine
+def resample_tau(s: State) -> None:
+    """Metropolis-Hastings on logit τ, since the truncation of g breaks conjugacy. The Jacobian τ(1 − τ) turns the
+    prior's exponents a − 1 and b − 1 into a and b."""
+    for u in range(s.begin * s.paths, s.end * s.paths):
+        old = s.tau[u]
+        new = logistic(math.log(old) - math.log1p(-old) + normal(s) * (0.3 if uniform(s) < 0.5 else 1.5))
+        prior = s.tau_a * (math.log(new) - math.log(old)) + s.tau_b * (math.log1p(-new) - math.log1p(-old))
+        if accepts(s, TAU, prior + log_geometric(s, u, new) - log_geometric(s, u, old)):
+            s.tau[u] = new
+
+
+@routine
+def resample_gamma(s: State, mean: float) -> None:
+    """Metropolis-Hastings on each γ_k."""
+    current = log_dirichlet(s)
+    for level in range(s.depth + 1):
+        old = s.gamma[level]
+        s.gamma[level], log_ratio = rescaled(s, old, mean)
+        proposed = log_dirichlet(s)
+        if accepts(s, GAMMA, log_ratio + proposed - current):
+            current = proposed
+        else:
+            s.gamma[level] = old
+
+
+@routine
+def resample_eta(s: State, mean: float) -> None:
+    """Metropolis-Hastings on η, by the ratio of Π_t W_t."""
+    tally(s)
+    current = log_words(s, s.eta)
+    for _ in range(TRIES):
+        eta, log_ratio = rescaled(s, s.eta, mean)
+        proposed = log_words(s, eta)
+        if accepts(s, ETA, log_ratio + proposed - current):
+            s.eta, current = eta, proposed
+
+
+@routine
+def log_levels(s: State) -> float:
+    """log p(every token's path and level, and every τ)."""
+    value = log_dirichlet(s) if s.dirichlet else 0.0
+    log_beta = math.lgamma(s.tau_a) + math.lgamma(s.tau_b) - math.lgamma(s.tau_a + s.tau_b)
+    for u in range(len(s.length)):
+        if not s.dirichlet:
+            value += log_geometric(s, u, s.tau[u]) - log_beta
+            value += (s.tau_a - 1) * math.log(s.tau[u]) + (s.tau_b - 1) * math.log1p(-s.tau[u])
+        if s.paths > 1:
+            tokens, all_tokens = 0, s.stop[u // s.paths] - s.start[u // s.paths]
+            for level in range(s.depth + 1):
+                tokens += s.level_counts[u, level]
+            value += math.lgamma(s.kappa / s.paths + tokens) - math.lgamma(s.kappa / s.paths)
+            value += (math.lgamma(s.kappa) - math.lgamma(s.kappa + all_tokens)) / s.paths
+    return value

@@ -1,0 +1,86 @@
+"""Starting states. These are searches, not Markov moves, and no draw is kept from them.
+
+A graph is first found on a part of the documents, since a small corpus mixes better; the rest then join it.
+"""
+
+import numpy as np
+
+from ppl_topics.corpus import Corpus
+from ppl_topics.inference.gibbs.graph_lda import flat_start
+from ppl_topics.inference.gibbs.graph_lda.inferencer import reader_of, snapshot
+from ppl_topics.inference.gibbs.graph_lda.sampler import Sampler, moves_for
+from ppl_topics.inference.gibbs.graph_lda.state import Documents
+from ppl_topics.models.graph_lda import GraphLDA
+from ppl_topics.models.parts.concepts import FREE
+
+_PART = 1000  # documents, or as many as hold `_TOKENS`
+_TOKENS = 250_000
+_FLAT_TOPICS, _MOST_FLAT_TOPICS = 24, 128
+_RESTARTS, _EFFORT = 3, 20_000_000  # at most; fewer where they would pass this many tokens times topics
+_ANNEALING = {8: 30, 12: 30, 18: 20, 30: 15, 60: 10, 120: 5}  # tokens of each document: sweeps
+
+
+def started(model: GraphLDA, corpus: Corpus, rng: np.random.Generator, flat: bool = True) -> Sampler:
+    """From flat topics if `flat` and there are no named nodes to respect; otherwise from the root, or the labels."""
+    labels = model.encode_labels(corpus)
+    labels = None if labels is None else model.slots().relabel(labels)
+    labelled = np.zeros(len(corpus), bool) if labels is None else labels[:, 0] != FREE
+    rows = np.lexsort((rng.random(len(corpus)), ~labelled, corpus.empty))
+    rows = np.sort(rows[: max(_PART, np.searchsorted(np.cumsum(corpus.lengths[rows]), _TOKENS))])
+    if flat and not labelled.any() and not model.frozen:
+        count = int(np.clip(sum(model.widths or ()), _FLAT_TOPICS, _MOST_FLAT_TOPICS))
+        restarts = np.clip(_EFFORT // (count * corpus.lengths[rows].sum()), 1, _RESTARTS)
+        part = max((_from_flat_topics(model, corpus[rows], count, rng) for _ in range(restarts)), key=Sampler.log_joint)
+    else:
+        part = _annealed(model, corpus[rows], None if labels is None else labels[rows], rng)
+
+    sampler = Sampler(model, Documents.of(corpus.counts), labels, rng)
+    s, cells = sampler.state, sampler.random_cells()
+    paths, taus = s.path.reshape(len(corpus), model.paths, -1), s.tau.reshape(len(corpus), -1)
+    paths[rows], taus[rows] = part.state.path.reshape(len(rows), model.paths, -1), part.state.tau.reshape(len(rows), -1)
+    cells[np.isin(sampler.documents.owners, rows)] = part.state.cells[:-1]
+
+    # The others are read against the part's graph, held fixed: one that entered at the root would blur it.
+    reader, narrowed = reader_of(model, snapshot(part), len(corpus.vocabulary)), sampler.along_given_edges(s.labels)
+    reader.state.active[:] = part.state.permanent | (part.state.visits > 0)
+    for row in np.setdiff1d(np.arange(len(corpus)), rows).tolist():
+        tokens = s.start[row] + rng.permutation(corpus.lengths[row])
+        reader.read(s.words[tokens], 1, rng, narrowed[row * model.paths])
+        paths[row], taus[row], cells[tokens] = reader.state.path, reader.state.tau, reader.state.cells[:-1]
+    sampler.set_hyperparameters(part.hyperparameters())
+    sampler.load(s.path, cells)
+    return sampler
+
+
+def _from_flat_topics(model: GraphLDA, corpus: Corpus, count: int, rng: np.random.Generator) -> Sampler:
+    sampler = Sampler(model, Documents.of(corpus.counts), None, rng)
+    topics, owners = flat_start.flat_topics(corpus, count, rng), sampler.documents.owners
+    sampler.load(*flat_start.layered(topics, owners, len(corpus), sampler.slots, model.paths, model.anchor == "leaf"))
+    sampler.run(moves_for(model), 20)
+    return sampler
+
+
+def _annealed(model: GraphLDA, corpus: Corpus, labels: np.ndarray | None, rng: np.random.Generator) -> Sampler:
+    """Sweep on a few of each document's tokens, and then on more. Labelled documents keep to the given edges
+    meanwhile, so that a named node learns the words of the documents below it."""
+    everything, moves = Documents.of(corpus.counts), moves_for(model)
+    owners, earlier = everything.owners, None
+    rank = np.empty(len(owners), np.int64)
+    rank[np.lexsort((rng.random(len(owners)), owners))] = np.arange(len(owners)) - everything.offsets[owners]
+    stages = {size: sweeps for size, sweeps in _ANNEALING.items() if size < corpus.lengths.max()}
+    for size, sweeps in (stages | {len(owners): 20}).items():
+        offsets = np.concatenate([[0], np.minimum(corpus.lengths, size).cumsum()])
+        sampler = Sampler(model, Documents(offsets, everything.words[rank < size], everything.vocab_size), labels, rng)
+        s = sampler.state
+        if earlier is None:
+            s.labels = sampler.along_given_edges(s.labels)
+            sampler.load(s.path)
+            sampler.insert()
+        else:
+            s.labels, s.tau = earlier.state.labels, earlier.state.tau
+            sampler.set_hyperparameters(earlier.hyperparameters())
+            sampler.load(earlier.state.path)
+            sampler.run(moves_for(model, ["levels"]), 3)
+        sampler.run(moves, sweeps)
+        earlier = sampler
+    return sampler
