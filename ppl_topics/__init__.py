@@ -14,7 +14,15 @@ _HOMES = {
     "results": ["Fit"],
     "models": ["simulate"],
     "catalog": ["fit", "from_topics", "load"],
-    "evaluation": ["classification", "clustering", "coherence", "diversity", "perplexity"],
+    "evaluation": [
+        "classification",
+        "clustering",
+        "coherence",
+        "diversity",
+        "empirical_likelihood",
+        "left_to_right",
+        "perplexity",
+    ],
     "inference": ["edit_anchors"],
     "taxonomy": [],
 }

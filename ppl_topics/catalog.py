@@ -18,6 +18,9 @@ from ppl_topics.inference import SVI, AnchorWords, Engine, Gibbs, Hybrid
 from ppl_topics.inference.anchors.inferencer import AnchorInferencer
 from ppl_topics.inference.engine import Job
 from ppl_topics.inference.fold_in import FoldIn
+from ppl_topics.inference.gibbs.graph_lda import GraphInferencer
+from ppl_topics.inference.gibbs.hlda import TreeInferencer
+from ppl_topics.inference.gibbs.hpam import PachinkoInferencer
 from ppl_topics.inference.gibbs.kernel import has_kernel
 from ppl_topics.inference.gibbs.pgbn import PGBNInferencer
 from ppl_topics.inference.gibbs.slda_prediction import AssignmentSampler
@@ -51,6 +54,9 @@ CATALOG = {
     "slda-theta": Entry(models.SLDATheta, SVI),
     "anchor": Entry(models.LDA, AnchorWords),
     "supanchor": Entry(models.SLDA, AnchorWords),
+    "graphlda": Entry(models.GraphLDA, Gibbs),
+    "hlda": Entry(models.HLDA, Gibbs),
+    "hpam": Entry(models.HPAM, Gibbs),
 }
 ENGINES: dict[str, type[Engine]] = {"gibbs": Gibbs, "svi": SVI, "hybrid": Hybrid, "anchors": AnchorWords}
 
@@ -63,6 +69,9 @@ _INFERENCERS: dict[str, type[Inferencer]] = {
         AnchorInferencer,
         AssignmentSampler,
         GuideInferencer,
+        GraphInferencer,
+        TreeInferencer,
+        PachinkoInferencer,
         PGBNInferencer,
     )
 }

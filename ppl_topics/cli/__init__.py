@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from ppl_topics.cli import commands, supervised_commands
+from ppl_topics.cli import commands, graph_commands, supervised_commands
 from ppl_topics.errors import DivergenceError, InputError
 
 app = typer.Typer(help="Fit, read and score topic models.", add_completion=False, rich_markup_mode=None)
@@ -13,6 +13,8 @@ for _command in (commands.demo, commands.fit, commands.topics, commands.transfor
     app.command()(_command)
 app.command()(supervised_commands.predict)
 app.command()(supervised_commands.edit)
+for _graph_command in graph_commands.COMMANDS:
+    app.command()(_graph_command)
 
 # typer exports BadParameter but not its base, which also covers unknown options and commands.
 _UsageError: type[Exception] = typer.BadParameter.__mro__[1]

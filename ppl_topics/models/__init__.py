@@ -3,6 +3,9 @@
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.gamma_belief import PGBN
+from ppl_topics.models.graph_lda import GraphLDA
+from ppl_topics.models.hlda import HLDA
+from ppl_topics.models.hpam import HPAM
 from ppl_topics.models.labeled import LabeledLDA
 from ppl_topics.models.lda import LDA
 from ppl_topics.models.logistic_normal import ETM, NVITM, HyperETM, ProdLDA
@@ -16,6 +19,8 @@ from ppl_topics.models.supervised import SLDA, SLDATheta
 
 __all__ = [
     "ETM",
+    "HLDA",
+    "HPAM",
     "LDA",
     "NVITM",
     "PGBN",
@@ -27,6 +32,7 @@ __all__ = [
     "Gaussian",
     "GaussianSawETM",
     "Geometry",
+    "GraphLDA",
     "HyperETM",
     "HyperMiner",
     "HyperMinerKG",

@@ -125,6 +125,17 @@ class Fit:
         """The topics' hierarchy or concept graph, for a model that has one."""
         return self.inferencer.graph(self)
 
+    def paths(self, documents: Any = None) -> list[Any]:
+        """Each document's path as a tuple of `graph()`'s nodes, or a list of them if it has several. Without
+        `documents`, the paths that the fit gave its own."""
+        return self.inferencer.paths(None if documents is None else self.prepare(documents))
+
+    def update(
+        self, documents: Any, engine: Any = None, *, seed: int = 0, threads: int | None = None, progress: bool = False
+    ) -> "Fit":
+        """A new fit that also has these documents and their words. Old paths and node numbers stay."""
+        return self.inferencer.update(self, documents, engine, seed=seed, threads=threads, progress=progress)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically: a save that fails leaves what was there."""
         settings: dict[str, Any] | None = self.model.settings()

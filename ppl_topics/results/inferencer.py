@@ -63,6 +63,12 @@ class Inferencer(ABC):
     def graph(self, fit: "Fit") -> "nx.DiGraph":
         raise InputError("this model's topics are flat, so it has no graph")
 
+    def paths(self, corpus: Corpus | None) -> list[Any]:
+        raise InputError("only GraphLDA and hLDA give each document a path")
+
+    def update(self, fit: "Fit", documents: Any, engine: Any, **options: Any) -> "Fit":
+        raise InputError("only a fit of GraphLDA can be updated with new documents")
+
 
 def mixture_log_probs(proportions: np.ndarray, topics: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:
     """log θ_d·φ_w at each nonzero (d, w) of `counts`."""

@@ -1,6 +1,7 @@
 """The one training loop."""
 
 import math
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -23,6 +24,8 @@ from ppl_topics.models.isolation import isolated
 from ppl_topics.results import Fit
 
 _CHECK_EVERY = 50  # steps between looks at whether an update was refused; each look waits for the device
+#: For an exact model class whose guide needs more than its program: what sets that up and then calls `SVI.run`.
+SPECIAL: dict[type, Callable[["SVI", Job], Fit]] = {}
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,8 @@ class SVI(Engine):
         return Optimiser(variational, self.draws, device)
 
     def run(self, job: Job) -> Fit:
+        if type(job.model) in SPECIAL:
+            return SPECIAL[type(job.model)](self, job)
         device, corpus = resolve_device(self.device), job.corpus
         start_rng, order_rng = np.random.default_rng(job.seed).spawn(2)
         with isolated(int(order_rng.integers(2**63)), job.threads, device), torch.enable_grad(), reusing_memory():

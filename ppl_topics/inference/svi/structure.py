@@ -36,6 +36,7 @@ def typical_value(site: Site) -> Tensor:
 def examine(sites: dict[str, Site], batch: Batch) -> Structure:
     assert batch.counts is not None
     observing = [site for site in sites.values() if site.observed and not site.deterministic]
+    observing.sort(key=lambda site: site.value is not batch.counts)  # another site may have the counts' shape
     words = next((site for site in observing if _is_counts(site.value, batch.counts)), None)
     if words is None:
         raise InputError("the model never observes the words: give one site obs=batch.counts")
