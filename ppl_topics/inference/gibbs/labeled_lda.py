@@ -12,6 +12,8 @@ from ppl_topics.models.labeled import LabeledLDA
 
 @register(LabeledLDA)
 class LabeledLDAKernel(LDAKernel):
+    allowed: np.ndarray
+
     def __init__(self, model: LabeledLDA, corpus: Corpus, chain: Chain, groups: int | None = None) -> None:
         self.allowed = model.encode_labels(corpus)
         super().__init__(model, corpus, chain, groups)

@@ -37,6 +37,8 @@ _EARLY, _INTERVAL = 16, 4  # concentrations are drawn after each early sweep, th
 class LDAKernel(Kernel):
     """State: `topics`, each token's topic, in the order of `words`; `alpha` (K,); `eta`."""
 
+    allowed: np.ndarray | None = None  # (D, K) the topics that each document may use, if not all
+
     def __init__(self, model: LDA, corpus: Corpus, chain: Chain, groups: int | None = None) -> None:
         self._seeds = model.seed_counts(corpus.vocabulary).T.tocoo()
         self._seed_sizes = np.bincount(self._seeds.col, self._seeds.data, model.num_topics)
@@ -117,7 +119,7 @@ class LDAKernel(Kernel):
             lda_sweep.resample_block(
                 self._bounds[shard][group], self.words, self.topics, doc_topic, self.word_topic, self._totals[group],
                 alpha, mass[group], np.float32(self.eta), np.float32(eta_sums[group]), size, state,
-                self._scratch[shard], self.response(rows),
+                self._scratch[shard], self.response(rows), None if self.allowed is None else self.allowed[rows],
             )  # fmt: skip
 
         for turn in range(groups):

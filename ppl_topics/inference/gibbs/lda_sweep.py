@@ -13,8 +13,12 @@ _ONE = np.float32(1)
 
 
 @kernel
-def _accepts(response: Any, document: int, old: int, new: int, state: np.uint64) -> tuple[np.uint64, bool]:
-    """Whether a move stands. numba compiles the test away, so plain LDA pays nothing."""
+def _accepts(
+    response: Any, allowed: np.ndarray | None, document: int, old: int, new: int, state: np.uint64
+) -> tuple[np.uint64, bool]:
+    """Whether a move stands. numba compiles away the tests of None, so plain LDA pays nothing."""
+    if allowed is not None:
+        return state, allowed[document, new]
     if response is not None:
         state, uniform, _ = uniforms(state)
         return state, label_accepts(response, document, old, new, uniform)
@@ -26,6 +30,7 @@ def _resample(
     width: int, bounds: np.ndarray, words: np.ndarray, topics: np.ndarray, doc_topic: np.ndarray,
     word_topic: np.ndarray, totals: np.ndarray, priors: np.ndarray, mass: np.ndarray, eta: np.float32,
     eta_sum: np.float32, num_topics: int, state: np.uint64, scratch: np.ndarray, response: Any,
+    allowed: np.ndarray | None,
 ) -> None:  # fmt: skip
     # With c_k = (n_dk + α_k)·ψ_k / (n_k + Vη), the weight of topic k is c_k·(n_wk + η). `fewer` and `more` hold
     # c_k as it would be with one token taken out or put in, which keeps divisions off the critical path.
@@ -70,9 +75,9 @@ def _resample(
                 for k in range(0, width - LANES, LANES):
                     passed += running[np.uint64(k) + new] <= threshold
                 new += np.uint64(LANES * passed)
-            if new >= np.uint64(num_topics) or new == old or now[new] == 0:  # a weight of zero, reached by rounding
+            if new >= np.uint64(num_topics) or new == old:  # a weight of zero, reached by rounding
                 continue
-            state, accepted = _accepts(response, document, np.int64(old), np.int64(new), state)
+            state, accepted = _accepts(response, allowed, document, np.int64(old), np.int64(new), state)
             if not accepted:
                 continue
 
@@ -93,7 +98,7 @@ def _resample(
 def resample_block(
     bounds: np.ndarray, words: np.ndarray, topics: np.ndarray, doc_topic: np.ndarray, word_topic: np.ndarray,
     totals: np.ndarray, priors: np.ndarray, mass: np.ndarray, eta: np.float32, eta_sum: np.float32, num_topics: int,
-    state: np.uint64, scratch: np.ndarray, response: Any = None,
+    state: np.uint64, scratch: np.ndarray, response: Any = None, allowed: np.ndarray | None = None,
 ) -> None:  # fmt: skip
     """Draw anew the topic of tokens bounds[0, d] to bounds[1, d] of each document d, from
 
@@ -101,15 +106,15 @@ def resample_block(
 
     Counts are int32, with topics padded to whole vectors; `priors` and `mass` (ψ) are zero in the padding.
     `priors` (α) has one row for all documents, or a row for each. With a `response`, a draw is only a proposal: see
-    `label_likelihood`.
+    `label_likelihood`. `allowed` (D, K) refuses the topics of prior zero that rounding would now and then reach.
     """
     width = doc_topic.shape[1]
     if width == LANES:  # compiled apart, with the loops over vectors gone
         _resample(LANES, bounds, words, topics, doc_topic, word_topic, totals, priors, mass, eta, eta_sum, num_topics,
-                  state, scratch, response)  # fmt: skip
+                  state, scratch, response, allowed)  # fmt: skip
     else:
         _resample(width, bounds, words, topics, doc_topic, word_topic, totals, priors, mass, eta, eta_sum, num_topics,
-                  state, scratch, response)  # fmt: skip
+                  state, scratch, response, allowed)  # fmt: skip
 
 
 @kernel
