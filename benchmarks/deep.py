@@ -223,7 +223,7 @@ def wide(name: str) -> None:
 
 
 def short(_: str) -> None:
-    for model in SAWTOOTH:
+    for model in ("sawetm", "hyperminer"):
         values = scores(fits(model, "tmn", (50, 20, 5)), "tmn")
         met = values[0] <= 1560 and values[2] >= 0.70
         row(f"{model}, tmn, 50, 20, 5: perplexity / NPMI / diversity", shown(values), target="1,560 / – / .70", met=met)

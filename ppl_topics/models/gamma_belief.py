@@ -61,10 +61,12 @@ class GammaBeliefNetwork(TopicModel):
     """The documents' part of the story, and its upward-downward Weibull guide (Zhang et al. 2018)."""
 
     def __init__(
-        self, num_topics: Any, top_shape: float | None, rate: float | None, rate_prior: Sequence[float], hidden_dim: int
+        self, num_topics: Any, top_shape: Any, rate: float | None, rate_prior: Sequence[float], hidden_dim: int
     ) -> None:
         super().__init__(checked_widths(num_topics))
-        self.top_shape = None if top_shape is None else concentration("top_shape", top_shape)
+        self.top_shape = (
+            top_shape if top_shape is None or top_shape == "auto" else concentration("top_shape", top_shape)
+        )
         self.rate = None if rate is None else concentration("rate", rate)
         if np.shape(rate_prior) != (2,):
             raise InputError(f"rate_prior must be a shape and a rate, not {rate_prior!r}")
@@ -72,12 +74,19 @@ class GammaBeliefNetwork(TopicModel):
         self.hidden_dim = whole("hidden_dim", hidden_dim)
 
     @property
+    def fixed_top_shape(self) -> float | None:
+        """A Weibull cannot follow a gamma of small shape, so the bound would push a learned r up until documents
+        hardly differ. Hence "auto", which keeps Σr the same for any width."""
+        return 2 / self.num_topics[-1] if self.top_shape == "auto" else self.top_shape
+
+    @property
     def top_shape_prior(self) -> tuple[float, float]:
         return 1.0, self.num_topics[-1] / 3
 
     def documents(self, batch: Batch, factors: Sequence[Tensor]) -> None:
         top, layers = (batch.lengths.new_ones(size) for size in (self.num_topics[-1], len(factors)))
-        shape = self.top_shape * top if self.top_shape else pyro.sample("top_shape", _gamma(self.top_shape_prior, top))
+        r = self.fixed_top_shape
+        shape = r * top if r else pyro.sample("top_shape", _gamma(self.top_shape_prior, top))
         with batch.plate():
             rates = self.rate * layers if self.rate else pyro.sample("rates", _gamma(self.rate_prior, layers))
             for layer in reversed(range(len(factors))):
@@ -89,11 +98,11 @@ class GammaBeliefNetwork(TopicModel):
     def guide_documents(self, batch: Batch, factors: Sequence[Tensor]) -> None:
         """Given its counts nᵗ, a layer's posterior is Gamma(aᵗ + nᵗ, cᵗ + qᵗ), where q¹ = 1 and qᵗ⁺¹ = log(1 + qᵗ/cᵗ).
         So the encoder guesses the counts on the way up, and on the way down each θᵗ gets a Weibull like that gamma."""
-        shape = self.top_shape or pyro.sample("top_shape", self.q_top_shape())
+        shape = self.fixed_top_shape or pyro.sample("top_shape", self.q_top_shape())
         assert batch.counts is not None
         features = self.encoder(batch.counts)
         guesses, sharpness = self.ladder(features, batch.lengths)
-        guesses[0] = read_against_topics(guesses[0], batch.counts, factors[0])
+        guesses[0] = read_against_topics(guesses[0], batch, factors[0])
         with batch.plate():
             if self.rate:
                 rates = batch.lengths.new_full((len(self.num_topics),), self.rate)
@@ -131,7 +140,7 @@ class PGBN(GammaBeliefNetwork):
         num_topics: Sequence[int] | int = (100, 30, 8),
         *,
         eta: float | None = None,
-        top_shape: float | None = None,
+        top_shape: float | str | None = None,
         rate: float | None = None,
         rate_prior: Sequence[float] = (1.0, 1.0),
         hidden_dim: int = 128,

@@ -29,6 +29,8 @@ from ppl_topics.models.gamma_belief import GammaBeliefNetwork, checked_widths, f
 from ppl_topics.models.parts.penalties import PENALTIES, Penalty
 from ppl_topics.taxonomy import TopicTree, topic_tree
 
+_CONCEPT_SHARE = 0.2
+
 
 class Sawtooth(Embedded, GammaBeliefNetwork):
     """
@@ -38,7 +40,7 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
     taxonomy:        "wordnet", a networkx graph, (parent, child) pairs, a file of them, or a `TopicTree`.
     word_embeddings: pretrained vectors to start from: an array, a mapping from words, or a GloVe or word2vec file.
     embedding_scale: the standard deviation of the embeddings' prior; None for no prior.
-    top_shape, rate: r and c. None learns r, and gives each document its own c.
+    top_shape, rate: r and c. "auto" makes the r sum to 2. None learns r, or gives each document its own c.
     """
 
     default_penalty: ClassVar[str] = "none"
@@ -55,8 +57,8 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         word_embeddings: Any = None,
         freeze_embeddings: bool = False,
         embedding_scale: float | None = 1.0,
-        top_shape: float | None = None,
-        rate: float | None = None,
+        top_shape: float | str | None = "auto",
+        rate: float | None = 1.0,
     ) -> None:
         super().__init__((100, 30, 8) if num_topics is None else num_topics, top_shape, rate, (1.0, 1.0), hidden_dim)
         self.set_embeddings(geometry, embedding_dim, word_embeddings, freeze_embeddings, embedding_scale)
@@ -100,20 +102,22 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
             self.register_buffer("parents", torch.tensor(np.concatenate(self.taxonomy.parents)), persistent=False)
 
     def arrange(self, topics: list[np.ndarray]) -> list[np.ndarray]:
-        """With a taxonomy, each concept starts from the topic that favours its words, and above that from the tree."""
+        """With a taxonomy, each concept starts from the topic that favours its words, and above that from the tree.
+
+        A penalty moves one child of a concept in a step, and would need hundreds of epochs to gather them all. So under
+        a penalty a concept also starts with a share of its words' tokens.
+        """
         if self.taxonomy is None:
             return topics
         from scipy.optimize import linear_sum_assignment
 
-        members = [
-            np.arange(width)[:, None] == parents
-            for width, parents in zip(self.num_topics, self.taxonomy.parents, strict=True)
-        ]
-        shares = topics[0] / topics[0].sum(0)
-        bottom = topics[0][
-            linear_sum_assignment(members[0] @ shares.T / members[0].sum(1)[:, None] ** 0.5, maximize=True)[1]
-        ]
-        return [bottom, *(100 * member + 100 / member.shape[1] for member in members[1:])]
+        layers = zip(self.num_topics, self.taxonomy.parents, strict=True)
+        words, *children = (np.arange(width)[:, None] == parents for width, parents in layers)
+        favour = words @ (topics[0] / topics[0].sum(0)).T / words.sum(1)[:, None] ** 0.5
+        bottom = topics[0][linear_sum_assignment(favour, maximize=True)[1]]
+        if self.penalty is not None:
+            bottom = bottom + _CONCEPT_SHARE * words * bottom.sum(0)
+        return [bottom, *(100 * member + 100 / member.shape[1] for member in children)]
 
     def layer_names(self, layer: int) -> Sequence[str]:
         return () if self.taxonomy is None else self.taxonomy.names[layer]

@@ -81,7 +81,7 @@ class AssignmentSampler(FoldIn):
             part = rows[span[0] : span[1]]
             counts, offsets = corpus.counts[part], np.concatenate([[0], np.cumsum(corpus.lengths[part])])
             words, shares = np.repeat(counts.indices, counts.data).astype(np.int64), np.empty((len(part), _DRAWS, size))
-            _draw_shares(offsets, words, self._table, alpha, proportions[part], shares)
+            _draw_shares(offsets, words, self.table, alpha, proportions[part], shares)
             means[part] = model.label_means(shares, fit.parameters).mean(1)
 
         cuts = balanced_cuts(np.ones(len(rows), int), max(threads, len(rows) * _DRAWS * size // _BLOCK))

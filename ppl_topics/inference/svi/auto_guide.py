@@ -26,12 +26,11 @@ class _DirichletHead(nn.Module):
         self.linear = nn.Linear(hidden_dim, self.shape.numel() + 1)
 
     def forward(self, features: Tensor, prior: Any, batch: Batch, topics: Any) -> Any:
-        assert batch.counts is not None
         logits, share = self.linear(features).tensor_split([-1], dim=1)
         total = (batch.lengths[:, None] * (2 + share).sigmoid()).reshape(-1, *[1] * len(self.shape))
         shares = logits.reshape(-1, *self.shape).softmax(-1)
         if self.per_topic:
-            shares = read_against_topics(total * shares, batch.counts, topics) / batch.lengths[:, None].clamp_min(1)
+            shares = read_against_topics(total * shares, batch, topics) / batch.lengths[:, None].clamp_min(1)
         return dist.Dirichlet(unwrapped(prior).concentration + total * shares).to_event(len(self.shape) - 1)
 
 

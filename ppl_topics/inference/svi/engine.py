@@ -37,11 +37,13 @@ class _Defaults:
     most_steps: int
     #: An untrained encoder would blur warm topics, so they are held for this many steps and then eased in.
     held_steps: int
+    #: Warm topics are near their optimum, where the noise of full-sized steps would cost more than they gain.
+    warm_share: float
 
 
-_AMORTISED = _Defaults(200, 0.005, 0.02, 400, 6000, held_steps=40)
+_AMORTISED = _Defaults(200, 0.005, 0.03, 400, 3000, held_steps=40, warm_share=0.3)
 # With no encoder to train, a step costs mostly the topics' own update, and larger steps are better.
-_CONJUGATE = _Defaults(1000, 0.05, 0.01, 60, 2000, held_steps=0)
+_CONJUGATE = _Defaults(1000, 0.05, 0.01, 60, 2000, held_steps=0, warm_share=1)
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,12 @@ class SVI(Engine):
                         decay = 1 - schedule.finished_share(index / per_epoch)
                         shared = decay * min(max(taken / held - 1, 0), 1) if held else decay
                         natural = shared * min(0.3, 2 / per_epoch) if per_epoch > 1 or variational.amortised else 1.0
-                        rates = Rates(learning_rate * decay, learning_rate * shared, natural, self.kl_weight)
+                        rates = Rates(
+                            learning_rate * decay,
+                            learning_rate * shared * (1 if start is None else suits.warm_share),
+                            natural,
+                            self.kl_weight,
+                        )
                         bound += batch.size * optimiser.step(batch, rates)
                         taken += 1
                         if taken % _CHECK_EVERY == 0 and not optimiser.healthy:

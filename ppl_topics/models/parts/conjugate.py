@@ -99,7 +99,7 @@ def optimal_proportions(
         share, weights = Sharer(counts, topics), topics.new_ones(counts.shape[0], len(topics))
         for _ in range(steps):
             weights = weights if mask is None else weights * mask  # the topics that a document may use
-            gamma = prior + share(weights)
+            gamma = prior + share.once(weights)
             weights = gamma.digamma().clamp_min(_LOG_FLOOR).exp()
     return MeanFieldDirichlet(gamma)
 

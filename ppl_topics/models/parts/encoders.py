@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from ppl_topics.corpus.batch import Batch, SparseCounts
-from ppl_topics.models.parts.sparse import embed
 from ppl_topics.models.parts.sharing import Sharer
+from ppl_topics.models.parts.sparse import embed
 from ppl_topics.models.parts.weibull import Weibull
 
 if TYPE_CHECKING:
@@ -46,17 +46,16 @@ class Encoder(nn.Module):
         return features + self.block(features)
 
 
-def read_against_topics(guess: Tensor, counts: SparseCounts, topics: Tensor, steps: int = 3) -> Tensor:
-    """Layers whose weights are the topics themselves: each shares the tokens out again, given the last shares.
+def read_against_topics(guess: Tensor, batch: Batch, topics: Tensor) -> Tensor:
+    """Improve a network's guess at each topic's tokens by layers whose weights are the topics themselves.
 
-    A network alone blurs the topics that it is trained with: it cannot tell which words of a document each one is
-    to explain. n²/(n + ½) is close to the mean-field weight exp ψ(n), but has a gradient at small n.
+    A network alone blurs the topics that it is trained with, since it cannot tell which words each one is to explain.
+    The layers leave each token out of its own update; without that, short documents would sort the words into
+    disjoint clusters. A share of the guess is kept, which is what trains the network.
     """
-    share = Sharer(counts, topics)
-    for _ in range(steps):
-        guess = guess + 0.02
-        guess = share(guess.square() / (guess + 0.5))
-    return guess
+    assert batch.counts is not None
+    shared = Sharer(batch.counts, topics).leaving_one_out(guess, alpha=0.02, steps=4)
+    return torch.lerp(shared, guess, 0.1)
 
 
 class TopicHead(nn.Module):
@@ -68,9 +67,8 @@ class TopicHead(nn.Module):
         self.gain = nn.Parameter(torch.ones(()))
 
     def forward(self, features: Tensor, batch: Batch, topics: Tensor) -> tuple[Tensor, Tensor]:
-        assert batch.counts is not None
         first, second = self.linear(features).chunk(2, dim=1)
-        evidence = (read_against_topics(batch.lengths[:, None] * first.softmax(1), batch.counts, topics) + 0.3).log()
+        evidence = (read_against_topics(batch.lengths[:, None] * first.softmax(1), batch, topics) + 0.3).log()
         loc = first / 4 + self.gain * (evidence - evidence.mean(1, keepdim=True))
         return loc, second + self.gain * evidence / 2
 

@@ -1,5 +1,6 @@
 """Softmaxes over the vocabulary, in as few passes over their large matrices as will do."""
 
+import math
 from typing import Any
 
 import torch
@@ -11,11 +12,16 @@ from ppl_topics.corpus.batch import SparseCounts
 _LOWEST = -60.0  # below the largest logit; smaller probabilities would turn into denormals, which are very slow
 
 
+def _exp_(logits: Tensor) -> Tensor:
+    """In place, and in base 2: torch hands `exp` to MKL, which is three times slower on AMD processors."""
+    return logits.clamp_min_(_LOWEST).mul_(1 / math.log(2)).exp2_()
+
+
 class _ColumnSoftmax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, scores: Tensor, bias: Tensor) -> Tensor:
         probs = scores + bias[:, None]
-        probs = probs.sub_(probs.amax(0)).clamp_min_(_LOWEST).exp_()
+        probs = _exp_(probs.sub_(probs.amax(0)))
         ctx.save_for_backward(probs.mul_(probs.sum(0).reciprocal_()))
         return probs
 
@@ -40,7 +46,7 @@ class _LogProbs(torch.autograd.Function):
         ctx.counts, ctx.cells = counts, counts.rows * counts.shape[1] + counts.words
         dense = torch.addmm(bias, weights, table.T)
         chosen = dense.sub_(dense.amax(1, keepdim=True)).view(-1).index_select(0, ctx.cells)
-        totals = dense.clamp_min_(_LOWEST).exp_().sum(1)
+        totals = _exp_(dense).sum(1)
         ctx.save_for_backward(weights, table, dense, totals)
         return chosen - totals.log().index_select(0, counts.rows)
 

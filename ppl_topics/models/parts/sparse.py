@@ -59,19 +59,13 @@ class _Rates(torch.autograd.Function):
 class _Embed(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, counts: SparseCounts, entries: Tensor, table: Tensor) -> Tensor:
-        ctx.counts = counts
-        ctx.save_for_backward(entries, table)
+        ctx.counts, ctx.entries = counts, entries
         return _over_words(counts, entries, table)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor | None, Tensor | None]:
-        entries, table = ctx.saved_tensors
-        return (
-            None,
-            _sampled(ctx.counts, gradient.contiguous(), table) if ctx.needs_input_grad[1] else None,
-            _over_documents(ctx.counts, entries, gradient) if ctx.needs_input_grad[2] else None,
-        )
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, Tensor]:
+        return None, None, _over_documents(ctx.counts, ctx.entries, gradient)
 
 
 def rates_at(counts: SparseCounts, weights: Tensor, table: Tensor) -> Tensor:
@@ -80,7 +74,7 @@ def rates_at(counts: SparseCounts, weights: Tensor, table: Tensor) -> Tensor:
 
 
 def embed(counts: SparseCounts, entries: Tensor, table: Tensor) -> Tensor:
-    """Σ_w entries[d, w]·table[w] for each document: (B, K)."""
+    """Σ_w entries[d, w]·table[w] for each document: (B, K). `entries` (nnz,) is data and gets no gradient."""
     return _Embed.apply(counts, entries, table)
 
 

@@ -42,7 +42,7 @@ class PGBNInferencer(Layered):
             np.repeat(corpus.counts.indices.astype(np.int32), corpus.counts.data),
             np.zeros((len(corpus), edges[-1])),
         )
-        fixed = FoldIn(self.factors[0], 1.0)._table, edges, joined(self.factors[1:], edges), self.top_shape
+        fixed = FoldIn(self.factors[0], 1.0).table, edges, joined(self.factors[1:], edges), self.top_shape
 
         def infer(span: tuple[int, int]) -> None:
             moves.infer(offsets[span[0] :], words, *fixed, *rate_settings(self.model), _SWEEPS, out[span[0] : span[1]])

@@ -46,7 +46,7 @@ class PGBNKernel(Kernel):
         self.edges = np.cumsum([0, *widths])
         self.words = _Words(LDA(widths[0], alpha=1.0, eta=model.eta), corpus, Chain(chain.rng, chain.workers))
         self.words.priors = padded_zeros(size, widths[0])
-        self.r = np.full(widths[-1], model.top_shape or 3 / widths[-1])
+        self.r = np.full(widths[-1], model.fixed_top_shape or 3 / widths[-1])
         self.eta = np.full(len(widths) - 1, model.eta or 0.05)
         self._rate_prior, rates = rate_settings(model)
         self.rates = np.tile(rates, (size, 1))
