@@ -5,6 +5,7 @@ Fits use one thread, so that two parts can run at once on two cores; `steps`, `k
 
 import itertools
 import multiprocessing
+import os
 import resource
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -28,7 +29,7 @@ from ppl_topics.models import Gaussian, Shape
 from ppl_topics.models.isolation import isolated
 from ppl_topics.models.parts import gaussian_kernel
 
-SEEDS = 0, 1, 2
+SEEDS = range(int(os.environ.get("SEEDS", 3)))
 SAWTOOTH = "sawetm", "gaussian-sawetm", "hyperminer"
 
 

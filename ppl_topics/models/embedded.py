@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pyro
 import torch
 from torch import Tensor
 
-from ppl_topics.errors import InputError, one_of, positive, whole
+from ppl_topics.errors import InputError, one_of, whole
 from ppl_topics.models.base import Shape, Start, TopicModel
 from ppl_topics.models.parts.embeddings import Embeddings
 from ppl_topics.models.parts.geometries import GEOMETRIES, Geometry
@@ -37,17 +36,9 @@ def describe_part(part: Any, known: Mapping[str, type]) -> Any:
 class Embedded(TopicModel):
     default_geometry: ClassVar[str] = "euclidean"
 
-    def set_embeddings(
-        self,
-        geometry: Any,
-        embedding_dim: int | None,
-        word_embeddings: Any,
-        freeze: bool,
-        embedding_scale: float | None,
-    ) -> None:
+    def set_embeddings(self, geometry: Any, embedding_dim: int | None, word_embeddings: Any, freeze: bool) -> None:
         self.geometry: Geometry = choose_part("geometry", geometry or self.default_geometry, Geometry, GEOMETRIES)
         self.embedding_dim = None if embedding_dim is None else whole("embedding_dim", embedding_dim)
-        self.embedding_scale = None if embedding_scale is None else positive("embedding_scale", embedding_scale)
         if freeze and word_embeddings is None:
             raise InputError("freeze_embeddings needs word_embeddings")
         self.word_embeddings, self.freeze_embeddings = _Shared(word_embeddings), freeze
@@ -69,10 +60,6 @@ class Embedded(TopicModel):
             vectors = torch.tensor(3 * vectors / np.sqrt(np.nanmean(np.square(vectors).sum(1))))
         sizes = [shape.vocab_size, *widths]
         self.embeddings = Embeddings(self.geometry, sizes, self.embedding_dim or 100, vectors, self.freeze_embeddings)
-
-    def parameters_prior(self) -> None:
-        if self.embedding_scale is not None:
-            pyro.factor("embeddings", self.embeddings.log_prior(self.embedding_scale))
 
     def initialize(self, start: Start, topics: list[Tensor]) -> None:
         super().initialize(start, topics)

@@ -64,9 +64,7 @@ class GammaBeliefNetwork(TopicModel):
         self, num_topics: Any, top_shape: Any, rate: float | None, rate_prior: Sequence[float], hidden_dim: int
     ) -> None:
         super().__init__(checked_widths(num_topics))
-        self.top_shape = (
-            top_shape if top_shape is None or top_shape == "auto" else concentration("top_shape", top_shape)
-        )
+        self.top_shape = top_shape if top_shape in (None, "auto") else concentration("top_shape", top_shape)
         self.rate = None if rate is None else concentration("rate", rate)
         if np.shape(rate_prior) != (2,):
             raise InputError(f"rate_prior must be a shape and a rate, not {rate_prior!r}")

@@ -9,7 +9,7 @@
     HyperETM  p = θ·Φ,  Φ_k = softmax(−d(ρ, α_k))         Xu et al. 2022
 
 The first two take μ₀ and σ₀² from the Laplace approximation to Dirichlet(α); the others use Normal(0, 1).
-Departures: logits include a bias per word and have a Gaussian prior, and there is no dropout or batch normalisation.
+Departures: logits include a bias per word, and there is no dropout or batch normalisation.
 A warm start does their job of keeping topics apart, so the objective is the model's own bound.
 """
 
@@ -25,7 +25,7 @@ from ppl_topics.errors import positive, whole
 from ppl_topics.models.base import Shape, Start, TopicModel
 from ppl_topics.models.embedded import Embedded
 from ppl_topics.models.lda import MAX_TOPICS
-from ppl_topics.models.parts.embeddings import gaussian_prior, mutual_information
+from ppl_topics.models.parts.embeddings import mutual_information
 from ppl_topics.models.parts.encoders import Encoder, TopicHead, spread
 from ppl_topics.models.parts.likelihoods import SoftmaxMultinomial, SparseMultinomial
 from ppl_topics.models.parts.softmax import topics_from_scores
@@ -41,7 +41,6 @@ class LogisticNormal(TopicModel):
         self.hidden_dim = whole("hidden_dim", hidden_dim)
 
     def model(self, batch: Batch) -> None:
-        self.parameters_prior()
         topic_word = pyro.deterministic("topic_word", batch.take("topics", self.topics))
         zeros = batch.lengths.new_zeros(self.num_topics)
         with batch.plate():
@@ -63,20 +62,13 @@ class LogisticNormal(TopicModel):
 
 
 class NVITM(LogisticNormal):
-    """W is a free (V, K) matrix, with a Normal(0, `weight_scale`²) prior unless that is None."""
+    """W is a free (V, K) matrix."""
 
-    def __init__(
-        self, num_topics: int = 50, *, alpha: float = 1.0, hidden_dim: int = 128, weight_scale: float | None = 2.0
-    ) -> None:
+    def __init__(self, num_topics: int = 50, *, alpha: float = 1.0, hidden_dim: int = 128) -> None:
         super().__init__(num_topics, hidden_dim)
-        self.weight_scale = None if weight_scale is None else positive("weight_scale", weight_scale)
         self.alpha = positive("alpha", alpha)
         # σ₀² = (1 − 2/K)/α + Σ(1/α)/K², and μ₀ = 0, for a symmetric α. One topic has no proportions to spread.
         self.prior_scale = ((1 - 1 / num_topics) / alpha) ** 0.5 or 1.0
-
-    def parameters_prior(self) -> None:
-        if self.weight_scale is not None:
-            pyro.factor("weights", gaussian_prior(self.weights, self.weight_scale))
 
     def topics(self) -> Tensor:
         return topics_from_scores(self.weights, self.word_bias)
@@ -111,10 +103,9 @@ class ETM(Embedded, LogisticNormal):
         hidden_dim: int = 128,
         word_embeddings: Any = None,
         freeze_embeddings: bool = False,
-        embedding_scale: float | None = 1.0,
     ) -> None:
         super().__init__(num_topics, hidden_dim)
-        self.set_embeddings(geometry, embedding_dim, word_embeddings, freeze_embeddings, embedding_scale)
+        self.set_embeddings(geometry, embedding_dim, word_embeddings, freeze_embeddings)
 
     def topics(self) -> Tensor:
         return self.embeddings()[0]

@@ -9,8 +9,8 @@
     HyperMiner         poincare                   Xu et al. 2022
     HyperMiner-KG      poincare    contrastive    the same paper
 
-Departures: words have a bias, embeddings have a Gaussian prior, and the objective is the true bound: one draw, full
-KL terms and no stopped gradients.
+Departures: words have a bias, the guide reads a document against the topics, and the objective is the true bound,
+with one draw and full KL terms.
 """
 
 import dataclasses
@@ -29,7 +29,7 @@ from ppl_topics.models.gamma_belief import GammaBeliefNetwork, checked_widths, f
 from ppl_topics.models.parts.penalties import PENALTIES, Penalty
 from ppl_topics.taxonomy import TopicTree, topic_tree
 
-_CONCEPT_SHARE = 0.2
+_CONCEPT_SHARE = 0.1
 
 
 class Sawtooth(Embedded, GammaBeliefNetwork):
@@ -39,7 +39,6 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
     penalty:         "margin", "contrastive", "none", or a `Penalty`.
     taxonomy:        "wordnet", a networkx graph, (parent, child) pairs, a file of them, or a `TopicTree`.
     word_embeddings: pretrained vectors to start from: an array, a mapping from words, or a GloVe or word2vec file.
-    embedding_scale: the standard deviation of the embeddings' prior; None for no prior.
     top_shape, rate: r and c. "auto" makes the r sum to 2. None learns r, or gives each document its own c.
     """
 
@@ -56,12 +55,11 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         hidden_dim: int = 128,
         word_embeddings: Any = None,
         freeze_embeddings: bool = False,
-        embedding_scale: float | None = 1.0,
         top_shape: float | str | None = "auto",
         rate: float | None = 1.0,
     ) -> None:
         super().__init__((100, 30, 8) if num_topics is None else num_topics, top_shape, rate, (1.0, 1.0), hidden_dim)
-        self.set_embeddings(geometry, embedding_dim, word_embeddings, freeze_embeddings, embedding_scale)
+        self.set_embeddings(geometry, embedding_dim, word_embeddings, freeze_embeddings)
         # A model that is given a taxonomy should heed it, even if its paper has no penalty.
         penalty = penalty or (
             "margin" if taxonomy is not None and self.default_penalty == "none" else self.default_penalty
@@ -72,7 +70,6 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         self._limits = None if num_topics is None else checked_widths(num_topics)
 
     def model(self, batch: Batch) -> None:
-        self.parameters_prior()
         matrices = batch.take("factors", self.embeddings)
         factors = [pyro.deterministic(factor_site(layer), matrix) for layer, matrix in enumerate(matrices)]
         if self.penalty is not None:

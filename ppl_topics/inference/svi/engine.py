@@ -113,12 +113,8 @@ class SVI(Engine):
                         decay = 1 - schedule.finished_share(index / per_epoch)
                         shared = decay * min(max(taken / held - 1, 0), 1) if held else decay
                         natural = shared * min(0.3, 2 / per_epoch) if per_epoch > 1 or variational.amortised else 1.0
-                        rates = Rates(
-                            learning_rate * decay,
-                            learning_rate * shared * (1 if start is None else suits.warm_share),
-                            natural,
-                            self.kl_weight,
-                        )
+                        step_size = learning_rate * shared * (1 if start is None else suits.warm_share)
+                        rates = Rates(learning_rate * decay, step_size, natural, self.kl_weight)
                         bound += batch.size * optimiser.step(batch, rates)
                         taken += 1
                         if taken % _CHECK_EVERY == 0 and not optimiser.healthy:

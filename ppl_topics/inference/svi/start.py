@@ -15,7 +15,7 @@ from ppl_topics.models import PGBN
 from ppl_topics.models.parts.conjugate import DirichletFactor
 from ppl_topics.models.parts.factors import SimplexFactor
 
-SWEEPS = 100
+SWEEPS = 200
 _MOST_TOKENS = 2_000_000  # a sample this large gives topics good enough to start from
 FITTING_STEPS = 60
 FITTING_RATE = 0.03

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,24 +10,6 @@ from ppl_topics.models.parts.geometries import Geometry
 from ppl_topics.models.parts.softmax import topics_from_scores
 
 _TOPIC_NORM = 4.0
-
-
-class _SumOfSquares(torch.autograd.Function):
-    """One pass each way over a table that is as large as anything in a step."""
-
-    @staticmethod
-    def forward(ctx: Any, table: Tensor) -> Tensor:
-        ctx.save_for_backward(table)
-        return table.view(-1).dot(table.view(-1))
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        return ctx.saved_tensors[0] * (2 * gradient)
-
-
-def gaussian_prior(table: Tensor, scale: float) -> Tensor:
-    """The log density of Normal(0, scale²) entries, less its constant."""
-    return _SumOfSquares.apply(table) / (-2 * scale**2)
 
 
 class Embeddings(nn.Module):
@@ -54,10 +35,6 @@ class Embeddings(nn.Module):
         """Each layer's (K, K below) matrix, bottom first."""
         bottom, *above = (self.geometry.score(lower, upper) for lower, upper in pairwise(self.layers))
         return [topics_from_scores(bottom, self.word_bias), *(scores.softmax(0).T for scores in above)]
-
-    def log_prior(self, scale: float) -> Tensor:
-        """It shrinks a rare word towards being equally likely in every topic."""
-        return torch.stack([gaussian_prior(layer, scale) for layer in self.layers]).sum()
 
     def initialize(self, topics: Sequence[Tensor]) -> None:
         """Factorise the pointwise mutual information of each layer's counts, from the words up."""

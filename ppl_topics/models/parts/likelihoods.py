@@ -108,7 +108,7 @@ class SparsePoisson(Mixture):
 
 
 class SoftmaxMultinomial(CountDistribution):
-    """counts[d] ~ Multinomial(lengths[d], softmax(bias + weights[d]·logits)): a product of experts, with (K, V) logits."""
+    """counts[d] ~ Multinomial(lengths[d], softmax(bias + weights[d]·logits)), with (K, V) logits."""
 
     def __init__(self, weights: Tensor, logits: Tensor, bias: Tensor, lengths: Tensor | None = None) -> None:
         self.weights, self.logits, self.bias, self.lengths = weights, logits, bias, lengths
