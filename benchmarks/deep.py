@@ -9,7 +9,7 @@ import os
 import resource
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -186,30 +186,27 @@ def parent_labels(fit: pt.Fit, test: pt.Corpus) -> tuple[float, float]:
     return float(np.mean(pairs[True])), float(np.mean(pairs[False]))
 
 
-def layered(model: str) -> Callable[[str], None]:
-    def part(name: str) -> None:
-        group = fits(model, name, (100, 30, 8))
-        values, slowest = scores(group, name, "hyperminer"), max(fit.run.seconds for fit in group)
-        met = values[0] <= 1630 and values[1] >= 0.30 and values[2] >= 0.60
-        row(f"{model}, 100, 30, 8: perplexity / NPMI / diversity", shown(values), target="1,630 / .30 / .60", met=met)
-        row(
-            f"{model}: seconds of the slowest fit, one thread",
-            f"{slowest:.0f}",
-            target="180 on two",
-            met=slowest <= 180,
-        )
-        target, met = ("60 / 55", values[3] >= 60 and values[4] >= 55) if model in SAWTOOTH else ("", None)
-        row(
-            f"{model}: purity / NMI, HyperMiner's protocol",
-            f"{values[3]:.1f} / {values[4]:.1f}",
-            target=target,
-            met=met,
-        )
-        related, unrelated = parent_labels(group[0], splits(name)[1])
-        closeness = f"{np.mean([parent_closeness(fit) for fit in group]):.1%}; {related:.2f} against {unrelated:.2f}"
-        row(f"{model}: parent nearer its child than another topic; correlation of their labels", closeness)
-
-    return part
+def layered(model: str, name: str) -> None:
+    group = fits(model, name, (100, 30, 8))
+    values, slowest = scores(group, name, "hyperminer"), max(fit.run.seconds for fit in group)
+    met = values[0] <= 1630 and values[1] >= 0.30 and values[2] >= 0.60
+    row(f"{model}, 100, 30, 8: perplexity / NPMI / diversity", shown(values), target="1,630 / .30 / .60", met=met)
+    row(
+        f"{model}: seconds of the slowest fit, one thread",
+        f"{slowest:.0f}",
+        target="180 on two",
+        met=slowest <= 180,
+    )
+    target, met = ("60 / 55", values[3] >= 60 and values[4] >= 55) if model in SAWTOOTH else ("", None)
+    row(
+        f"{model}: purity / NMI, HyperMiner's protocol",
+        f"{values[3]:.1f} / {values[4]:.1f}",
+        target=target,
+        met=met,
+    )
+    related, unrelated = parent_labels(group[0], splits(name)[1])
+    closeness = f"{np.mean([parent_closeness(fit) for fit in group]):.1%}; {related:.2f} against {unrelated:.2f}"
+    row(f"{model}: parent nearer its child than another topic; correlation of their labels", closeness)
 
 
 def wide(name: str) -> None:
@@ -230,32 +227,41 @@ def short(_: str) -> None:
         row(f"{model}, tmn, 50, 20, 5: perplexity / NPMI / diversity", shown(values), target="1,560 / – / .70", met=met)
 
 
-def flat(name: str) -> None:
+def flat(model: str, name: str) -> None:
     def text(values: np.ndarray) -> str:
         return f"{values[0]:.3f} / {values[1]:.2f} / {values[2]:.1f} / {values[3]:.1f}"
 
     train, test = splits(name)
-    for model in ("prodlda", "nvitm", "hyperetm", "whai", "etm"):
-        ours = scores(fits(model, name), name, "classes")[1:]
-        measure = f"{model}: NPMI / diversity / purity / NMI"
-        if model not in ("prodlda", "etm"):
-            row(measure, text(ours), target="no collapse: diversity .5", met=ours[1] >= 0.5)
-            continue
-        peer = topmost_peer.trained(model, name)
-        topics = torch.tensor(peer["topics"])
-        fit = pt.from_topics(topics.softmax(1) if topics.min() < 0 else topics, train.vocabulary)
-        fit.inferencer.transform = lambda *_, peer=peer: peer["proportions"]  # its own encoder's
-        clusters = pt.clustering(fit, test)
-        theirs = np.array(
-            [pt.coherence(fit, train), pt.diversity(fit), 100 * clusters["purity"], 100 * clusters["nmi"]]
-        )
-        row(
-            measure,
-            text(ours),
-            text(theirs),
-            target="no worse on NPMI and clustering",
-            met=all((ours >= theirs)[[0, 2, 3]]),
-        )
+    measure, ours = f"{model}: NPMI / diversity / purity / NMI", scores(fits(model, name), name, "classes")[1:]
+    if model not in ("prodlda", "etm"):
+        return row(measure, text(ours), target="no collapse: diversity .5", met=ours[1] >= 0.5)
+    peer = topmost_peer.trained(model, name)
+    topics = torch.tensor(peer["topics"])
+    fit = pt.from_topics(topics.softmax(1) if topics.min() < 0 else topics, train.vocabulary)
+    fit.inferencer.transform = lambda *_: peer["proportions"]  # its own encoder's
+    clusters = pt.clustering(fit, test)
+    theirs = np.array([pt.coherence(fit, train), pt.diversity(fit), 100 * clusters["purity"], 100 * clusters["nmi"]])
+    row(
+        measure,
+        text(ours),
+        text(theirs),
+        target="no worse on NPMI and clustering",
+        met=all((ours >= theirs)[[0, 2, 3]]),
+    )
+
+
+def hierarchy(name: str) -> None:
+    """Three of PGBN's top topics, each with its two heaviest children and theirs."""
+    fit = pt.fit("pgbn", splits(name)[0], Gibbs(100), threads=1)
+    graph = fit.graph()
+
+    def show(node: tuple[int, int]) -> None:
+        print("    " * (2 - node[0]) + " ".join(graph.nodes[node]["words"].split()[:8]))
+        for child in sorted(graph[node], key=lambda child: -graph.edges[node, child]["weight"])[:2]:
+            show(child)
+
+    for topic in range(3):
+        show((2, topic))
 
 
 def concept_rank(fit: pt.Fit) -> float:
@@ -291,5 +297,7 @@ def transform(name: str) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (steps, kernel, transform, memory, wide, short, flat, knowledge)}
-    main(__doc__, parts | {model: layered(model) for model in (*SAWTOOTH, "pgbn")}, ["20ng"])
+    parts = {part.__name__: part for part in (steps, kernel, transform, memory, wide, short, knowledge, hierarchy)}
+    parts |= {model: partial(layered, model) for model in (*SAWTOOTH, "pgbn")}
+    parts |= {model: partial(flat, model) for model in ("prodlda", "nvitm", "etm", "hyperetm", "whai")}
+    main(__doc__, parts, ["20ng"])

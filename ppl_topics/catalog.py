@@ -1,6 +1,5 @@
 """From a paper's name to its model and engine, and the entry points `fit`, `load` and `from_topics`."""
 
-import copy
 import inspect
 import os
 from collections.abc import Callable, Iterable
@@ -140,11 +139,11 @@ def load(path: str | os.PathLike[str], model: type[TopicModel] | TopicModel | No
     """Open a saved fit. For a model of your own, pass its class (or, if its settings are not plain data, an object)."""
     content = storage.read(Path(path).expanduser())
     try:
-        rebuilt = _rebuild_model(content["model"], model, path)
+        words = checked_words(content["vocabulary"])
+        rebuilt = _rebuild_model(content["model"], model, path).resolved(words)
         kind = content["inferencer"]["kind"]
         if kind not in _INFERENCERS:
             raise InputError(f"{path} holds a kind of fit ({kind}) that needs a newer ppl_topics")
-        words = checked_words(content["vocabulary"])
         inferencer = _INFERENCERS[kind].from_state(content["inferencer"]["state"], rebuilt, words)
         if any(layer.ndim != 2 or layer.shape[1] != len(words) or not len(layer) for layer in inferencer.topics):
             raise ValueError("its topics do not match its vocabulary")
@@ -162,7 +161,7 @@ def load(path: str | os.PathLike[str], model: type[TopicModel] | TopicModel | No
 def _rebuild_model(saved: dict[str, Any], given: Any, path: Any) -> TopicModel:
     name = saved["name"]
     if isinstance(given, TopicModel):
-        return copy.deepcopy(given)
+        return given
     if saved["settings"] is None:
         raise InputError(f"{path} holds a {name} whose settings could not be saved: pt.load(path, model={name}(...))")
     if given is None and saved["own"]:

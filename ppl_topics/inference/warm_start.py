@@ -16,6 +16,7 @@ from ppl_topics.inference.engine import Job
 from ppl_topics.models.isolation import LOCK
 from ppl_topics.models.lda import LDA
 
+_KMEANS_WORK = 2_000_000  # points × dimensions × clusters
 _SAMPLE = 30_000  # documents enough to find the leading directions and the cluster centres
 
 
@@ -59,7 +60,9 @@ def k_means(points: np.ndarray, count: int, rng: np.random.Generator, iterations
     from sklearn.exceptions import ConvergenceWarning
 
     sample = points if len(points) <= _SAMPLE else rng.choice(points, _SAMPLE, replace=False)
-    model = KMeans(min(count, len(sample)), n_init=1, max_iter=iterations, random_state=int(rng.integers(2**31)))
+    # A sampler cannot undo two well-separated topics that share a cluster, so small problems get several tries.
+    tries = min(max(_KMEANS_WORK // (sample.size * count), 1), 10)
+    model = KMeans(min(count, len(sample)), n_init=tries, max_iter=iterations, random_state=int(rng.integers(2**31)))
     with single_threaded(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return model.fit(sample).predict(points)
 

@@ -94,45 +94,53 @@ class SVI(Engine):
             variational = Variational(job.model, Shape.of(corpus), labels, self.collapsed)
             if (start := starting_point(self.start, job, start_rng)) is not None:
                 warm_up(variational, start, start_rng, job.threads)
-            suits = _AMORTISED if variational.amortised else _CONJUGATE
-            batch_size, learning_rate = self.batch_size or suits.batch_size, self.learning_rate or suits.learning_rate
-            batches = Batches(corpus.counts, labels, corpus.covariates, device)
-            per_epoch = batches.steps(batch_size)
-            least, most = (max(4, math.ceil(steps / per_epoch)) for steps in (suits.least_steps, suits.most_steps))
-            schedule = Schedule(self.epochs, 1 / 3, Plateau(suits.tolerance, least, max(most, 2 * least)))
-            held = 0 if start is None else min(suits.held_steps, (self.epochs or least) * per_epoch // 6)
             optimiser = self.optimiser(variational.to(device), device)
-
-            records, taken = [], 0
-            with closing(
-                schedule.steps(f"{type(job.model).__name__} by {type(self).__name__}", "epoch", job.progress)
-            ) as epochs:
-                for epoch in epochs:
-                    bound = torch.zeros((), dtype=torch.float64, device=device)
-                    for index, batch in enumerate(batches.shuffled(batch_size, order_rng)):
-                        decay = 1 - schedule.finished_share(index / per_epoch)
-                        shared = decay * min(max(taken / held - 1, 0), 1) if held else decay
-                        natural = shared * min(0.3, 2 / per_epoch) if per_epoch > 1 or variational.amortised else 1.0
-                        step_size = learning_rate * shared * (1 if start is None else suits.warm_share)
-                        rates = Rates(learning_rate * decay, step_size, natural, self.kl_weight)
-                        bound += batch.size * optimiser.step(batch, rates)
-                        taken += 1
-                        if taken % _CHECK_EVERY == 0 and not optimiser.healthy:
-                            break
-                    if not optimiser.healthy:
-                        break
-                    records.append((epoch, bound.item(), job.seconds))
-                    schedule.observe(bound.item() / corpus.num_tokens)
+            batches = Batches(corpus.counts, labels, corpus.covariates, device)
+            records, levelled_off = self._train(job, optimiser, batches, order_rng, warm=start is not None)
 
         columns = np.array(records).reshape(-1, 3).T[:, None]
         trace = {"step": columns[0].astype(np.int64), "elbo": columns[1], "seconds": columns[2]}
         inferencer = GuideInferencer(variational)
-        fit = self.result(job, inferencer, inferencer.parameters, trace, len(records), schedule.levelled_off)
+        fit = self.result(job, inferencer, inferencer.parameters, trace, len(records), levelled_off)
         if not optimiser.healthy:
             step = int(optimiser.applied) + 1
             message = f"SVI stopped at step {step}: its loss or gradient was not finite. Try a lower learning_rate"
             raise DivergenceError(f"{message}; the error's `fit` keeps the last good parameters", step, fit)
         return fit
+
+    def _train(
+        self, job: Job, optimiser: Optimiser, batches: Batches, rng: np.random.Generator, warm: bool
+    ) -> tuple[list[tuple[int, float, float]], bool | None]:
+        """Each finished epoch's number, bound and time, and whether the bound levelled off."""
+        suits = _AMORTISED if optimiser.variational.amortised else _CONJUGATE
+        batch_size, learning_rate = self.batch_size or suits.batch_size, self.learning_rate or suits.learning_rate
+        per_epoch = batches.steps(batch_size)
+        least, most = (max(4, math.ceil(steps / per_epoch)) for steps in (suits.least_steps, suits.most_steps))
+        schedule = Schedule(self.epochs, 1 / 3, Plateau(suits.tolerance, least, max(most, 2 * least)))
+        held = min(suits.held_steps, (self.epochs or least) * per_epoch // 6) if warm else 0
+
+        def rates(taken: int) -> Rates:
+            decay = 1 - schedule.finished_share(taken % per_epoch / per_epoch)
+            eased = decay * min(max(taken / held - 1, 0), 1) if held else decay
+            exact = per_epoch == 1 and suits is _CONJUGATE  # the whole corpus, with no noise to average away
+            natural = 1.0 if exact else eased * min(0.3, 2 / per_epoch)
+            topics = learning_rate * eased * (suits.warm_share if warm else 1)
+            return Rates(learning_rate * decay, topics, natural, self.kl_weight)
+
+        records, taken, label = [], 0, f"{type(job.model).__name__} by {type(self).__name__}"
+        with closing(schedule.steps(label, "epoch", job.progress)) as epochs:
+            for epoch in epochs:
+                bound = torch.zeros_like(optimiser.healthy, dtype=torch.float64)
+                for batch in batches.shuffled(batch_size, rng):
+                    bound += batch.size * optimiser.step(batch, rates(taken))
+                    taken += 1
+                    if taken % _CHECK_EVERY == 0 and not optimiser.healthy:
+                        break
+                if not optimiser.healthy:
+                    break
+                records.append((epoch, bound.item(), job.seconds))
+                schedule.observe(bound.item() / job.corpus.num_tokens)
+        return records, schedule.levelled_off
 
 
 def resolve_device(name: str | torch.device) -> torch.device:

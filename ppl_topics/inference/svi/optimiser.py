@@ -18,8 +18,8 @@ _CLIP = 5.0  # a gradient is cut to this many times the running average of the n
 
 @dataclass(frozen=True)
 class Rates:
-    local: float  # Adam's, for the documents' guide
-    shared: float  # Adam's, for the topics and other global parameters
+    adam: float
+    topics: float  # Adam's, for the parameters of the topics
     natural: float
     kl_weight: float = 1.0
 
@@ -28,8 +28,10 @@ class Optimiser:
     def __init__(self, variational: Variational, draws: int, device: torch.device) -> None:
         self.variational, self.draws = variational, draws
         self.parameters = [parameter for parameter in variational.parameters() if parameter.requires_grad]
-        shared = set(variational.global_parameters())
-        groups = [{"params": [p for p in self.parameters if (p in shared) == is_shared]} for is_shared in (False, True)]
+        topical = set(variational.topic_parameters())
+        groups = [
+            {"params": [p for p in self.parameters if (p in topical) == of_topics]} for of_topics in (False, True)
+        ]
         self.adam = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True) if self.parameters else None
         #: Running statistics change in the forward pass, so a bad step has to put them back.
         self._statistics = [
@@ -55,7 +57,7 @@ class Optimiser:
         if self.adam is not None:
             limit = _CLIP * self._usual_norm + 1e-12
             self._usual_norm.copy_(torch.where(limit.isinf(), norm, self._usual_norm.lerp(norm.minimum(limit), 0.05)))
-            self.adam.param_groups[0]["lr"], self.adam.param_groups[1]["lr"] = rates.local, rates.shared
+            self.adam.param_groups[0]["lr"], self.adam.param_groups[1]["lr"] = rates.adam, rates.topics
             # The hooks through which torch's GradScaler has the fused kernel rescale, or skip, a step.
             vars(self.adam).update(grad_scale=(norm / limit).clamp_min(1).float(), found_inf=(~self.healthy).float())
             self.adam.step()

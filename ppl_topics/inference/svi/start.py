@@ -15,10 +15,10 @@ from ppl_topics.models import PGBN
 from ppl_topics.models.parts.conjugate import DirichletFactor
 from ppl_topics.models.parts.factors import SimplexFactor
 
-SWEEPS = 200
+_SWEEPS = 200
 _MOST_TOKENS = 2_000_000  # a sample this large gives topics good enough to start from
-FITTING_STEPS = 60
-FITTING_RATE = 0.03
+_FITTING_STEPS, _FITTING_RATES = 60, (0.03, 0.1, 0.1)
+_NEAR = 0.5  # nats a layer
 
 
 def warm_up(variational: Variational, start: WarmStart, rng: np.random.Generator, threads: int) -> None:
@@ -57,9 +57,9 @@ def layered_topics(start: WarmStart, widths: list[int], rng: np.random.Generator
     with Workers(threads) as workers:
         kernel, draws = PGBNKernel(PGBN(widths), corpus, Chain(rng, workers, start)), 0
         means = [np.zeros_like(layer) for layer in kernel.concentrations()]
-        for sweep in range(1, SWEEPS + 1):
+        for sweep in range(1, _SWEEPS + 1):
             kernel.sweep()
-            if sweep > SWEEPS / 5 and sweep % 4 == 0:
+            if sweep > _SWEEPS / 5 and sweep % 4 == 0:
                 draws += 1
                 for mean, layer in zip(means, kernel.concentrations(), strict=True):
                     mean += (layer - mean) / draws
@@ -67,17 +67,24 @@ def layered_topics(start: WarmStart, widths: list[int], rng: np.random.Generator
 
 
 def _fit_parameters(variational: Variational, targets: dict[int, Tensor]) -> None:
-    """Minimise the cross-entropy between topics that are functions of parameters and their targets."""
-    batch, parameters = variational.example_batch(), variational.global_parameters()
+    """Minimise the KL from the targets to topics that are functions of parameters. A model that has no `initialize`
+    of its own begins far off, and gets further rounds of longer steps."""
+    batch, parameters = variational.example_batch(), variational.topic_parameters()
     if not targets or not parameters:
         return
-    adam = torch.optim.Adam(parameters, betas=(0.8, 0.99), fused=True)
-    for step in range(FITTING_STEPS):
-        matrices = variational.model.factors(variational.run(batch, draw=False).values)
-        loss: Any = -sum((target * (matrices[layer] + 1e-30).log()).sum() for layer, target in targets.items())
-        if not loss.requires_grad or not loss.isfinite():
-            break
-        loss.backward(inputs=parameters)
-        adam.param_groups[0]["lr"] = FITTING_RATE * min((step + 1) / 10, 2 * (1 - step / FITTING_STEPS), 1)
-        adam.step()
-        adam.zero_grad()
+    entropy = sum(
+        torch.special.entr(target / target.sum(1, keepdim=True)).sum(1) @ target.sum(1) for target in targets.values()
+    )
+    for rate in _FITTING_RATES:
+        adam = torch.optim.Adam(parameters, betas=(0.8, 0.99), fused=True)
+        for step in range(_FITTING_STEPS):
+            matrices = variational.model.factors(variational.run(batch, draw=False).values)
+            loss: Any = -sum((target * (matrices[layer] + 1e-30).log()).sum() for layer, target in targets.items())
+            if not loss.requires_grad or not loss.isfinite():
+                return
+            loss.backward(inputs=parameters)
+            adam.param_groups[0]["lr"] = rate * min((step + 1) / 10, 2 * (1 - step / _FITTING_STEPS), 1)
+            adam.step()
+            adam.zero_grad()
+        if loss - entropy < _NEAR * len(targets):
+            return

@@ -98,11 +98,11 @@ class Variational(nn.Module):
         covariates = np.zeros((size, self.shape.num_covariates)) if self.shape.num_covariates else None
         return next(Batches(counts, labels, covariates, self._marker.device).in_order(size))
 
-    def global_parameters(self) -> list[nn.Parameter]:
-        """Those that the topics and the other global sites depend on. The rest belong to the documents' guide."""
+    def topic_parameters(self) -> list[nn.Parameter]:
+        """Those that some layer's topics depend on, which a warm start sets."""
         parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
         run = self.run(self.example_batch())
-        values = [site.value.sum() for site in run.sites.values() if not site.local and site.value.requires_grad]
+        values = [matrix.sum() for matrix in self.model.factors(run.values) if matrix.requires_grad]
         if not parameters or not values:
             return []
         gradients = torch.autograd.grad(values, parameters, allow_unused=True)

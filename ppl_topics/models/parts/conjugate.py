@@ -81,7 +81,7 @@ class SampledFactor(nn.Module):
 
     def __init__(self, concentration: Tensor) -> None:
         super().__init__()
-        self.register_buffer("concentration", concentration.detach().clone())
+        self.register_buffer("concentration", concentration.detach().T.contiguous().T.clone())  # as in DirichletFactor
         self.register_buffer("value", self.concentration / self.concentration.sum(-1, keepdim=True))
 
     def forward(self) -> MeanFieldDirichlet:

@@ -1,0 +1,298 @@
+"""The neural and deep models: their programs against exact results, and their fits against planted structure."""
+
+import itertools
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from scipy import special, stats
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import ppl_topics as pt
+from ppl_topics import catalog, models
+from ppl_topics.cli import main
+from ppl_topics.corpus.batch import Batches, SparseCounts
+from ppl_topics.inference import SVI, Gibbs, Hybrid
+from ppl_topics.inference.svi.optimiser import Rates
+from ppl_topics.inference.svi.variational import Variational
+from ppl_topics.models import Batch, Shape
+from ppl_topics.models.isolation import isolated
+from ppl_topics.models.parts.sharing import Sharer
+from tests.oracles import Z_LIMIT, batch_means, geweke_z, topic_error
+
+FLAT = ["prodlda", "nvitm", "etm", "hyperetm"]
+LAYERED = ["pgbn", "whai", "sawetm", "gaussian-sawetm", "hyperminer", "topicnet", "hyperminer-kg"]
+GUIDED = LAYERED[-2:]
+WORDS = [f"w{i}" for i in range(60)]
+TREE = [(f"family{k // 2}", f"topic{k}") for k in range(6)] + [(f"topic{i // 10}", WORDS[i]) for i in range(60)]
+
+
+@pytest.fixture(scope="module")
+def families():
+    """Six topics of ten words each, in three families of two. A document draws on one family."""
+    rng = np.random.default_rng(0)
+    topics = np.kron(np.eye(6), np.full(10, 0.1))
+    weights = np.eye(3)[rng.integers(3, size=400)].repeat(2, axis=1) * np.tile(rng.dirichlet([0.5, 0.5], 400), 3)
+    return pt.Corpus.from_counts([rng.multinomial(40, p) for p in weights @ topics], WORDS), topics, weights
+
+
+def settings_for(name):
+    sizes = {"taxonomy": TREE} if name in GUIDED else {"num_topics": 6 if name in FLAT else [6, 3]}
+    return sizes if name == "pgbn" else sizes | {"hidden_dim": 16}
+
+
+def engine_for(name, epochs, **options):
+    return Gibbs(60) if name == "pgbn" else (Hybrid if name == "whai" else SVI)(epochs, **options)
+
+
+@pytest.mark.parametrize("name", [*FLAT, *LAYERED, "pgbn by SVI"])
+def test_planted_structure_is_recovered_and_survives_saving(name, families, tmp_path):
+    (corpus, topics, weights), model = families, name.split()[0]
+    fit = pt.fit(model, corpus, engine_for(name, 40), threads=1, **settings_for(model))
+    assert topic_error(topics, fit.topic_word()) < 0.2
+    order, proportions = pt.results.match_topics(topics, fit.topic_word()), fit.transform(corpus)
+    assert np.corrcoef(proportions[:, order].ravel(), weights.ravel())[0, 1] > 0.9
+    assert pt.perplexity(fit, corpus, inference="own") < 35, "the unigram model's is 60"
+    np.testing.assert_allclose(fit.transform(corpus[5:9]), proportions[5:9], atol=1e-5)
+    if model in LAYERED:
+        graph = fit.graph()
+        parents = [max(graph.pred[0, k], key=lambda parent: graph.edges[parent, (0, k)]["weight"]) for k in order]
+        assert parents[::2] == parents[1::2]
+        assert len(set(parents)) == 3
+        assert fit.transform(corpus, layer=1).shape == (400, 3)
+    if model in GUIDED:
+        assert order.tolist() == list(range(6))
+        assert fit.topic_names(1) == ["family0", "family1", "family2"]
+
+    fit.save(tmp_path / "a.ppt")
+    loaded = pt.load(tmp_path / "a.ppt")
+    np.testing.assert_array_equal(loaded.transform(corpus), proportions)
+    assert loaded.topic_names(fit.num_layers - 1) == fit.topic_names(fit.num_layers - 1)
+    odd = pt.Corpus.from_counts([[0, 0], [1, 0], [10**4, 1]], WORDS[:2])
+    np.testing.assert_allclose(loaded.transform(odd, refine=3).sum(1), 1)
+
+
+def test_training_alone_finds_topics_from_a_random_start(families):
+    corpus, _, _ = families
+    fit = pt.fit(
+        "sawetm", corpus, SVI(100, start="random", learning_rate=0.02), num_topics=[6, 3], hidden_dim=16, threads=1
+    )
+    assert pt.perplexity(fit, corpus) < 25
+
+
+def bound_draws(variational, corpus, draws=300):
+    """The bound per document, with the guide drawn for many copies of one document at once."""
+    batch = Batch.of(corpus[[0] * 20])
+    with torch.no_grad():
+        return np.array([sum(variational.terms(variational.run(batch)).values()).item() / 20 for _ in range(draws)])
+
+
+def trained_on_one_document(model, counts):
+    corpus = pt.Corpus.from_counts([counts] * 20, WORDS[: len(counts)])
+    fit = pt.fit(model, corpus, SVI(150, start="random", learning_rate=0.03), threads=1)
+    with isolated(0):
+        mean, error = batch_means(bound_draws(fit.inferencer.variational, corpus))
+    return fit, mean, error
+
+
+@pytest.mark.parametrize("kind", [models.ProdLDA, models.NVITM])
+def test_quadrature_gives_the_evidence_above_the_bound(kind):
+    counts = [3, 0, 2]
+    fit, bound, error = trained_on_one_document(kind(2, hidden_dim=4), counts)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(60)
+    first = special.expit(nodes * np.sqrt(2 * 0.5))  # z₁ − z₂, with σ₀² = ½
+    theta, topics = np.stack([first, 1 - first], 1), fit.topic_word()
+    probs = theta @ topics if kind is models.NVITM else special.softmax(theta @ np.log(topics), axis=1)
+    evidence = np.log(weights @ stats.multinomial.pmf(counts, 5, probs / probs.sum(1, keepdims=True)) / weights.sum())
+    assert evidence - 0.1 < bound < evidence + Z_LIMIT * error
+
+
+def test_one_topic_sawetm_is_bounded_by_its_closed_form_evidence():
+    counts = [3, 0, 2]
+    fit, bound, error = trained_on_one_document(models.SawETM([1], top_shape=1.0, hidden_dim=4), counts)
+    evidence = -6 * np.log(2) + stats.multinomial.logpmf(counts, 5, fit.topic_word()[0])
+    assert evidence - 0.1 < bound < evidence + Z_LIMIT * error
+
+
+def test_analytic_and_sampled_bounds_agree(families):
+    with isolated(0):
+        variational = Variational(models.SawETM([3, 2], top_shape=3.0, hidden_dim=4), Shape(WORDS), None)
+        analytic = bound_draws(variational, families[0])
+        variational._analytic = dict.fromkeys(variational._analytic, False)
+        sampled = bound_draws(variational, families[0])
+    assert geweke_z(analytic, sampled) < Z_LIMIT < geweke_z(analytic, sampled + 2)
+
+
+def test_prodlda_is_the_normalised_product_with_its_gradients():
+    with isolated(0):
+        counts = torch.poisson(torch.ones(4, 7)).double()
+        inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((4, 3), (3, 7), (7,))]
+    theta, (logits, bias) = inputs[0].softmax(1), inputs[1:]
+    product = ((logits + bias).softmax(1) ** theta[:, :, None]).prod(1)
+    exact = torch.distributions.Multinomial(1, product, validate_args=False).log_prob(counts)
+    ours = models.SoftmaxMultinomial(theta, logits, bias).log_prob(counts)
+    torch.testing.assert_close(ours, exact)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(value.sum(), inputs, retain_graph=True) for value in (ours, exact))
+    )
+
+
+def test_etm_with_identity_words_is_nvitm():
+    with isolated(0):
+        etm, nvitm = models.ETM(3, embedding_dim=5).built(Shape(WORDS[:5])), models.NVITM(3).built(Shape(WORDS[:5]))
+        etm.embeddings.layers[0].data, etm.embeddings.layers[1].data = torch.eye(5), nvitm.weights.data.T.clone()
+        weights = torch.rand(3, 5)
+    torch.testing.assert_close(etm.topics(), nvitm.topics())
+    torch.testing.assert_close(nvitm.topics(), nvitm.weights.T.softmax(1))
+    ours, exact = (
+        (topics * weights).sum() for topics in (nvitm.topics(), (nvitm.weights.T + nvitm.word_bias).softmax(1))
+    )
+    torch.testing.assert_close(*(torch.autograd.grad(v, [nvitm.weights, nvitm.word_bias]) for v in (ours, exact)))
+
+
+def test_compiled_and_tensor_sharing_agree():
+    with isolated(0):
+        counts, topics, guess = torch.poisson(torch.rand(6, 50)), torch.rand(35, 50), torch.rand(6, 35)
+    counts[2] = 0
+    compiled, plain = (
+        Sharer(SparseCounts.from_dense(counts.to(t)), topics.to(t)) for t in (torch.float32, torch.float64)
+    )
+    torch.testing.assert_close(compiled.once(guess), plain.once(guess.double()).float())
+    torch.testing.assert_close(
+        compiled.leaving_one_out(guess, 0.1, 4), plain.leaving_one_out(guess.double(), 0.1, 4).float()
+    )
+
+
+@pytest.mark.parametrize(
+    ("geometry", "penalty"),
+    list(itertools.product(["euclidean", "gaussian", "poincare", "lorentz"], ["margin", "contrastive"])),
+)
+def test_any_geometry_trains_with_any_penalty(families, geometry, penalty):
+    size = 2 if penalty == "margin" else 7
+    model = models.SawETM(geometry=geometry, penalty=penalty, taxonomy=TREE, embedding_dim=size, hidden_dim=4)
+    bound = pt.fit(model, families[0], SVI(10, start="random", learning_rate=0.03), threads=1).trace["elbo"][0]
+    assert bound[-1] > bound[0]
+
+
+def test_the_penalty_alone_decides_which_topic_is_which_concept(families):
+    """From a random start, so that nothing else knows the tree."""
+
+    def own_share(penalty):
+        model = models.HyperMinerKG(taxonomy=TREE, penalty=penalty, embedding_dim=10, hidden_dim=4)
+        fit = pt.fit(model, families[0], SVI(60, start="random", learning_rate=0.03), threads=1)
+        return (fit.topic_word() * (families[1] > 0)).sum(1).mean()
+
+    assert own_share("contrastive") > 0.7 > 0.45 > own_share("none")
+
+
+def test_refinement_improves_a_poor_encoder(families):
+    fit = pt.fit("etm", families[0], SVI(1), num_topics=6, threads=1)
+    assert pt.perplexity(fit.refined(30), families[0], inference="own") < pt.perplexity(
+        fit, families[0], inference="own"
+    )
+
+
+def test_pretrained_vectors_are_matched_by_word_and_can_be_frozen(families, tmp_path):
+    corpus, topics, _ = families
+    lines = [" ".join([word, *map(str, 10 * vector)]) for word, vector in zip(WORDS, topics.T, strict=True)]
+    (tmp_path / "vectors.txt").write_text("\n".join(["60 6", "absent 1 2 3 4 5 6", *lines[:0:-1]]))
+    model = models.ETM(6, word_embeddings=tmp_path / "vectors.txt", freeze_embeddings=True)
+    pt.fit(model, corpus, SVI(5), threads=1).save(tmp_path / "a.ppt")
+    (tmp_path / "vectors.txt").unlink()
+    fit = pt.load(tmp_path / "a.ppt")
+    np.testing.assert_allclose(fit.inferencer.variational.model.embeddings.layers[0][1:], 30 * topics.T[1:], rtol=1e-5)
+    assert topic_error(topics, fit.topic_word()) < 0.2
+    with pytest.raises(pt.InputError, match="share no word"):
+        pt.fit(models.ETM(2, word_embeddings={"absent": [1, 2]}), corpus)
+
+
+@pytest.mark.parametrize("name", ["etm", "pgbn", "whai", "gaussian-sawetm", "hyperminer"])
+@pytest.mark.parametrize("counts", [[[1]], [[0, 0, 0], [10**5, 1, 0], [0, 2, 1]]], ids=["one token", "empty and huge"])
+def test_odd_corpora_give_normalised_rows(name, counts):
+    corpus = pt.Corpus.from_counts(counts, WORDS[: len(counts[0])])
+    fit = pt.fit(name, corpus, engine_for(name, 3), threads=1, **settings_for(name))
+    for rows in (fit.topic_word(), fit.transform(corpus), fit.transform(["unknown"], fit.num_layers - 1)):
+        np.testing.assert_allclose(rows.sum(1), 1)
+
+
+@pytest.mark.parametrize("name", ["pgbn", "whai", "gaussian-sawetm"])
+def test_a_seed_fixes_the_result_on_several_threads(name):
+    corpus = pt.simulate(models.LDA(4), 1100, 10, 600)[0]
+    first, second = (pt.fit(name, corpus, engine_for(name, 1), threads=2, **settings_for(name)) for _ in "12")
+    np.testing.assert_array_equal(first.topic_word(1), second.topic_word(1))
+
+
+def test_deep_programs_simulate():
+    corpus, truth = pt.simulate(models.HyperMiner([4, 2], top_shape=10.0), 2000, vocab_size=9)
+    assert corpus.lengths.mean() == pytest.approx(20, rel=0.05)
+    assert truth["doc_topic_1"].shape == (2000, 2)
+
+
+def test_the_command_line_prints_named_layers(families, tmp_path, capsys):
+    rng, animals, tools = np.random.default_rng(0), ["dog", "cat", "horse"], ["hammer", "wrench", "pliers"]
+    (tmp_path / "in.txt").write_text("\n".join(" ".join(rng.choice(words, 9)) for words in [animals, tools] * 20))
+    options = ["--model", "topicnet", "--topics", "2,2,2,2,2", "--epochs", "2", "--out", str(tmp_path / "out")]
+    assert main(["fit", str(tmp_path / "in.txt"), *options]) == 0
+    assert "Layer 4" in (printed := capsys.readouterr().out)
+    assert "organism.n.01" in printed
+    assert "physical_entity.n.01" in (tmp_path / "out" / "topics.csv").read_text()
+
+
+class Watcher(TorchDispatchMode):
+    largest = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        self.largest = max(
+            self.largest, result.numel() if isinstance(result, torch.Tensor) and not result.is_sparse_csr else 0
+        )
+        return result
+
+
+def stepper(name, corpus, device, **settings):
+    model = catalog.create(name, **settings_for(name) | settings) if name != "lda" else models.LDA(3)
+    variational = Variational(model, Shape.of(corpus), None).to(device)
+    optimiser = engine_for(f"{name} by SVI" if name == "pgbn" else name, 1).optimiser(variational, torch.device(device))
+    batches = Batches(corpus.counts, device=device).shuffled(20, np.random.default_rng(0))
+    return optimiser, lambda: optimiser.step(next(batches), Rates(0.01, 0.01, 0.1))
+
+
+@pytest.mark.parametrize("name", ["lda", *FLAT, *LAYERED])
+def test_a_step_never_reads_a_value_on_the_host(name, families, monkeypatch):
+    """A meta tensor has no values, so reading one, or a shape that depends on one, raises; so does mixing devices."""
+    monkeypatch.setattr(torch.distributions.Dirichlet, "rsample", lambda q, shape=(): q.mean)  # has no meta kernel
+    with isolated(0):
+        optimiser, step = stepper(name, families[0], "meta")
+        monkeypatch.setattr(optimiser.adam, "step", lambda: None)  # nor has fused Adam
+        assert step().is_meta
+
+
+@pytest.mark.parametrize("name", ["gaussian-sawetm", "hyperminer", "topicnet", "hyperminer-kg"])
+def test_no_tensor_has_words_by_topics_by_dimensions(name, families):
+    with isolated(0):
+        step = stepper(name, families[0], "cpu", embedding_dim=50)[1]
+        with Watcher() as watcher:
+            step()
+    assert 0 < watcher.largest < 60 * 6 * 50 / 2
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("name", [*FLAT, *LAYERED[1:], "pgbn by SVI"])
+def test_cuda_trains_without_waiting_and_loads_without_a_gpu(name, families, tmp_path, monkeypatch):
+    (corpus, topics, _), model = families, name.split()[0]
+    with isolated(0, device="cuda"):
+        step = stepper(model, corpus, "cuda")[1]
+        step()
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            step()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    fit = pt.fit(model, corpus, engine_for(name, 40, device="cuda"), **settings_for(model))
+    assert topic_error(topics, fit.topic_word()) < 0.2
+    fit.save(tmp_path / "a.ppt")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    code = "import sys, ppl_topics; ppl_topics.load(sys.argv[1]).transform(['w1'])"
+    subprocess.run([sys.executable, "-c", code, tmp_path / "a.ppt"], check=True)
