@@ -1,6 +1,5 @@
 """GraphLDA, hLDA and hPAM: recovery, scaling, the paper's Wikipedia experiments, and tomotopy."""
 
-import os
 from collections import Counter
 from functools import cache
 from itertools import pairwise
@@ -23,7 +22,7 @@ from ppl_topics.inference.warm_start import WarmStart
 from ppl_topics.models import HLDA, HPAM, LDA, GraphLDA
 
 SEEDS = range(1000, 1010)  # the start was developed on seeds below 100
-HELD_OUT_SWEEPS = int(os.environ.get("HELD_OUT_SWEEPS", 10_000))
+HELD_OUT_SWEEPS, HELD_OUT_SAMPLES = 1000, 2  # the paper has 10,000 and 10
 
 
 def _recover(title: str, target: int | None, engine: Any = None, labelled: bool = False) -> None:
@@ -105,7 +104,7 @@ def held_out(_: str) -> None:
         "LDA": LDA(76),
     }.items():
         fit = pt.fit(model, train, engine, threads=1)
-        scores = pt.empirical_likelihood(fit, test), pt.left_to_right(fit, test, threads=1)
+        scores = [score(fit, test, samples=HELD_OUT_SAMPLES) for score in (pt.empirical_likelihood, pt.left_to_right)]
         row(f"{title}, {len(fit.topic_word())} topics: empirical, left-to-right", "{:.3f}, {:.3f}".format(*scores))
 
 

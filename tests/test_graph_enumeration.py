@@ -66,7 +66,7 @@ def test_enumeration_catches_a_width_move_that_does_not_count_seatings(narrow):
 
 def test_enumeration_catches_a_proposal_without_its_normaliser():
     broken = mutant(path_moves, "log_path(s, path) + normaliser", "log_path(s, path)")
-    assert enumeration_z(tiny(), ALONE, 20_000, path_and_levels=broken.resample_paths_and_levels) > 2 * LIMIT
+    assert enumeration_z(tiny(), ALONE, 20_000, path_and_levels=lambda s: broken.resample_paths(s, True, False)) > 2 * LIMIT
 
 
 def levels_z(model, paths, resample=levels.resample_levels):
@@ -97,7 +97,7 @@ def test_levels_match_enumeration(model, paths):
 
 
 def test_enumeration_catches_a_level_that_counts_its_own_token():
-    broken = mutant(levels, "matches(nodes, s.node[old]) * learning", "matches(nodes, s.node[old]) * 0")
+    broken = mutant(levels, "s.node[old])) * learning", "s.node[old])) * 0")
     assert levels_z(tiny(eta=0.05), [(0, 1, 3), (0, 1)], broken.resample_levels) > 2 * LIMIT
 
 

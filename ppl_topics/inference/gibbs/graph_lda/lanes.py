@@ -88,11 +88,11 @@ def matches(_: Any, vector: Any, value: Any) -> Any:
 @intrinsic
 def crossing(_: Any, sums: Any, threshold: Any) -> Any:
     """The lane at which running sums pass a threshold: its number, and a vector with 1 in it alone."""
-    result = types.Tuple((types.intp, sums))
+    result = types.Tuple((types.uint32, sums))
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         passed = builder.fcmp_ordered("<=", *_operands(context, builder, signature, args))
-        count = builder.ctpop(builder.zext(builder.bitcast(passed, ir.IntType(sums.width)), ir.IntType(64)))
+        count = builder.ctpop(builder.zext(builder.bitcast(passed, ir.IntType(sums.width)), _I32))
         ones = builder.uitofp(passed, args[0].type)
         return context.make_tuple(builder, result, [count, builder.fsub(_shifted(builder, ones, 1, 1.0), ones)])
 

@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from ppl_topics.compute.simd import prefetch, uniforms
+from ppl_topics.compute.simd import uniforms
 from ppl_topics.inference.gibbs.graph_lda.lanes import crossing, gather, last, matches, running
 from ppl_topics.inference.gibbs.graph_lda.metropolis import TRIES, accepts, rescaled
 from ppl_topics.inference.gibbs.graph_lda.state import ETA, GAMMA, TAU, State
@@ -20,7 +20,6 @@ from ppl_topics.inference.gibbs.graph_lda.topics import HUGE, add_word, log_word
 from ppl_topics.inference.gibbs.structs import folded, routine
 from ppl_topics.inference.gibbs.variates import logistic, normal, uniform
 
-_AHEAD = 6  # tokens between asking for a word's counts and using them
 _SHORT = np.float32(1 - 2**-20)  # keeps a threshold below running sums that differ from the total by rounding alone
 
 
@@ -58,43 +57,34 @@ def open_document(s: State, document: int) -> None:
 @folded
 def _resample_document(s: State, document: int, width: int) -> None:
     eta, base, learning, dirichlet = s.eta, len(s.counts) * s.eta, s.learning, s.dirichlet
-    nodes, cells, which = (
-        gather(width, s.node, 0, s.lane),
-        gather(width, s.lane, 0, s.lane),
-        gather(width, s.which, 0, s.lane),
-    )
-    prior, whole, sizes = (
-        gather(width, s.prior, 0, s.lane),
-        gather(width, s.whole, 0, s.lane),
-        gather(width, s.sizes, 0, s.node),
-    )
+    cells, nodes = gather(width, s.lane, 0, s.lane), gather(width, s.node, 0, s.lane)
+    which, sizes = gather(width, s.which, 0, s.lane), gather(width, s.sizes, 0, s.node)
+    prior, whole = gather(width, s.prior, 0, s.lane), gather(width, s.whole, 0, s.lane)
     in_cell, in_path = gather(width, s.in_cell, 0, s.lane), gather(width, s.in_path, 0, s.lane)
-    state, stop, row, share = s.random, np.uint64(s.stop[document]), s.counts.shape[1], s.kappa / s.paths
-    level_counts = s.level_counts[document * s.paths :]
-    for token in range(np.uint64(s.start[document]), stop):
-        word, old = s.words[token], np.uint64(s.cells[token])
-        for cell in range(np.uint64(min(width, 4))):
-            prefetch(
-                s.counts, np.int64(s.words[min(token + np.uint64(_AHEAD), stop - np.uint64(1))]) * row + s.node[cell]
-            )
-        own = matches(nodes, s.node[old]) * learning
-        cell_others, path_others = in_cell - matches(cells, old), in_path - matches(which, s.which[old])
-        topic = (gather(width, s.counts, np.int64(word) * row, s.node) - own + eta) / (sizes - own + base)
-        sums = running(
-            topic * ((cell_others * dirichlet + prior) * (path_others + share) / (path_others * dirichlet + whole))
-        )
-        state, point, _ = uniforms(state)
+    state, several, share, first = s.random, width > 4, s.kappa / s.paths, np.uint64(document * s.paths)
+    for token in range(np.uint64(s.start[document]), np.uint64(s.stop[document])):
+        word, old = s.words[token], s.cells[token]
+        own, cell_others = matches(nodes, np.int32(s.node[old])) * learning, in_cell - matches(cells, np.int32(old))
+        topic = gather(width, s.counts, np.int64(word) * s.counts.shape[1], s.node) - own + eta
+        weights = topic * ((cell_others * dirichlet + prior) / (sizes - own + base))
+        if several:
+            path_others = in_path - matches(which, np.int32(s.which[old]))
+            weights = weights * ((path_others + share) / (path_others * dirichlet + whole))
+        sums, (state, point, _) = running(weights), uniforms(state)
         new, chosen = crossing(sums, point * _SHORT * last(sums))
-        if new != np.int64(old) and s.prior[new] > 0:  # a closed cell can be reached by rounding
-            s.cells[token], in_cell, in_path = new, cell_others + chosen, path_others + matches(which, s.which[new])
-            level_counts[s.which[old], s.level[old]] -= 1
-            level_counts[s.which[new], s.level[new]] += 1
+        if new != old and s.prior[new] > 0:  # a closed cell can be reached by rounding
+            source, target = s.node[old], s.node[new]
+            s.cells[token], in_cell = new, cell_others + chosen
+            s.level_counts[first + s.which[old], s.level[old]] -= 1
+            s.level_counts[first + s.which[new], s.level[new]] += 1
+            if several:
+                in_path = path_others + matches(which, np.int32(s.which[new]))
             if learning:
-                sizes = sizes - own + matches(nodes, s.node[new])
-                remove_word(s, word, s.node[old])
-                add_word(s, word, s.node[new])
-                s.sizes[s.node[old]] -= 1
-                s.sizes[s.node[new]] += 1
+                sizes = sizes - own + matches(nodes, np.int32(target))
+                remove_word(s, word, source)
+                add_word(s, word, target)
+                s.sizes[source] -= 1
+                s.sizes[target] += 1
     s.random = state
 
 
@@ -103,7 +93,7 @@ def resample_levels(s: State) -> None:
     """Gibbs: each token takes a path and a level ∝ (κ/Q + n)·g(k)·φ̂, itself left out of every count."""
     for document in range(s.begin, s.end):
         open_document(s, document)
-        if s.paths * (s.depth + 1) <= 4:
+        if s.paths == 1 and s.depth < 4:
             _resample_document(s, document, 4)
         elif s.paths * (s.depth + 1) <= 16:
             _resample_document(s, document, 16)
@@ -119,15 +109,13 @@ def _seat(s: State, levels: np.ndarray, draw: float, width: int) -> float:
     scale, state, held, row = prior / sizes, s.random, np.uint64(s.held), s.counts.shape[1]
     for i in range(held):
         word = s.held_word[i]
-        for cell in range(np.uint64(4)):
-            prefetch(s.counts, np.int64(s.held_word[min(i + np.uint64(_AHEAD), held)]) * row + s.node[cell])
-        repeats, previous = repeats * (learning * (word == previous)), int(word)
+        repeats, previous = repeats * (np.float32(learning) * np.float32(word == previous)), int(word)
         sums = running(scale * (gather(width, s.counts, np.int64(word) * row, s.node) + eta + repeats))
         if draw:
             state, point, _ = uniforms(state)
             levels[i], chosen = crossing(sums, point * _SHORT * last(sums))
         else:
-            chosen = matches(cells, levels[i])
+            chosen = matches(cells, np.int32(levels[i]))
         # The quotient for one more token is ready before the level is known, so the next token need not wait for it.
         scale = scale - chosen * scale + chosen * ((prior + dirichlet) / (sizes + learning))
         repeats, sizes, prior = repeats + chosen, sizes + chosen * learning, prior + chosen * dirichlet

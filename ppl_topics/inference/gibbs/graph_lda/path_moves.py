@@ -23,19 +23,13 @@ from ppl_topics.models.parts.concepts import EXIT, WHOLE_PATH
 
 
 @routine
-def resample_paths(s: State) -> None:
+def gibbs_path(s: State, u: int) -> None:
     """Gibbs: a path of the same length, with the levels kept, ∝ P̂(path)·Π_k p(level k's tokens | its node)."""
-    for u in range(s.begin * s.paths, s.end * s.paths):
-        if s.labels[u, 0] != WHOLE_PATH and s.length[u]:
-            take_out(s, u)
-            leave_path(s, u)
-            set_ranges(s, s.length[u])
-            score_nodes(s, u)
-            if sum_paths(s, u, s.length[u], 1.0) > -math.inf:
-                draw_path(s, s.length[u], 1.0)
-                keep_proposal(s, u, s.length[u])
-            walk_path(s, u)
-            put_in(s, u)
+    set_ranges(s, s.length[u])
+    score_nodes(s, u)
+    if sum_paths(s, u, s.length[u], 1.0) > -math.inf:
+        draw_path(s, s.length[u], 1.0)
+        keep_proposal(s, u, s.length[u])
 
 
 @routine
@@ -68,37 +62,45 @@ def _set_node_factors(s: State) -> None:
 
 
 @routine
-def resample_paths_and_levels(s: State) -> None:
+def propose_path_and_levels(s: State, u: int) -> None:
     """Metropolis-Hastings: a path of any length, half the time a τ from its prior, and new levels for all tokens.
 
     The levels are drawn one by one, so their target over their proposal is the product Z of the normalisers, and
 
         ratio = Z′·P̂(path′)·q(path) / (Z·P̂(path)·q(path′)).
     """
+    _set_node_factors(s)
+    old_length, length, tau = s.length[u], below(s, s.depth + 1), s.tau[u]
+    normaliser, log_ratio = _sum_proposals(s, u, length), -math.inf
+    if normaliser > -math.inf:  # a label can rule a length out
+        draw_path(s, length, 0.5)
+        if not s.dirichlet and uniform(s) < 0.5:
+            tau = beta_variate(s, s.tau_a, s.tau_b)
+        log_ratio = _log_excess(s, s.proposal, length, normaliser)
+        if length != old_length:
+            normaliser = _sum_proposals(s, u, old_length)
+        log_ratio -= _log_excess(s, s.path[u], old_length, normaliser)
+        log_ratio += seat(s, s.proposal, length, tau, s.drawn_level, 1.0)
+        log_ratio -= seat(s, s.path[u], old_length, s.tau[u], s.held_level, 0.0)
+    if accepts(s, PATH_AND_LEVELS, log_ratio):
+        s.tau[u] = tau
+        keep_proposal(s, u, length)
+        keep_drawn_levels(s, u)
+
+
+@routine
+def resample_paths(s: State, with_levels: bool, alone: bool) -> None:
+    """Either move or both on each path that no label fixes. They take a path whose tokens and edges are taken out."""
     for u in range(s.begin * s.paths, s.end * s.paths):
-        if s.labels[u, 0] == WHOLE_PATH:
-            continue
-        take_out(s, u)
-        leave_path(s, u)
-        _set_node_factors(s)
-        old_length, length, tau = s.length[u], below(s, s.depth + 1), s.tau[u]
-        normaliser, log_ratio = _sum_proposals(s, u, length), -math.inf
-        if normaliser > -math.inf:  # a label can rule a length out
-            draw_path(s, length, 0.5)
-            if not s.dirichlet and uniform(s) < 0.5:
-                tau = beta_variate(s, s.tau_a, s.tau_b)
-            log_ratio = _log_excess(s, s.proposal, length, normaliser)
-            if length != old_length:
-                normaliser = _sum_proposals(s, u, old_length)
-            log_ratio -= _log_excess(s, s.path[u], old_length, normaliser)
-            log_ratio += seat(s, s.proposal, length, tau, s.drawn_level, 1.0)
-            log_ratio -= seat(s, s.path[u], old_length, s.tau[u], s.held_level, 0.0)
-        if accepts(s, PATH_AND_LEVELS, log_ratio):
-            s.tau[u] = tau
-            keep_proposal(s, u, length)
-            keep_drawn_levels(s, u)
-        walk_path(s, u)
-        put_in(s, u)
+        if s.labels[u, 0] != WHOLE_PATH:
+            take_out(s, u)
+            leave_path(s, u)
+            if with_levels:
+                propose_path_and_levels(s, u)
+            if alone and s.length[u]:
+                gibbs_path(s, u)
+            walk_path(s, u)
+            put_in(s, u)
 
 
 @routine

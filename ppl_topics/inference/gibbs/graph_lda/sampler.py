@@ -17,8 +17,8 @@ Move = Callable[[State], Any]
 
 #: One sweep, in order. Each move leaves the collapsed joint invariant.
 SWEEP: list[tuple[str, Move]] = [
-    ("path_and_levels", path_moves.resample_paths_and_levels),
-    ("path", path_moves.resample_paths),
+    ("path_and_levels", lambda s: path_moves.resample_paths(s, True, False)),
+    ("path", lambda s: path_moves.resample_paths(s, False, True)),
     ("levels", levels.resample_levels),
     ("tau", levels.resample_tau),
     ("levels", levels.resample_levels),
@@ -48,7 +48,10 @@ def moves_for(model: GraphLDA, chosen: Collection[str] | None = None) -> list[tu
     idle |= {"tau"} if model.levels == "dirichlet" else set()
     idle |= {"width"} if model.widths else set()
     idle |= {"split_merge"} if model.frozen else set()
-    return [(name, move) for name, move in SWEEP if name not in idle and (chosen is None or name in chosen)]
+    moves = [(name, move) for name, move in SWEEP if name not in idle and (chosen is None or name in chosen)]
+    if moves[:2] == SWEEP[:2]:  # a document need be taken out only once for the two
+        moves[:2] = [("path_and_levels path", lambda s: path_moves.resample_paths(s, True, True))]
+    return moves
 
 
 class Sampler:
@@ -89,7 +92,7 @@ class Sampler:
 
     def insert(self) -> None:
         """Place each document that has no path yet, and let it settle before the next one comes."""
-        s, moves = self.state, moves_for(self.model, DOCUMENT_MOVES)[:4]
+        s, moves = self.state, dict(moves_for(self.model, DOCUMENT_MOVES)).items()
         labels, s.labels = s.labels, self.along_given_edges(s.labels)
         for document in np.flatnonzero(s.length[:: s.paths] == NONE).tolist():
             s.begin, s.end = document, document + 1
@@ -109,7 +112,7 @@ class Sampler:
             narrowed[u] = [WHOLE_PATH, *path, *[EXIT] * (narrowed.shape[1] - 1 - len(path))]
         return narrowed
 
-    def run(self, moves: list[tuple[str, Move]], sweeps: int = 1) -> None:
+    def run(self, moves: Collection[tuple[str, Move]], sweeps: int = 1) -> None:
         for _ in range(sweeps):
             for _, move in moves:
                 move(self.state)

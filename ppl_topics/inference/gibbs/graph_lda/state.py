@@ -82,7 +82,8 @@ class State(Struct):
     head: Ints
     traffic: Floats  # (T,) the sum of a slot's traversals
     unused: Floats  # (T,) the probability of any one unused edge
-    stale: Flags  # (T,) whether `unused` and `probability` lag behind the counts
+    log_exit: Floats  # (T,)
+    stale: Flags  # (T,) whether these two and `probability` lag behind the counts
     following: Ints
     target: Ints
     position: Ints
@@ -160,7 +161,7 @@ class State(Struct):
         self.child_offsets, self.children = np.searchsorted(slots.edges[:, 0], np.arange(size + 1)), slots.edges[:, 1]
         self.counts = padded_zeros(documents.vocab_size + 1, size)[:-1]  # a vector may run past the end of a row
         self.occupied = np.zeros((documents.vocab_size, self.counts.shape[1] // LANES), np.uint32)
-        self._zeros(size, "visits", "parent", "sizes", "head", "traffic", "unused", "stale")
+        self._zeros(size, "visits", "parent", "sizes", "head", "traffic", "unused", "log_exit", "stale")
         self._zeros(edges + count * steps, "following", "target", "position", "traversals", "probability")
 
         self.gamma = np.ones(steps)

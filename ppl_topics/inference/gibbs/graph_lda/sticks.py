@@ -17,6 +17,7 @@ from ppl_topics.inference.gibbs.graph_lda.metropolis import TRIES, accepts, resc
 from ppl_topics.inference.gibbs.graph_lda.state import ALPHA, BETA, NONE, STICK_ORDER, WIDTH, State
 from ppl_topics.inference.gibbs.structs import folded, routine
 from ppl_topics.inference.gibbs.variates import below, uniform
+from ppl_topics.models.parts.concepts import EXIT
 
 _FLOOR = 1e-300
 
@@ -34,10 +35,10 @@ def count_targets(s: State, t: int) -> int:
 
 @routine
 def _break_sticks(s: State, t: int, threshold: float) -> tuple[float, int]:
-    """Set each used edge's π and `unused`. Returns the free positions' mass, and the one at which its running sum
+    """Set each used edge's π, `unused` and `log_exit`. Returns the free positions' mass, and the one at which its running sum
     passes `threshold`."""
     targets, later, left, free, position, used, found = count_targets(s, t), s.traffic[t], 1.0, 0.0, 0, 0, NONE
-    edge = s.head[t]
+    edge, leave = s.head[t], 0.0
     while True:
         whole = s.alpha + s.beta + later
         gap = (targets if edge == NONE else s.position[edge]) - position
@@ -52,10 +53,12 @@ def _break_sticks(s: State, t: int, threshold: float) -> tuple[float, int]:
             left *= math.exp(gap * log_pass)
         if edge == NONE:
             s.unused[t], s.stale[t] = max(free / max(targets - used, 1), _FLOOR), False
+            s.log_exit[t] = math.log(leave if leave else s.unused[t])
             return free, found
         position, used, later = s.position[edge] + 1, used + 1, max(later - s.traversals[edge], 0.0)
         s.probability[edge] = max(left * (1 if position == targets else (s.alpha + s.traversals[edge]) / whole), _FLOOR)
         left *= (s.beta + later) / whole
+        leave = s.probability[edge] if s.target[edge] == EXIT else leave
         edge = s.following[edge]
 
 

@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from ppl_topics.inference.gibbs.graph_lda.state import NONE, State
-from ppl_topics.inference.gibbs.graph_lda.sticks import is_vacant, refresh, transition, traverse, untraverse
+from ppl_topics.inference.gibbs.graph_lda.sticks import refresh, transition, traverse, untraverse
 from ppl_topics.inference.gibbs.structs import folded, routine
 from ppl_topics.inference.gibbs.variates import choose
 from ppl_topics.models.parts.concepts import EXIT, FREE
@@ -108,14 +108,10 @@ def _step_back(s: State, layer: int, step: int, power: float) -> None:
 @routine
 def sum_paths(s: State, u: int, length: int, power: float) -> float:
     """The log of the total mass of the paths of this length that path u's label allows; −∞ if there is none."""
-    vacant_layer, leave = NONE, 0.0
     for t in range(s.low[length], s.high[length]):
         if s.active[t] and _may_end_at(s, u, t):
-            alike = is_vacant(s, t) and s.head[t] == NONE
-            if not (alike and vacant_layer == s.layer[t]):
-                leave = power * math.log(transition(s, t, np.int64(EXIT)))
-                vacant_layer = s.layer[t] if alike else NONE
-            s.value[length, t] = s.weight[length, t] + leave
+            refresh(s, t)
+            s.value[length, t] = s.weight[length, t] + power * s.log_exit[t]
         else:
             s.value[length, t] = -math.inf
     for step in range(length - 1, -1, -1):
