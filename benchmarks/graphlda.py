@@ -108,42 +108,61 @@ def held_out(_: str) -> None:
         row(f"{title}, {len(fit.topic_word())} topics: empirical, left-to-right", "{:.3f}, {:.3f}".format(*scores))
 
 
-def _race(measure: str, kernel: Any, peer: Any, sweeps: int, target: int) -> None:
+def _race(kernel: Any, peer: Any, sweeps: int, target: int, reset: Any = lambda: None) -> tuple[Any, ...]:
     """The two take turns, so drift hits both alike."""
     seconds = np.zeros(2)
     for _ in range(sweeps):
+        reset()
         seconds += timed(kernel.sweep)[0], timed(lambda: peer.train(1, workers=1))[0]
     ours, theirs = 1000 * seconds / sweeps
-    row(measure, f"{ours:.0f} ms", f"{theirs:.0f} ms", f"{theirs / ours:.1f}×", f"{target}×", theirs >= target * ours)
+    return f"{ours:.1f} ms", f"{theirs:.1f} ms", f"{theirs / ours:.1f}×", f"{target}×", theirs >= target * ours
+
+
+def _peer(model: Any, corpus: Any, sweeps: int) -> Any:
+    for tokens in token_lists(corpus):
+        model.add_doc(tokens)
+    model.train(sweeps, workers=1)
+    return model
+
+
+def _trees(name: str, corpus: Any, peer: Any, rng: np.random.Generator) -> None:
+    """Each of our sweeps starts from a tree of document clusters with as many nodes in each layer as the peer's."""
+    _, inner, leaves = np.bincount([peer.level(k) for k in range(peer.k) if peer.is_live_topic(k)])
+    leaf = WarmStart(corpus, rng).clusters(leaves, rng)
+    kernel = HLDAKernel(HLDA(gamma=1e-6, eta=1), corpus, Chain(rng))
+
+    def reset() -> None:
+        kernel.plant(np.column_stack([0 * leaf, leaf % inner, leaf]), kernel.state.cells[:-1], kernel.values())
+
+    for _ in range(5):
+        reset()
+        kernel.sweep()
+    result = _race(kernel, peer, 8, 2, reset)
+    nodes = f"{1 + inner + leaves} nodes (after a sweep {kernel.statistics()['nodes']} and {peer.live_k})"
+    row(f"{name}: hLDA, {nodes}", *result)
 
 
 def peers(_: str) -> None:
+    """tomotopy's default γ = 0.1 grows a handful of nodes, and a larger γ more."""
     import tomotopy
 
     for name, corpus in (("Wikipedia", counted(articles())[0]), ("20ng", splits("20ng")[0])):
         rng = np.random.default_rng(0)
-        tree, pachinko = tomotopy.HLDAModel(depth=3, eta=0.5, seed=0), tomotopy.HPAModel(k1=25, k2=25, seed=0)
-        for tokens in token_lists(corpus):
-            tree.add_doc(tokens)
-            pachinko.add_doc(tokens)
-        tree.train(30, workers=1)
-        kernel = HLDAKernel(HLDA(tree.live_k, eta=0.5), corpus, Chain(rng, start=WarmStart(corpus, rng)))
-        timed(kernel.sweep, 30)
-        _race(f"{name}: hLDA sweep, {kernel.statistics()['nodes']} and {tree.live_k} nodes", kernel, tree, 20, 2)
-        kernel = HPAMKernel(HPAM(25), corpus, Chain(rng))
-        pachinko.train(1, workers=1)
+        for gamma in (0.1, 1):
+            _trees(name, corpus, _peer(tomotopy.HLDAModel(depth=3, gamma=gamma, seed=0), corpus, 10), rng)
+        kernel, peer = HPAMKernel(HPAM(25), corpus, Chain(rng)), _peer(tomotopy.HPAModel(k1=25, k2=25), corpus, 1)
         kernel.sweep()
-        _race(f"{name}: hPAM sweep, 25 × 25", kernel, pachinko, 4, 5)
+        row(f"{name}: hPAM, 25 × 25", *_race(kernel, peer, 3, 5))
 
 
-def update(_: str) -> None:
+def _update(**settings: Any) -> None:
     """The articles under their categories, and then 400 abstracts. The vocabulary is the library's own."""
     graph = pt.taxonomy.read_graph(DATA / "wiki-schools-categories.tsv")
     subjects = ("IT", "Mathematics", "Science")
     labels = [[label for label in d["labels"] if label.split("/")[0] in subjects] for d in articles()]
     used = {node for own in labels for label in own for node in (label, *nx.ancestors(graph, label))}
     corpus = pt.Corpus.from_texts([d["text"] for d in articles()], labels, min_df=5, max_df=0.5)
-    old = pt.fit("graphlda", corpus, taxonomy=graph.subgraph(used), threads=1)
+    old = pt.fit("graphlda", corpus, taxonomy=graph.subgraph(used), threads=1, **settings)
     abstracts = records("icml")
     chosen = np.random.default_rng(0).choice(len(abstracts), 400, replace=False)
     new = old.update([abstracts[i]["text"] for i in chosen], threads=1)
@@ -151,7 +170,10 @@ def update(_: str) -> None:
     assert new.paths()[:518] == old.paths()
     added = [edge for edge in after.edges if not before.has_edge(*edge)]
     words = len(new.vocabulary) - len(old.vocabulary)
-    row("update: new words, nodes, edges", f"{words:,}, {len(after) - len(before)}, {len(added)}")
+    row(
+        f"update with {settings or 'defaults'}: new words, nodes, edges",
+        f"{words:,}, {len(after) - len(before)}, {len(added)}",
+    )
 
     def title(node: int) -> str:
         return after.nodes[node].get("name") or f"{node} ({' '.join(after.nodes[node]['words'].split()[:3])})"
@@ -176,6 +198,7 @@ if __name__ == "__main__":
         "wikipedia": wikipedia,
         "held-out": held_out,
         "peers": peers,
-        "update": update,
+        "update": lambda _: _update(),
+        "update-subjects": lambda _: _update(num_topics=[25, 25, 0]),  # no new node beside the three subjects
     }
     main(__doc__, parts, ["wiki-schools"])

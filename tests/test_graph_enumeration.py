@@ -66,7 +66,10 @@ def test_enumeration_catches_a_width_move_that_does_not_count_seatings(narrow):
 
 def test_enumeration_catches_a_proposal_without_its_normaliser():
     broken = mutant(path_moves, "log_path(s, path) + normaliser", "log_path(s, path)")
-    assert enumeration_z(tiny(), ALONE, 20_000, path_and_levels=lambda s: broken.resample_paths(s, True, False)) > 2 * LIMIT
+    assert (
+        enumeration_z(tiny(), ALONE, 20_000, path_and_levels=lambda s: broken.resample_paths(s, True, False))
+        > 2 * LIMIT
+    )
 
 
 def levels_z(model, paths, resample=levels.resample_levels):

@@ -11,7 +11,7 @@ from pyro import poutine
 
 from ppl_topics.inference.gibbs.graph_lda import levels, metropolis, split_merge, sticks
 from ppl_topics.inference.gibbs.graph_lda.sampler import moves_for
-from ppl_topics.inference.gibbs.graph_lda.topics import hold, put_in, take_out
+from ppl_topics.inference.gibbs.graph_lda.topics import ALL, hold, put_in, take_out
 from ppl_topics.models import Batch, GraphLDA
 from ppl_topics.models.isolation import isolated
 from tests.graph_oracles import placed
@@ -67,7 +67,7 @@ def redraw_words(s, uniforms, counts):
     """A Pólya urn for each node. Returns the mean layer of the first document's tokens."""
     nodes, steps = np.empty(len(s.words), np.int64), s.depth + 1
     for u in range(len(s.length)):
-        take_out(s, u)
+        take_out(s, u, ALL)
     urns = np.full((len(s.sizes), WORDS), s.eta)
     for token in range(len(nodes)):
         u, level = token // LENGTH * s.paths + s.cells[token] // steps, s.cells[token] % steps
@@ -85,7 +85,7 @@ def redraw_words(s, uniforms, counts):
                     s.cells[i],
                 )
     for u in range(len(s.length)):
-        hold(s, u)
+        hold(s, u, ALL)
         put_in(s, u)
     edge = s.head[0]
     while edge >= 0 and s.target[edge] >= 0:

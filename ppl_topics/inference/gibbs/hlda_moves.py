@@ -66,7 +66,7 @@ def resample_branches(s: State) -> int:
         if u == s.end:
             break
         s.length[u] = s.depth
-        take_out(s, u)
+        take_out(s, u, np.int64(1))  # the root's tokens count the same for every path
         _visit(s, u, -1)
         score_nodes(s, u)
         node = np.int64(_draw_branch(s))

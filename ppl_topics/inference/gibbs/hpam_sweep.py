@@ -17,6 +17,8 @@ from ppl_topics.inference.gibbs.graph_lda.state import Documents
 from ppl_topics.inference.gibbs.structs import Floats, FloatTable, Indices, Ints, Struct, folded, routine
 from ppl_topics.inference.gibbs.variates import choose
 
+_ONE, _TWO = np.uint64(1), np.uint64(2)
+
 
 class Pachinko(Struct):
     """Nodes are the root, then S super-topics, then U sub-topics. Choice 0 is an exit."""
@@ -43,6 +45,7 @@ class Pachinko(Struct):
     onward: FloatTable  # (S, 1 + U) α_s· + n_ds·
     ending: Floats  # for each node
     inverse: Floats  # 1/(Vη + n_t)
+    weights: Floats  # padded with zeros to a multiple of four
     running: Floats
 
     def __init__(self, alpha: np.ndarray, sub_alpha: np.ndarray, documents: Documents, rng: np.random.Generator):
@@ -51,7 +54,8 @@ class Pachinko(Struct):
         self.alpha, self.sub_alpha, self.onward = alpha.copy(), sub_alpha.copy(), sub_alpha.copy()
         self.random, self.learning, self.supers, self.subs = stream(rng), 1, len(sub_alpha), sub_alpha.shape[1] - 1
         self.total_alpha, self.passing = np.zeros((2, self.supers))
-        self.sizes, self.ending, self.inverse, self.running = np.zeros((4, 1 + self.supers + self.subs))
+        self.sizes, self.ending, self.inverse = np.zeros((3, 1 + self.supers + self.subs))
+        self.weights, self.running = np.zeros((2, (len(self.sizes) + 3) // 4 * 4))
         self.counts = np.zeros((documents.vocab_size, len(self.sizes)), np.float32)
         self.set_documents(documents)
 
@@ -110,11 +114,18 @@ def _count(s: Pachinko, document: int, token: int, change: int) -> None:
 @routine
 def _draw(s: Pachinko, token: int) -> float:
     """Draw the walk of a token that is not counted. Returns the normaliser."""
-    counts, eta, total = s.counts[s.words[token]], s.eta, 0.0
-    for t in range(np.uint64(len(s.sizes))):
-        total += max(s.ending[t], 0.0) * s.inverse[t] * (counts[t] + eta)  # rounding can leave a sum below zero
-        s.running[t] = total
-    first = choose(s, s.running, len(s.sizes))
+    counts, eta, weights, size, total = s.counts[s.words[token]], s.eta, s.weights, np.uint64(len(s.sizes)), 0.0
+    for t in range(size):
+        weights[t] = max(s.ending[t], 0.0) * s.inverse[t] * (counts[t] + eta)  # rounding can leave a sum below zero
+    for group in range(np.uint64(len(weights) // 4)):  # by fours, which shortens the chain of additions
+        t = np.uint64(4) * group
+        total += (weights[t] + weights[t + _ONE]) + (weights[t + _TWO] + weights[t + _TWO + _ONE])
+        s.running[group] = total
+    first, within = 4 * choose(s, s.running, len(weights) // 4), 0.0
+    for i in range(4):
+        within += weights[np.uint64(first + i)]
+        s.running[i] = within
+    first += choose(s, s.running, 4)
     second = max(first - s.supers, 0)
     if second:
         through = 0.0

@@ -15,7 +15,7 @@ import numpy as np
 from ppl_topics.compute.simd import uniforms
 from ppl_topics.inference.gibbs.graph_lda.lanes import crossing, gather, last, matches, running
 from ppl_topics.inference.gibbs.graph_lda.metropolis import TRIES, accepts, rescaled
-from ppl_topics.inference.gibbs.graph_lda.state import ETA, GAMMA, TAU, State
+from ppl_topics.inference.gibbs.graph_lda.state import ETA, GAMMA, TABULATED, TAU, State
 from ppl_topics.inference.gibbs.graph_lda.topics import HUGE, add_word, log_words, remove_word, step_of, tally
 from ppl_topics.inference.gibbs.structs import folded, routine
 from ppl_topics.inference.gibbs.variates import logistic, normal, uniform
@@ -159,16 +159,28 @@ def log_geometric(s: State, u: int, tau: float) -> float:
 
 @routine
 def log_dirichlet(s: State) -> float:
-    """log p(every path's levels | γ)."""
-    value = 0.0
+    """log p(every path's levels | γ). Small counts, which are most, are looked up."""
+    steps, whole, value = s.depth + 1, 0.0, 0.0
+    for level in range(steps):
+        whole += s.gamma[level]
+        for row, base in ((level, s.gamma[level]), (steps + level, whole)):
+            s.rising[row, 0], s.rising[row, 1] = base, 0  # the concentration, then log Γ(it + n)/Γ(it) from n = 0
+            for count in range(1, min(TABULATED, len(s.length))):
+                s.rising[row, 1 + count] = s.rising[row, count] + math.log(base + count - 1)
     for u in range(len(s.length)):
-        tokens, whole = 0, 0.0
+        tokens = 0
         for level in range(s.length[u] + 1):
             tokens += s.level_counts[u, level]
-            whole += s.gamma[level]
-            value += math.lgamma(s.gamma[level] + s.level_counts[u, level]) - math.lgamma(s.gamma[level])
-        value += math.lgamma(whole) - math.lgamma(whole + tokens)
+            value += _look_up(s, level, s.level_counts[u, level])
+        value -= _look_up(s, steps + s.length[u], tokens)
     return value
+
+
+@folded
+def _look_up(s: State, row: int, count: int) -> float:
+    if count < min(TABULATED, len(s.length)):
+        return s.rising[row, 1 + count]
+    return math.lgamma(s.rising[row, 0] + count) - math.lgamma(s.rising[row, 0])
 
 
 @routine

@@ -7,7 +7,7 @@ import numpy as np
 from ppl_topics.inference.gibbs.graph_lda.levels import keep_drawn_levels, seat
 from ppl_topics.inference.gibbs.graph_lda.metropolis import accepts
 from ppl_topics.inference.gibbs.graph_lda.state import PATH_AND_LEVELS, State
-from ppl_topics.inference.gibbs.graph_lda.topics import hold, measure_affinity, put_in, score_nodes, take_out
+from ppl_topics.inference.gibbs.graph_lda.topics import ALL, hold, measure_affinity, put_in, score_nodes, take_out
 from ppl_topics.inference.gibbs.graph_lda.walks import (
     draw_path,
     keep_proposal,
@@ -93,7 +93,7 @@ def resample_paths(s: State, with_levels: bool, alone: bool) -> None:
     """Either move or both on each path that no label fixes. They take a path whose tokens and edges are taken out."""
     for u in range(s.begin * s.paths, s.end * s.paths):
         if s.labels[u, 0] != WHOLE_PATH:
-            take_out(s, u)
+            take_out(s, u, ALL)
             leave_path(s, u)
             if with_levels:
                 propose_path_and_levels(s, u)
@@ -119,7 +119,7 @@ def enter(s: State) -> None:
     """Place paths that are not yet counted: at the root, unless a label gives the whole path."""
     for u in range(s.begin * s.paths, s.end * s.paths):
         length = _propose_label(s, u)
-        hold(s, u)
+        hold(s, u, ALL)
         s.tau[u] = s.tau_a / (s.tau_a + s.tau_b)
         keep_proposal(s, u, length)
         seat(s, s.proposal, length, s.tau[u], s.drawn_level, 1.0)

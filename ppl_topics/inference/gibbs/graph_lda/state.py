@@ -145,7 +145,8 @@ class State(Struct):
     group: IntTable
     group_word: Indices
     columns: FloatTable
-    # for the likelihood of η
+    # for the likelihoods of γ and η
+    rising: FloatTable
     histogram: Ints
     large: Floats
 
@@ -176,7 +177,7 @@ class State(Struct):
         self._zeros(max(size, MAX_CELLS) + 1, "running", "marked")
         self.affinity = padded_zeros(1, size)[0]
         self.group, self.columns = np.zeros((count, 10)), np.zeros((documents.vocab_size, 2))
-        self.histogram = np.zeros(TABULATED)
+        self.rising, self.histogram = np.zeros((2 * steps, TABULATED + 1)), np.zeros(TABULATED)
 
     def set_documents(self, documents: Documents) -> None:
         """Take these documents, with no label and no path."""

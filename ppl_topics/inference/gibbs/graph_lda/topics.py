@@ -15,6 +15,7 @@ from ppl_topics.inference.gibbs.graph_lda.products import multiply
 from ppl_topics.inference.gibbs.graph_lda.state import TABULATED, State
 from ppl_topics.inference.gibbs.structs import folded, routine
 
+ALL = np.int64(0)  # levels, for `hold`
 HUGE = 1e200  # products of many factors are turned into logarithms only when they pass this
 _FEW = 128  # slots, which are quicker taken as they come than tested for counts
 _ENOUGH = 100  # tokens to guide a proposal
@@ -45,14 +46,14 @@ def log_rising(s: State, base: float, count: float) -> float:
 
 
 @routine
-def hold(s: State, u: int) -> None:
-    """Copy the tokens of path u into `held_*`."""
+def hold(s: State, u: int, first: int) -> None:
+    """Copy the tokens of path u into `held_*`, from level `first` on."""
     document, lowest, held = u // s.paths, u % s.paths * (s.depth + 1), np.uint64(0)
-    steps = np.uint32(s.depth + 1)
+    steps = np.uint32(s.depth + 1 - first)
     for token in range(np.uint64(s.start[document]), np.uint64(s.stop[document])):
         level = np.uint32(s.cells[token] - lowest)
         s.held_token[held], s.held_word[held], s.held_level[held] = token, s.words[token], level
-        held += np.uint64(level < steps)
+        held += np.uint64(np.uint32(level - first) < steps)
     s.held = int(held)
 
 
@@ -64,9 +65,9 @@ def _resize(s: State, u: int, sign: int) -> None:
 
 
 @routine
-def take_out(s: State, u: int) -> None:
+def take_out(s: State, u: int, first: int) -> None:
     """Hold the tokens of path u, and remove them from its nodes."""
-    hold(s, u)
+    hold(s, u, first)
     if s.learning:
         _resize(s, u, -1)
         for i in range(np.uint64(s.held)):
@@ -87,7 +88,7 @@ def count_documents(s: State) -> None:
     """Count the tokens and visits of the paths that are placed."""
     for u in range(s.begin * s.paths, s.end * s.paths):
         if s.length[u] >= 0:
-            hold(s, u)
+            hold(s, u, ALL)
             s.level_counts[u] = 0
             for i in range(s.held):
                 s.level_counts[u, s.held_level[i]] += 1
