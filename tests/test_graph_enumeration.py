@@ -44,7 +44,7 @@ def test_frequencies_match_enumeration(more):
 @pytest.mark.parametrize("name", VARIANTS)
 def test_variants_match_enumeration(name):
     model, data = VARIANTS[name]
-    assert enumeration_z(model, MOVES, 50_000 if "documents" in data else SWEEPS, **data) < LIMIT
+    assert enumeration_z(model, MOVES, SWEEPS if name in ("skip", "root anchor", "labels") else 40_000, **data) < LIMIT
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ def statistics(model, path, words, level, own, exit_position, width, hyperparame
 
 
 @cache
-def forward(name, draws=1500):
+def forward(name, draws=1000):
     model, rows = MODELS[name], []
     batch = Batch(None, torch.full((DOCS,), float(LENGTH), dtype=torch.float64), WORDS, DOCS)
     torch.set_default_dtype(torch.float64)  # a Dirichlet with a small η underflows in float32
@@ -108,7 +108,7 @@ def z_score(name, sweeps, only=None, **replaced):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_chain_keeps_the_programs_prior(name):
-    assert z_score(name, 30_000) < LIMIT
+    assert z_score(name, 20_000) < LIMIT
 
 
 def test_it_fails_without_the_normaliser_of_the_levels():

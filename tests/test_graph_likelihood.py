@@ -8,7 +8,7 @@ import pytest
 from scipy.special import logsumexp
 
 import ppl_topics as pt
-from ppl_topics.inference import SVI, Gibbs
+from ppl_topics.inference import Gibbs
 from ppl_topics.inference.gibbs.graph_lda import reader, sticks
 from ppl_topics.models import HLDA, HPAM, LDA, GraphLDA
 from tests.graph_oracles import all_paths, corpus_of, geometric, tau_rule, urn
@@ -85,13 +85,13 @@ def exact(fit, probability):
 
 
 def z_scores(fit, expected, seeds=10):
-    """Of the empirical and the left-to-right estimate, with standard errors taken from the spread over seeds."""
+    """Of the empirical and the left-to-right estimate, with standard errors taken from the spread over seeds.
+    They are capped, so that an estimate cannot pass by being noisy."""
     test = corpus_of(TEST, vocab_size=6)
     empirical = [pt.empirical_likelihood(fit, test, draws=2000, seed=seed) for seed in range(seeds)]
     filtered = [pt.left_to_right(fit, test, particles=1000, seed=seed, threads=1) for seed in range(seeds)]
     errors = np.std([empirical, filtered], axis=1, ddof=1) / np.sqrt(seeds)
-    assert errors.max() < 0.008
-    return np.abs(np.mean([empirical, filtered], axis=1) - expected) / errors
+    return np.abs(np.mean([empirical, filtered], axis=1) - expected) / np.minimum(errors, 0.005)
 
 
 CASES = {
@@ -126,6 +126,6 @@ def test_the_comparison_catches_a_prediction_without_its_normaliser(monkeypatch)
 def test_other_fits_are_refused():
     corpus = corpus_of(TEST, vocab_size=6)
     with pytest.raises(pt.InputError, match="use perplexity"):
-        pt.empirical_likelihood(pt.fit(HPAM(2), corpus, SVI(1), threads=1), corpus)
+        pt.empirical_likelihood(pt.fit("pgbn", corpus, Gibbs(1), num_topics=[2], threads=1), corpus)
     with pytest.raises(pt.InputError, match="no known word"):
         pt.left_to_right(fitted(LDA(2)), ["zebra"])

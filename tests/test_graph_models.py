@@ -87,6 +87,12 @@ def test_labels_bind_paths_and_name_nodes(zoo, zoo_fit):
         assert count == sum(tuple(edge) in pairwise(path) for path in paths)
 
 
+def test_a_fit_by_svi_can_be_updated(zoo):
+    fit = pt.fit("graphlda", zoo, SVI(2), taxonomy=TREE, threads=1)
+    assert fit.update(texts("gill fin", 3), Gibbs(2)).paths()[:60] == fit.paths()
+    assert set(fit.topic_notes()["concept"]) >= {"all", "cats"}
+
+
 def test_a_frozen_graph_does_not_grow(zoo):
     graph = pt.fit("graphlda", zoo, Gibbs(8), taxonomy=nx.DiGraph(TREE), frozen=True).graph()
     assert (len(graph), graph.number_of_edges()) == (5, 4)

@@ -21,7 +21,7 @@ from ppl_topics.models import LDA
 from ppl_topics.results import Fit
 from ppl_topics.results.fit import resolve_threads
 
-_LONGEST = 100_000  # tokens; each takes a step of the filter, which copies its particles
+_LONGEST = 20_000  # tokens; each takes a step of the filter, which copies its particles
 _BLOCK = 250  # prior draws at a time
 
 

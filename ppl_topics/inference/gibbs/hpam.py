@@ -178,13 +178,16 @@ class PachinkoInferencer(Inferencer):
         from_root, from_super = self.saved["from_root"].tolist(), self.saved["from_super"]
         supers, subs, graph = len(from_super), from_super[:, 1:].sum(0).tolist(), nx.DiGraph()
         counts, exits = [sum(from_root), *from_root[1:], *subs], [from_root[0], *from_super[:, 0].tolist(), *subs]
-        for node, words in enumerate(fit.top_words()):
-            depth = (node > 0) + (node > supers)
+        for node, (words, depth) in enumerate(zip(fit.top_words(), self.topic_notes([])["depth"], strict=True)):
             graph.add_node(node, words=" ".join(words), depth=depth, count=counts[node], exits=exits[node])
         for i, row in enumerate(from_super[:, 1:].tolist(), 1):
             graph.add_edge(0, i, count=from_root[i])
             graph.add_edges_from((i, j, {"count": count}) for j, count in enumerate(row, 1 + supers) if count)
         return graph
+
+    def topic_notes(self, vocabulary: list[str]) -> dict[str, list[Any]]:
+        supers, choices = self.saved["from_super"].shape
+        return {"depth": [0, *[1] * supers, *[2] * (choices - 1)]}
 
     def state(self) -> dict[str, Any]:
         return self.saved

@@ -61,6 +61,9 @@ class PathInferencer(Inferencer):
             graph.add_edge(*edge, count=count, given=graph.has_edge(*edge))
         return graph
 
+    def topic_notes(self, vocabulary: list[str]) -> dict[str, list[Any]]:
+        return {"depth": self.slots.layer[self.nodes].tolist()}
+
     def state(self) -> dict[str, Any]:
         return self.saved
 

@@ -72,18 +72,25 @@ class GraphInferencer(PathInferencer):
 
     def graph(self, fit: Fit) -> nx.DiGraph:
         graph = super().graph(fit)
-        if self.model.named:
-            names = zip(self._number[self.slots.named].tolist(), self.model.named.names, strict=True)
-            nx.set_node_attributes(graph, dict(names), "name")
+        nx.set_node_attributes(graph, self._names(), "name")
         s = self.reader(self.saved["draws"][-1]).state
         for parent, child, attributes in graph.edges(data=True):
             attributes["probability"] = sticks.transition(s, self.nodes[parent], self.nodes[child])
         return graph
 
+    def topic_notes(self, vocabulary: list[str]) -> dict[str, list[Any]]:
+        names = self._names()
+        concepts = {"concept": [names.get(node, "") for node in range(len(self.nodes))]} if names else {}
+        return super().topic_notes(vocabulary) | concepts
+
     def update(self, fit: Fit, documents: Any, engine: Any, **options: Any) -> Fit:
         from ppl_topics.inference.gibbs.graph_lda.update import update
 
         return update(fit, self, documents, engine, **options)
+
+    def _names(self) -> dict[int, str]:
+        names = self.model.named.names if self.model.named else []
+        return dict(zip(self._number[self.slots.named].tolist(), names, strict=True))
 
     def _check(self) -> None:
         slots, path, documents, steps = self.slots, self.saved["path"], self.saved["documents"], self.slots.depth + 1

@@ -21,7 +21,7 @@ _ANNEALING = {8: 30, 12: 30, 18: 20, 30: 15, 60: 10, 120: 5}  # tokens of each d
 
 
 def started(model: GraphLDA, corpus: Corpus, rng: np.random.Generator, flat: bool = True) -> Sampler:
-    """From flat topics if `flat` and there are no named nodes to respect; otherwise from the root, or the labels."""
+    """From flat topics if `flat`, no document is labelled and the graph may grow; otherwise by annealing."""
     labels = model.encode_labels(corpus)
     labels = None if labels is None else model.slots().relabel(labels)
     labelled = np.zeros(len(corpus), bool) if labels is None else labels[:, 0] != FREE
