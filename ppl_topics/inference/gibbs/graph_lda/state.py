@@ -82,7 +82,8 @@ class State(Struct):
     head: Ints
     traffic: Floats  # (T,) the sum of a slot's traversals
     unused: Floats  # (T,) the probability of any one unused edge
-    stale: Flags  # (T,) whether `unused` and `probability` lag behind the counts
+    log_exit: Floats  # (T,)
+    stale: Flags  # (T,) whether these two and `probability` lag behind the counts
     following: Ints
     target: Ints
     position: Ints
@@ -144,7 +145,8 @@ class State(Struct):
     group: IntTable
     group_word: Indices
     columns: FloatTable
-    # for the likelihood of η
+    # for the likelihoods of γ and η
+    rising: FloatTable
     histogram: Ints
     large: Floats
 
@@ -160,7 +162,7 @@ class State(Struct):
         self.child_offsets, self.children = np.searchsorted(slots.edges[:, 0], np.arange(size + 1)), slots.edges[:, 1]
         self.counts = padded_zeros(documents.vocab_size + 1, size)[:-1]  # a vector may run past the end of a row
         self.occupied = np.zeros((documents.vocab_size, self.counts.shape[1] // LANES), np.uint32)
-        self._zeros(size, "visits", "parent", "sizes", "head", "traffic", "unused", "stale")
+        self._zeros(size, "visits", "parent", "sizes", "head", "traffic", "unused", "log_exit", "stale")
         self._zeros(edges + count * steps, "following", "target", "position", "traversals", "probability")
 
         self.gamma = np.ones(steps)
@@ -175,7 +177,7 @@ class State(Struct):
         self._zeros(max(size, MAX_CELLS) + 1, "running", "marked")
         self.affinity = padded_zeros(1, size)[0]
         self.group, self.columns = np.zeros((count, 10)), np.zeros((documents.vocab_size, 2))
-        self.histogram = np.zeros(TABULATED)
+        self.rising, self.histogram = np.zeros((2 * steps, TABULATED + 1)), np.zeros(TABULATED)
 
     def set_documents(self, documents: Documents) -> None:
         """Take these documents, with no label and no path."""
