@@ -22,6 +22,7 @@ _HOMES = {
         "empirical_likelihood",
         "left_to_right",
         "perplexity",
+        "prediction",
     ],
     "inference": ["edit_anchors"],
     "taxonomy": [],

@@ -49,6 +49,18 @@ def test_topics_transform_and_evaluate(run, folder):
     assert scores["clustering nmi"] == scores["classification accuracy"] == "1.000"
 
 
+@pytest.mark.parametrize(("label", "score", "value"), [("theme", "accuracy", 1), ("size", "rmse", 0)])
+def test_evaluate_scores_a_supervised_models_predictions(run, folder, label, score, value):
+    rows = [f"{THEMES[name]},{name},{2 * (i % 2) + i / 400}" for i, name in enumerate([*THEMES] * 20)]
+    (folder / "sizes.csv").write_text("\n".join(["text,theme,size", *rows]))
+    assert run(f"fit sizes.csv --model slda --topics 2 --sweeps 20 --label {label} --out {label}")[0] == 0
+    scores = dict(
+        line.rsplit(maxsplit=1) for line in run(f"evaluate {label} sizes.csv --label {label}")[1].splitlines()
+    )
+    assert float(scores[f"prediction {score}"]) == pytest.approx(value, abs=0.3)
+    assert ("clustering nmi" in scores) == (label == "theme")
+
+
 def test_settings_reach_the_model_the_engine_and_the_corpus(run, folder):
     (folder / "stops.txt").write_text("cat\nDog\n")
     options = "--engine svi --epochs 2 --set eta=0.5 --set batch-size=7 --stop-words stops.txt --min-df 0.1 --seed 4"

@@ -108,6 +108,29 @@ def test_a_non_finite_update_is_never_applied(planted, poison):
         assert late.inferencer.variational.store.fetch("scale", None, None).tolist() != pytest.approx([2] * 5)
 
 
+@pytest.mark.parametrize("epochs", [1, 5])
+def test_parameters_that_overflow_are_not_kept(planted, epochs):
+    with pytest.raises(pt.DivergenceError, match="step 2:") as caught:
+        pt.fit(LDA(5), planted[0], SVI(epochs, learning_rate=1e6), threads=1)
+    assert np.isfinite(caught.value.fit.transform(planted[0])).all()
+
+
+def test_a_users_labels_train_the_model_and_are_withheld_from_new_documents(planted):
+    class Labelled(user_models.Mixture):
+        def documents(self, batch, topics, ones):
+            slopes = pyro.param("slopes", 0 * ones)
+            with batch.plate():
+                weights = pyro.sample("doc_topic", dist.Dirichlet(0.3 * ones))
+                pyro.sample("words", SparseMultinomial(weights, topics, batch.lengths), obs=batch.counts)
+                pyro.sample("label", dist.Bernoulli(logits=weights @ slopes), obs=batch.labels)
+
+    labels = (planted[1]["doc_topic"][:, 0] > 0.5).astype(float)
+    fit = pt.fit(Labelled(5), planted[0].with_data(labels), SVI(20), threads=1)
+    assert fit.inferencer.variational.store.fetch("slopes", None, None).abs().max() > 0.05
+    with_labels, without = (fit.transform(corpus, refine=2) for corpus in (planted[0].with_data(labels), planted[0]))
+    np.testing.assert_array_equal(with_labels, without)
+
+
 def faulty(fault):
     class Faulty(TopicModel):
         def model(self, batch):

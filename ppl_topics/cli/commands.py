@@ -165,10 +165,13 @@ def evaluate(
         "diversity": evaluation.diversity(result),
     }
     if label is not None:
-        scores |= {
-            f"clustering {key}": value for key, value in evaluation.clustering(result, corpus, seed=seed).items()
-        }
-        halves = corpus.split(0.5, seed)  # the classifier is trained on one half and scored on the other
-        scores |= {f"classification {key}": value for key, value in evaluation.classification(result, *halves).items()}
+        coding = getattr(result.model, "coding", None)
+        if coding is not None:
+            scores |= {f"prediction {key}": value for key, value in evaluation.prediction(result, corpus).items()}
+        if coding is None or coding.classes is not None:
+            clusters = evaluation.clustering(result, corpus, seed=seed)
+            classes = evaluation.classification(result, *corpus.split(0.5, seed))  # trained on one half
+            scores |= {f"clustering {key}": value for key, value in clusters.items()}
+            scores |= {f"classification {key}": value for key, value in classes.items()}
     for name, value in scores.items():
         print(f"{name:<24} {value:.3f}")

@@ -1,6 +1,7 @@
 """How well topic proportions agree with known labels."""
 
 import warnings
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ppl_topics.corpus.checks import is_missing
 from ppl_topics.errors import InputError, one_of, whole
 from ppl_topics.inference.warm_start import single_threaded
 from ppl_topics.results import Fit
+from ppl_topics.results.supervision import supervised
 
 
 def clustering(
@@ -59,14 +61,30 @@ def classification(fit: Fit, train: Corpus, test: Corpus, *, layer: int = 0) -> 
     return {"accuracy": float(np.mean(predicted == truth)), "macro_f1": float(macro_f1)}
 
 
-def _labelled(fit: Fit, corpus: Corpus, layer: int, codes: dict[Any, int]) -> tuple[np.ndarray, np.ndarray]:
-    """Proportions and class numbers of the documents that have a label. New classes are added to `codes`."""
+def prediction(fit: Fit, test: Corpus) -> dict[str, float]:
+    """A supervised model's own predictions on the labelled documents: accuracy, or for a real label the RMSE."""
+    test = test[_with_labels(test)]
+    predicted, labels = fit.predict(test), np.asarray(test.labels)
+    if supervised(fit).coding.classes is not None:
+        return {"accuracy": float(np.mean([np.array_equal(*pair) for pair in zip(predicted, labels, strict=True)]))}
+    if not all(isinstance(label, Real) for label in labels):
+        raise InputError("the model predicts a number, and these labels are not all numbers")
+    return {"rmse": float(np.sqrt(np.mean((predicted - labels.astype(float)) ** 2)))}
+
+
+def _with_labels(corpus: Corpus) -> list[int]:
     labels = getattr(corpus, "labels", None)
     known = [] if labels is None else [row for row, label in enumerate(labels) if not is_missing(label)]
-    if labels is None or not known:
+    if not known:
         raise InputError("this score needs a Corpus with labels")
+    return known
+
+
+def _labelled(fit: Fit, corpus: Corpus, layer: int, codes: dict[Any, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Proportions and class numbers of the documents that have a label. New classes are added to `codes`."""
+    known = _with_labels(corpus)
     try:
-        classes = np.array([codes.setdefault(label, len(codes)) for label in labels[known]])
+        classes = np.array([codes.setdefault(label, len(codes)) for label in np.asarray(corpus.labels)[known]])
     except TypeError as error:
         raise InputError("this score needs one label per document, not lists of them") from error
     return fit.transform(corpus, layer)[known], classes

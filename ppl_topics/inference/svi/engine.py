@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import copy
 import math
 from collections.abc import Callable
 from contextlib import closing
@@ -112,7 +113,8 @@ class SVI(Engine):
         self, job: Job, optimiser: Optimiser, batches: Batches, rng: np.random.Generator, warm: bool
     ) -> tuple[list[tuple[int, float, float]], bool | None]:
         """Each finished epoch's number, bound and time, and whether the bound levelled off."""
-        suits = _AMORTISED if optimiser.variational.amortised else _CONJUGATE
+        variational, proven = optimiser.variational, None  # the latest parameters known to give a finite step
+        suits = _AMORTISED if variational.amortised else _CONJUGATE
         batch_size, learning_rate = self.batch_size or suits.batch_size, self.learning_rate or suits.learning_rate
         per_epoch = batches.steps(batch_size)
         least, most = (max(4, math.ceil(steps / per_epoch)) for steps in (suits.least_steps, suits.most_steps))
@@ -132,14 +134,20 @@ class SVI(Engine):
             for epoch in epochs:
                 bound = torch.zeros_like(optimiser.healthy, dtype=torch.float64)
                 for batch in batches.shuffled(batch_size, rng):
+                    before = copy.deepcopy(variational.state_dict()) if taken % _CHECK_EVERY == 0 else None
                     bound += batch.size * optimiser.step(batch, rates(taken))
                     taken += 1
-                    if taken % _CHECK_EVERY == 0 and not optimiser.healthy:
-                        break
+                    if before is not None:
+                        if not optimiser.healthy:
+                            break
+                        proven = before
                 if not optimiser.healthy:
                     break
                 records.append((epoch, bound.item(), job.seconds))
                 schedule.observe(bound.item() / job.corpus.num_tokens)
+        if proven is not None and not variational.is_finite():
+            variational.load_state_dict(proven)
+            optimiser.healthy.fill_(False)
         return records, schedule.levelled_off
 
 

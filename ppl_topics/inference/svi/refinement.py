@@ -15,7 +15,9 @@ _STEP = 0.25  # in the unconstrained space, where a unit is a factor of e in a t
 def refine(variational: Variational, batch: Batch, run: Pass, steps: int) -> Pass:
     """Climb the log joint in the documents' latent sites. The climb is in unconstrained space, where the mode of a
     gamma or a Dirichlet is its mean. Adam treats each value by itself, so no document affects another."""
-    maps = {name: biject_to(site.fn.support) for name, site in run.sites.items() if site.latent and site.local}
+    maps = {
+        name: biject_to(site.fn.support) for name, site in run.sites.items() if name in run.posteriors and site.local
+    }
     free = {name: to.inv(run.sites[name].value).clamp(-40, 40).clone().requires_grad_() for name, to in maps.items()}
     adam = torch.optim.Adam(free.values(), betas=(0.7, 0.9), maximize=True)
 
@@ -25,7 +27,11 @@ def refine(variational: Variational, batch: Batch, run: Pass, steps: int) -> Pas
     for step in range(steps):
         with torch.enable_grad():
             sites = variational.replay(batch, values())
-            log_joint: Any = sum(site.fn.log_prob(site.value).sum() for site in sites.values() if site.local)
+            log_joint: Any = sum(
+                site.fn.log_prob(site.value).sum()
+                for site in sites.values()
+                if site.local and (site.observed or site.name in maps)
+            )
             log_joint += sum(to.log_abs_det_jacobian(free[name], sites[name].value).sum() for name, to in maps.items())
             for value, gradient in zip(free.values(), torch.autograd.grad(log_joint, list(free.values())), strict=True):
                 value.grad = gradient.nan_to_num(0, 0, 0).clamp(-1e6, 1e6)

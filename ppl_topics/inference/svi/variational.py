@@ -66,7 +66,7 @@ class Variational(nn.Module):
         sampled = [name for name, site in guided.items() if site.latent]
         for name in sampled:
             self._check_guide_site(guided[name], structure.sites[name] if name in latent else None, structure.topics)
-        self.words = structure.words
+        self.words, self._observed = structure.words, structure.sites.keys() - latent
         self.is_mixture = isinstance(structure.sites[self.words].fn, Mixture)
         # A KL given the parents' draws is the right term only if the guide draws parents first, as the model does.
         self._analytic = dict.fromkeys(latent, sampled == [name for name in latent if name in sampled])
@@ -126,11 +126,20 @@ class Variational(nn.Module):
             if site.name in guided:
                 result.posteriors[site.name] = guided[site.name].fn
                 return guided[site.name].value
+            if site.name in self._observed and not draw:  # a label, withheld from a new document
+                return site.fn.sample()
             result.posteriors[site.name] = self.auto.posterior(site, result.sites, batch, features)
             return choose(result.posteriors[site.name])
 
         self._record("model", batch, value, result.sites)
         return result
+
+    @torch.no_grad()
+    def is_finite(self) -> bool:
+        """Whether the present parameters give finite values. Finite steps can still lead to an overflow."""
+        self.eval()
+        values = self.run(self.example_batch(), draw=False).values.values()
+        return all(value.isfinite().all() for value in values if isinstance(value, Tensor))
 
     def replay(self, batch: Batch, values: dict[str, Tensor]) -> dict[str, Site]:
         """Run the model alone, with its latent sites at these values."""
