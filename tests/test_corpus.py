@@ -156,6 +156,13 @@ def test_any_cells_survive_csv(tmp_path_factory, texts):
     assert (bags(corpus), corpus.labels.tolist()) == (bags(Corpus.from_texts(texts)), list(range(len(texts))))
 
 
+@pytest.mark.parametrize("mark", [";", "\t"])
+def test_csv_with_another_separator(tmp_path, mark):
+    (path := tmp_path / "a.csv").write_text(f"id{mark}text\n1{mark}clean, quiet\n", encoding="utf-8-sig")
+    corpus = Corpus.read(path)
+    assert (corpus.vocabulary, list(corpus.columns)) == (["clean", "quiet"], ["id"])
+
+
 def test_cells_are_not_reinterpreted(tmp_path):
     (path := tmp_path / "a.csv").write_text("id,text,code\n007,null,01\n008,NA,02\n")
     corpus = Corpus.read(path, label="code")

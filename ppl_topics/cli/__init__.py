@@ -1,5 +1,6 @@
 """The `ppl-topics` command. Commands import the library only when they run, so `--help` is instant."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -23,6 +24,8 @@ _UsageError: type[Exception] = typer.BadParameter.__mro__[1]
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit codes: 0 for success, 1 if the work failed, 2 for a mistake in the input, 130 after Ctrl-C."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a letter must not cost the results
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return typer.main.get_command(app).main(arguments or ["--help"], "ppl-topics", standalone_mode=False) or 0
     except _UsageError as error:

@@ -103,7 +103,7 @@ class Corpus:
         """
         path = Path(path).expanduser()
         table = files.read_table(path, encoding)
-        if text is None and len(table) == 1 and not any(mark in name for name in table for mark in ";\t|"):
+        if text is None and len(table) == 1 and "|" not in next(iter(table)):
             text = next(iter(table))
         labels = None if label is None else files.typed(table[files.find_column(table, label, "label", path)])
         cells = table.pop(files.find_column(table, text or "text", "text", path))

@@ -87,6 +87,9 @@ def opened(path: Path, encoding: str = "utf-8-sig") -> Iterator[TextIO]:
 def _cells(file: TextIO, separator: str, path: Path) -> Any:
     import pandas as pd
 
+    first_line = file.readline()  # spreadsheets in many countries save "CSV" with semicolons
+    separator = next((mark for mark in (separator, ";", "\t") if mark in first_line), separator)
+    file.seek(0)
     # Without a header pandas refuses a row with too many cells; with one it would shift the columns.
     options: dict[str, Any] = {"header": None, "dtype": object, "na_filter": False, "sep": separator}
     try:
