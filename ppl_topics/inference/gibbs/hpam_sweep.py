@@ -118,8 +118,8 @@ def _draw(s: Pachinko, token: int) -> float:
     for t in range(size):
         weights[t] = max(s.ending[t], 0.0) * s.inverse[t] * (counts[t] + eta)  # rounding can leave a sum below zero
     for group in range(np.uint64(len(weights) // 4)):  # by fours, which shortens the chain of additions
-        t = np.uint64(4) * group
-        total += (weights[t] + weights[t + _ONE]) + (weights[t + _TWO] + weights[t + _TWO + _ONE])
+        at = np.uint64(4) * group
+        total += (weights[at] + weights[at + _ONE]) + (weights[at + _TWO] + weights[at + _TWO + _ONE])
         s.running[group] = total
     first, within = 4 * choose(s, s.running, len(weights) // 4), 0.0
     for i in range(4):

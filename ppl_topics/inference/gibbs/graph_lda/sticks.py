@@ -35,8 +35,8 @@ def count_targets(s: State, t: int) -> int:
 
 @routine
 def _break_sticks(s: State, t: int, threshold: float) -> tuple[float, int]:
-    """Set each used edge's π, `unused` and `log_exit`. Returns the free positions' mass, and the one at which its running sum
-    passes `threshold`."""
+    """Set each used edge's π, `unused` and `log_exit`. Returns the free positions' mass, and the one at which
+    its running sum passes `threshold`."""
     targets, later, left, free, position, used, found = count_targets(s, t), s.traffic[t], 1.0, 0.0, 0, 0, NONE
     edge, leave = s.head[t], 0.0
     while True:
