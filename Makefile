@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/ppl-topics demo
 
 test: .venv/installed .venv/wordnet
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .

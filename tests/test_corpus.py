@@ -193,7 +193,7 @@ def test_a_folder(tmp_path):
         ("a.csv", b"text,text\na,b\n", "two columns"),
         ("a.csv", b"text\n", "no documents"),
         ("a.csv", b"text\ncaf\xe9\n", "encoding"),
-        ("a.csv.gz", gzip.compress(b"text\nabc\n")[:-9], "cannot be read"),
+        ("a.csv.gz", gzip.compress(b"text\nabc\n", mtime=0)[:-9], "cannot be read"),
         ("a.jsonl", b'{"text": "a"}\n{oops\n', "line 2"),
         ("a.pdf", b"%PDF", "no kind of file"),
     ],

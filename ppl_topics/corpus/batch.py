@@ -51,7 +51,7 @@ class SparseCounts:
     @cached_property
     def by_word(self) -> tuple[Tensor, Tensor]:
         """The order that sorts the entries by word, and where in it each word begins: the transposed matrix."""
-        if self.words.device.type == "cpu":  # scipy transposes by counting, ten times faster than torch sorts
+        if self.words.device.type == "cpu":  # scipy transposes by counting, which is faster than sorting
             entries = np.arange(len(self.words)), self.words.numpy(), self.offsets.numpy()
             transposed = sparse.csr_matrix(entries, tuple(self.shape)).tocsc()
             return torch.from_numpy(transposed.data), torch.from_numpy(transposed.indptr).long()

@@ -13,7 +13,7 @@ _LOWEST = -60.0  # below the largest logit; smaller probabilities would turn int
 
 
 def _exp_(logits: Tensor) -> Tensor:
-    """In place, and in base 2: torch hands `exp` to MKL, which is three times slower on AMD processors."""
+    """In place, and in base 2: torch hands `exp` to MKL, which is about half as fast on AMD processors."""
     return logits.clamp_min_(_LOWEST).mul_(1 / math.log(2)).exp2_()
 
 
