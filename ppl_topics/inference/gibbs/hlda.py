@@ -16,6 +16,7 @@ from ppl_topics.inference.checkpoint import concentration, like
 from ppl_topics.inference.gibbs import dirichlet, hlda_moves
 from ppl_topics.inference.gibbs.graph_lda import levels, topics
 from ppl_topics.inference.gibbs.graph_lda.concept_fit import PathInferencer
+from ppl_topics.inference.gibbs.graph_lda.placer import Placer, Transitions
 from ppl_topics.inference.gibbs.graph_lda.reader import Reader
 from ppl_topics.inference.gibbs.graph_lda.state import BETA, ETA, GAMMA, NONE, Documents, State
 from ppl_topics.inference.gibbs.kernel import Chain, Kernel, register
@@ -172,10 +173,19 @@ class TreeInferencer(PathInferencer):
     def from_state(cls, state: dict[str, Any], model: Any, vocabulary: list[str]) -> Self:
         for draw in state["draws"]:
             _check_tree(draw, model.depth, len(vocabulary))
+        require(np.array_equal(np.sort(state["nodes"]), np.flatnonzero(state["draws"][-1]["visits"])), "nodes")
         return cls(state, len(vocabulary))
 
-    def reader(self, draw: dict[str, Any], closed: bool = False) -> Reader:
+    def reader(self, draw: dict[str, Any]) -> Reader:
         counts = unpacked(draw["counts"], (self.vocab_size, len(draw["visits"])))
         s = _tree_state(draw["widths"], Documents.blank(self.vocab_size), draw, np.random.default_rng(0))
-        s.parent[:], s.visits[:], s.active[:] = draw["parent"], draw["visits"], not closed
+        s.parent[:], s.visits[:] = draw["parent"], draw["visits"]
         return Reader(s, counts, hlda_moves.resample_branches, [hlda_moves.resample_branches, levels.resample_levels])
+
+    def placer(self) -> Placer:
+        draw, layer, children = self.saved["draws"][-1], self.slots.layer[self.nodes], self.nodes[1:]
+        parents, depth = draw["parent"][children], self.slots.depth
+        along = draw["visits"][children] / (draw["visits"][parents] + draw["gamma"])
+        edges = self._number[np.column_stack([parents, children])]
+        transitions = Transitions(layer, edges, along, np.zeros(len(layer)), 1.0 * (layer == depth))
+        return Placer(self.topics[0], transitions, depth, dirichlet=True, gamma=draw["alpha"])

@@ -47,7 +47,7 @@ def _draw_branch(s: State) -> int:
                 value += s.value[0, s.parent[t]] + math.log(s.visits[t] / (s.visits[s.parent[t]] + s.branching))
             s.value[0, t] = value
             if layer < s.depth:
-                value += below + math.log(s.branching / (s.visits[t] + s.branching)) if s.active[t] else -math.inf
+                value += below + math.log(s.branching / (s.visits[t] + s.branching))
             s.marked[count], s.value[1, count], largest = value, t, max(largest, value)
             count += 1
     for i in range(count):

@@ -1,6 +1,7 @@
 """Collapsed Gibbs sampling for hPAM. Its concentrations are drawn exactly, as LDA's are."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, Self
 
 import networkx as nx
@@ -13,17 +14,19 @@ from ppl_topics.corpus import Corpus
 from ppl_topics.inference import checkpoint
 from ppl_topics.inference.gibbs import dirichlet, hpam_sweep
 from ppl_topics.inference.gibbs.graph_lda.state import Documents
+from ppl_topics.inference.gibbs.hpam_fold_in import fold_in
 from ppl_topics.inference.gibbs.hpam_sweep import Pachinko
 from ppl_topics.inference.gibbs.kernel import Chain, Kernel, register
 from ppl_topics.inference.gibbs.samples import (
     Keeper,
     Sample,
     check_size,
+    in_parts,
     packed,
-    read_each,
     require,
     topic_means,
     unpacked,
+    word_table,
 )
 from ppl_topics.inference.limits import Needs, needs
 from ppl_topics.models.hpam import HPAM, PRIOR_MEAN
@@ -31,7 +34,6 @@ from ppl_topics.results import Fit, Inferencer
 from ppl_topics.results.draws import Dirichlets
 
 _HYPERPARAMETERS = ("alpha", "sub_alpha", "eta")
-_BURN_IN, _DRAWS = 10, 20  # sweeps over a new document
 
 
 @register(HPAM)
@@ -170,15 +172,6 @@ class PachinkoSample(Sample):
         shapes = (np.broadcast_to(alpha, (count, *alpha.shape)) for alpha in (self.state.alpha, self.state.sub_alpha))
         return _proportions(*(dirichlet_draws(shape, rng) for shape in shapes))
 
-    def mean_proportions(self, words: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        self.begin(words, 1, rng)
-        self.reveal(len(words))
-        total = np.zeros(len(self.topics))
-        for sweep in range(_BURN_IN + _DRAWS):
-            self.sweep()
-            total += self.state.ending * (sweep >= _BURN_IN)
-        return np.maximum(total, 0)
-
     def begin(self, words: np.ndarray, particles: int, rng: np.random.Generator) -> list[np.ndarray]:
         s = self.state
         s.set_documents(Documents.copies(words, particles, len(s.counts)))
@@ -207,8 +200,14 @@ class PachinkoInferencer(Inferencer):
         self.saved, self.topics = saved, [saved["topics"]]
 
     def transform(self, corpus: Corpus, layer: int, threads: int) -> np.ndarray:
-        fixed = self.topics[0], self.saved["alpha"], self.saved["sub_alpha"]
-        return np.array(read_each(corpus.counts, lambda: PachinkoSample(*fixed).mean_proportions, threads))
+        weights = np.empty((len(corpus), len(self.topics[0])))
+        fixed = self._table, *(np.array(self.saved[name], np.float64, order="C") for name in ("alpha", "sub_alpha"))
+        in_parts(corpus.counts, lambda rows, *entries: fold_in(*entries, *fixed, weights[rows]), threads)
+        return np.divide(weights, weights.sum(1, keepdims=True), out=weights)
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return word_table(self.topics[0], np.arange(len(self.topics[0])))
 
     def samples(self) -> Iterator[Sample]:
         """The latest first."""

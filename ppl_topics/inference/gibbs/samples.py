@@ -4,22 +4,22 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, TypeVar
-from zlib import crc32
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from ppl_topics.compute.simd import padded_zeros
 from ppl_topics.compute.workers import Workers, balanced_cuts
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError, whole
+from ppl_topics.inference.blocks import numbered_blocks
 
-T = TypeVar("T")
 MOST_KEPT = 10
 _ENTRIES_PER_THREAD = 5_000
 _MOST_PER_WORD = 2**24  # float32 counts are exact up to here
 _SWEEP_SPACING = 50  # a particle is swept whenever its tokens have grown by one part in this many
-_MOST_READ = 20_000  # tokens that are enough to place a document
+_WORDS = 256  # of a table are transposed at a time, within the cache
 
 
 class Sample(ABC):
@@ -126,23 +126,20 @@ def topic_means(counts: sparse.csr_matrix, eta: float) -> np.ndarray:
     return topics
 
 
-def read_each(counts: sparse.csr_matrix, reader: Callable[[], Callable[..., T]], threads: int) -> list[T]:
-    """What a `reader()` makes of each document's `reading`. Each thread has a reader of its own."""
+def word_table(topics: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """(V, padded T) float32 topics in this order. Scaling each word's row keeps it clear of underflow."""
+    table = padded_zeros(topics.shape[1] + 1, len(order))[:-1]  # a vector may run past the end of a row
+    for first in range(0, len(table), _WORDS):
+        part = topics[order, first : first + _WORDS]
+        table[first : first + _WORDS, : len(order)] = np.maximum(part / np.maximum(part.max(0), 1e-300), 1e-15).T
+    return table
 
-    def read(span: tuple[int, int]) -> list[T]:
-        place = reader()
-        return [place(*reading(counts, row)) for row in range(*span)]
 
+def in_parts(counts: sparse.csr_matrix, work: Callable[..., None], threads: int) -> None:
+    """Call `work(rows, offsets, words, values)` on runs of documents, as a slice and as CSR arrays."""
     with Workers(min(threads, 1 + counts.nnz // _ENTRIES_PER_THREAD)) as workers:
-        parts = workers.map(read, pairwise(balanced_cuts(np.diff(counts.indptr) + 1, workers.count)))
-    return [found for part in parts for found in part]
-
-
-def reading(counts: sparse.csr_matrix, row: int) -> tuple[np.ndarray, np.random.Generator]:
-    """A document's tokens in random order, and a generator that depends on nothing but its counts."""
-    part = slice(*counts.indptr[row : row + 2])
-    words, values = counts.indices[part].astype(np.uint32), counts.data[part].astype(np.int64)
-    rng = np.random.default_rng([crc32(words.tobytes()), crc32(values.tobytes())])
-    if values.sum() > _MOST_READ:
-        values = rng.multinomial(_MOST_READ, values / values.sum())
-    return rng.permutation(np.repeat(words, values)), rng
+        for rows, block in numbered_blocks(counts):
+            offsets, entries = block.indptr.astype(np.int64), (block.indices.astype(np.int32), block.data.astype("f"))
+            spans = [(a, b) for a, b in pairwise(balanced_cuts(np.diff(offsets) + 1, workers.count)) if a < b]
+            calls = [(slice(rows.start + a, rows.start + b), offsets[a : b + 1], *entries) for a, b in spans]
+            workers.map(lambda call: work(*call), calls)

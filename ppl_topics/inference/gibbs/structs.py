@@ -84,6 +84,10 @@ class Struct:
             raise AttributeError(name)
         return self._views[dtype].item(row)
 
+    def zeros(self, shape: int | tuple[int, int], *names: str) -> None:
+        for name in names:
+            setattr(self, name, np.zeros(shape, self._numba_type_.fields[name][1]))
+
     def __reduce__(self) -> Any:
         raise TypeError("a Struct holds addresses, which a copy would share")
 

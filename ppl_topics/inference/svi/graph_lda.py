@@ -17,7 +17,6 @@ import pyro
 import pyro.distributions as dist
 import torch
 from pyro import poutine
-from scipy import sparse
 from torch import Tensor, nn
 
 from ppl_topics.compute.team import ALONE, Team
@@ -73,14 +72,14 @@ class _Paths:
         return order, torch.from_numpy(traversals)
 
     def set_topics(self, concentration: Tensor) -> None:
-        counts = np.zeros((len(self.state.counts), len(self.state.sizes)), np.float32)
-        counts[:, self.slots] = concentration.detach().cpu().numpy().T - self.state.eta
-        self.state.set_topics(sparse.csr_matrix(np.where(counts > _NEGLIGIBLE, counts, 0)))
+        counts = concentration.detach().cpu().numpy().T - np.float32(self.state.eta)
+        self.state.set_columns(self.slots, counts * (counts > _NEGLIGIBLE))
 
     def resample(self, documents: np.ndarray) -> None:
         self.state.random ^= self._team.rank * 0x9E3779B97F4A7C15 % 2**63  # a stream for each process
-        for document in documents.tolist():
-            self.state.begin, self.state.end = document, document + 1
+        chosen = np.unique(documents)
+        for run in np.split(chosen, 1 + np.flatnonzero(np.diff(chosen) > 1)):  # neighbours go in one call
+            self.state.begin, self.state.end = run[0], run[-1] + 1
             self.sampler.run(self._moves)
         self.state.begin, self.state.end = 0, len(self.state.start)
         if self._team.size > 1:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -10,8 +11,9 @@ import networkx as nx
 import numpy as np
 
 from ppl_topics.corpus import Corpus
+from ppl_topics.inference.gibbs.graph_lda.placer import Placer
 from ppl_topics.inference.gibbs.graph_lda.reader import Reader
-from ppl_topics.inference.gibbs.samples import read_each, require, topic_means, unpacked
+from ppl_topics.inference.gibbs.samples import require, topic_means, unpacked
 from ppl_topics.models.parts.concepts import EXIT, Slots
 from ppl_topics.results import Fit, Inferencer
 
@@ -33,19 +35,23 @@ class PathInferencer(Inferencer):
         self.topics, self._tokens = [topic_means(counts, last["eta"])], np.asarray(counts.sum(0)).ravel()
 
     @abstractmethod
-    def reader(self, draw: dict[str, Any], closed: bool = False) -> Reader:
-        """If it is `closed`, documents keep to the nodes that exist."""
+    def reader(self, draw: dict[str, Any]) -> Reader:
+        """A draw's topics and transitions, under which a document may also take new nodes."""
+
+    @abstractmethod
+    def placer(self) -> Placer:
+        """The last draw's, under which it keeps to the nodes that exist."""
 
     def samples(self) -> Iterator[Reader]:
         """The latest first."""
         return map(self.reader, reversed(self.saved["draws"]))
 
     def transform(self, corpus: Corpus, layer: int, threads: int) -> np.ndarray:
-        return np.array([proportions[self.nodes] for proportions, _ in self._place(corpus, threads)])
+        return self._placer.place(corpus.counts, threads)[0]
 
     def paths(self, corpus: Corpus | None) -> list[Any]:
-        found = self.saved["path"] if corpus is None else [row for _, path in self._place(corpus) for row in path]
-        paths = [tuple(self._number[path[path != EXIT]].tolist()) for path in found]
+        found = self._number[self.saved["path"]] if corpus is None else self._placer.place(corpus.counts)[1]
+        paths = [tuple(path[: path.index(EXIT)]) for path in found.reshape(-1, self.slots.depth + 2).tolist()]
         each = self.paths_each
         return paths if each == 1 else [paths[first : first + each] for first in range(0, len(paths), each)]
 
@@ -67,5 +73,6 @@ class PathInferencer(Inferencer):
     def state(self) -> dict[str, Any]:
         return self.saved
 
-    def _place(self, corpus: Corpus, threads: int = 1) -> list[tuple[np.ndarray, np.ndarray]]:
-        return read_each(corpus.counts, lambda: self.reader(self.saved["draws"][-1], closed=True).place, threads)
+    @cached_property
+    def _placer(self) -> Placer:
+        return self.placer()

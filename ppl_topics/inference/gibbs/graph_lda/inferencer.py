@@ -8,9 +8,10 @@ from scipy import sparse
 
 from ppl_topics.inference.gibbs.graph_lda import checks, path_moves, sticks
 from ppl_topics.inference.gibbs.graph_lda.concept_fit import PathInferencer
+from ppl_topics.inference.gibbs.graph_lda.placer import Placer, Transitions
 from ppl_topics.inference.gibbs.graph_lda.reader import Reader
 from ppl_topics.inference.gibbs.graph_lda.sampler import DOCUMENT_MOVES, Sampler, moves_for
-from ppl_topics.inference.gibbs.graph_lda.state import Documents
+from ppl_topics.inference.gibbs.graph_lda.state import Documents, State
 from ppl_topics.inference.gibbs.samples import packed, require, unpacked
 from ppl_topics.models.graph_lda import GraphLDA
 from ppl_topics.models.parts.concepts import EXIT
@@ -25,14 +26,18 @@ def snapshot(sampler: Sampler) -> dict[str, Any]:
     return parts | sampler.hyperparameters()
 
 
-def reader_of(model: GraphLDA, draw: dict[str, Any], vocab_size: int) -> Reader:
-    sampler = Sampler(model, Documents.blank(vocab_size), None, np.random.default_rng(0), len(draw["edges"]))
-    s = sampler.state
-    sampler.set_hyperparameters(draw)
-    s.set_active(draw["active"])
-    s.set_edges(draw["edges"], draw["traversals"])
-    moves = list(dict(moves_for(model, DOCUMENT_MOVES)).values())
-    return Reader(s, unpacked(draw["counts"], (vocab_size, len(s.sizes))), path_moves.draw_from_prior, moves)
+def placer_of(s: State, nodes: np.ndarray, topics: np.ndarray) -> Placer:
+    """For the slots `nodes`, which have these topics. The widths stay, so the transitions do too."""
+    number = np.full(len(s.layer) + 1, EXIT)
+    number[nodes] = np.arange(len(nodes))
+    given = np.column_stack([np.repeat(np.arange(len(s.layer)), np.diff(s.child_offsets)), s.children])
+    edges = given if s.frozen else s.edges()[0][:, :2]
+    edges = edges[(number[edges] != EXIT).all(1)]
+    along = np.array([sticks.transition(s, *edge) for edge in edges.tolist()])
+    exits = np.array([sticks.transition(s, node, EXIT) for node in nodes.tolist()])  # which refreshes `unused`
+    transitions = Transitions(s.layer[nodes], number[edges], along, s.unused[nodes] * (not s.frozen), exits)
+    settings = "depth", "skip", "paths", "kappa", "from_leaf", "dirichlet", "gamma", "tau_a", "tau_b"
+    return Placer(topics, transitions, **{name: getattr(s, name) for name in settings})
 
 
 class GraphInferencer(PathInferencer):
@@ -64,11 +69,18 @@ class GraphInferencer(PathInferencer):
         shape = len(self.saved["path"]) // self.model.paths, self.vocab_size
         return unpacked(self.saved["documents"]["counts"], shape)
 
-    def reader(self, draw: dict[str, Any], closed: bool = False) -> Reader:
-        reader = reader_of(self.model, draw, self.vocab_size)
-        if closed:  # the widths stay, so the transitions do too
-            reader.state.active[:] = self._number[:-1] != EXIT
-        return reader
+    def reader(self, draw: dict[str, Any]) -> Reader:
+        blank, rng = Documents.blank(self.vocab_size), np.random.default_rng(0)
+        sampler = Sampler(self.model, blank, None, rng, len(draw["edges"]))
+        s = sampler.state
+        sampler.set_hyperparameters(draw)
+        s.set_active(draw["active"])
+        s.set_edges(draw["edges"], draw["traversals"])
+        moves = list(dict(moves_for(self.model, DOCUMENT_MOVES)).values())
+        return Reader(s, unpacked(draw["counts"], (self.vocab_size, len(s.sizes))), path_moves.draw_from_prior, moves)
+
+    def placer(self) -> Placer:
+        return placer_of(self.reader(self.saved["draws"][-1]).state, self.nodes, self.topics[0])
 
     def graph(self, fit: Fit) -> nx.DiGraph:
         graph = super().graph(fit)

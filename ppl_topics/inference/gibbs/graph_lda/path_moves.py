@@ -133,14 +133,12 @@ def draw_from_prior(s: State) -> None:
     """A path and a τ for documents that have no token yet, with topics and transitions held fixed."""
     s.weight[:] = 0
     for u in range(s.begin * s.paths, s.end * s.paths):
-        length = _propose_label(s, u)
-        if s.labels[u, 0] != WHOLE_PATH:
-            for length in range(s.depth + 1):
-                set_ranges(s, length)
-                s.size[length] = math.exp(sum_paths(s, u, length, 1.0)) + (s.size[length - 1] if length else 0)
-            length = choose(s, s.size, s.depth + 1)
+        for length in range(s.depth + 1):
             set_ranges(s, length)
-            sum_paths(s, u, length, 1.0)
-            draw_path(s, length, 1.0)
+            s.size[length] = math.exp(sum_paths(s, u, length, 1.0)) + (s.size[length - 1] if length else 0)
+        length = choose(s, s.size, s.depth + 1)
+        set_ranges(s, length)
+        sum_paths(s, u, length, 1.0)
+        draw_path(s, length, 1.0)
         keep_proposal(s, u, length)
         s.tau[u] = beta_variate(s, s.tau_a, s.tau_b)

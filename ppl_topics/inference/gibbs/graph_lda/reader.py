@@ -1,10 +1,8 @@
-"""New documents, with topics and transitions held fixed. The same moves run as in training, on particles: copies of
-one document that see more and more of its tokens."""
+"""The particles that estimate held-out likelihood: copies of one document that see more and more of its tokens. The
+same moves run as in training, with topics and transitions held fixed."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -18,9 +16,6 @@ from ppl_topics.inference.gibbs.graph_lda.state import Documents, State
 from ppl_topics.inference.gibbs.samples import Sample, topic_means
 from ppl_topics.inference.gibbs.structs import folded, routine
 from ppl_topics.inference.gibbs.variates import choose
-
-PARTICLES = 3  # restarts when a document is placed
-_GROWTH, _FEW, _DRAWS = 1.5, 30, 8
 
 
 @folded
@@ -52,15 +47,6 @@ def _reveal(s: State, count: int, predicted: np.ndarray) -> None:
             predicted[document] = total
 
 
-@routine
-def add_proportions(s: State, proportions: np.ndarray) -> None:
-    """Add each document's probabilities that its next token comes from each slot."""
-    for document in range(s.begin, s.end):
-        open_document(s, document)
-        for cell in range(s.paths * (s.depth + 1)):
-            proportions[document, s.node[cell]] += _cell_probability(s, document, cell)
-
-
 class Reader(Sample):
     """`state` holds the fixed transitions. `restart` draws paths from the prior, and `moves` resample them."""
 
@@ -72,31 +58,6 @@ class Reader(Sample):
     @cached_property
     def topics(self) -> np.ndarray:  # type: ignore[override]
         return topic_means(self._counts, self.state.eta)
-
-    def read(self, words: np.ndarray, particles: int, rng: np.random.Generator, label: Any = None) -> State:
-        """A long document's posterior is too peaked for the moves to cross, so its tokens are revealed gradually."""
-        self.begin(words, particles, rng, label)
-        seen = 0
-        while seen < len(words):
-            seen += (more := min(max(4, int(seen * (_GROWTH - 1))), len(words) - seen))
-            self.reveal(more)
-            for _ in range(3 if seen < _FEW else 1):
-                self.sweep()
-        return self.state
-
-    def place(self, words: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """The mean proportions (T,) and the commonest paths (Q, L + 2) of the particle that explains the words best."""
-        s = self.read(words, PARTICLES, rng)
-        proportions, paths = np.zeros((PARTICLES, len(s.sizes))), []
-        for _ in range(_DRAWS):
-            self.sweep()
-            add_proportions(s, proportions)
-            paths.append(s.path.reshape(PARTICLES, s.paths, -1).copy())
-        used = np.flatnonzero(proportions.any(0))
-        topics = (s.counts[words[:, None], used] + s.eta) / (s.sizes[used] + len(s.counts) * s.eta)
-        best = int(np.log(topics @ proportions[:, used].T).sum(0).argmax())
-        commonest = Counter(path[best].tobytes() for path in paths).most_common(1)[0][0]
-        return proportions[best] / _DRAWS, np.frombuffer(commonest, np.int64).reshape(s.paths, -1)
 
     def prior_proportions(self, count: int, rng: np.random.Generator) -> sparse.csr_matrix:
         s = self.state
@@ -112,10 +73,9 @@ class Reader(Sample):
         rows = np.arange(count).repeat(weights.size // count)
         return sparse.csr_matrix((weights.ravel(), (rows, nodes.ravel())), (count, len(s.sizes)))
 
-    def begin(self, words: np.ndarray, particles: int, rng: np.random.Generator, label: Any = None) -> list[np.ndarray]:
+    def begin(self, words: np.ndarray, particles: int, rng: np.random.Generator) -> list[np.ndarray]:
         s = self.state
         s.set_documents(Documents.copies(words, particles, len(s.counts)))
-        s.set_labels(None if label is None else np.tile(label, (particles, 1)))
         s.stop[:], s.random = s.start, stream(rng)
         self.restart(s)
         return [s.path, s.length, s.tau, s.level_counts, s.cells[:-1]]

@@ -7,16 +7,19 @@ import numpy as np
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.inference.gibbs.graph_lda import flat_start
-from ppl_topics.inference.gibbs.graph_lda.inferencer import reader_of, snapshot
+from ppl_topics.inference.gibbs.graph_lda.inferencer import placer_of
 from ppl_topics.inference.gibbs.graph_lda.sampler import Sampler, moves_for
-from ppl_topics.inference.gibbs.graph_lda.state import Documents
+from ppl_topics.inference.gibbs.graph_lda.state import Documents, State
+from ppl_topics.inference.gibbs.graph_lda.topics import count_documents
+from ppl_topics.inference.gibbs.samples import topic_means
 from ppl_topics.models.graph_lda import GraphLDA
-from ppl_topics.models.parts.concepts import FREE
+from ppl_topics.models.parts.concepts import EXIT, FREE, WHOLE_PATH
 
 _PART = 1000  # documents, or as many as hold `_TOKENS`
 _TOKENS = 250_000
 _FLAT_TOPICS, _MOST_FLAT_TOPICS = 24, 128
 _RESTARTS, _EFFORT = 3, 20_000_000  # at most; fewer where they would pass this many tokens times topics
+_SETTLING = 4  # sweeps of the levels of the documents that join
 _ANNEALING = {8: 30, 12: 30, 18: 20, 30: 15, 60: 10, 120: 5}  # tokens of each document: sweeps
 
 
@@ -44,21 +47,31 @@ def started(model: GraphLDA, corpus: Corpus, rng: np.random.Generator, flat: boo
         part = _annealed(model, corpus[rows], None if labels is None else labels[rows], rng)
 
     sampler = Sampler(model, Documents.of(corpus.counts), labels, rng)
-    s, cells = sampler.state, sampler.random_cells()
-    paths, taus = s.path.reshape(len(corpus), model.paths, -1), s.tau.reshape(len(corpus), -1)
-    paths[rows], taus[rows] = part.state.path.reshape(len(rows), model.paths, -1), part.state.tau.reshape(len(rows), -1)
-    cells[np.isin(sampler.documents.owners, rows)] = part.state.cells[:-1]
-
-    # The others are read against the part's graph, held fixed: one that entered at the root would blur it.
-    reader, narrowed = reader_of(model, snapshot(part), len(corpus.vocabulary)), sampler.along_given_edges(s.labels)
-    reader.state.active[:] = part.state.permanent | (part.state.visits > 0)
-    for row in np.setdiff1d(np.arange(len(corpus)), rows).tolist():
-        tokens = s.start[row] + rng.permutation(corpus.lengths[row])
-        reader.read(s.words[tokens], 1, rng, narrowed[row * model.paths])
-        paths[row], taus[row], cells[tokens] = reader.state.path, reader.state.tau, reader.state.cells[:-1]
+    s = sampler.state
     sampler.set_hyperparameters(part.hyperparameters())
-    sampler.load(s.path, cells)
+    if len(rows) < len(corpus):
+        _place_on(part.state, sampler, corpus)
+    own = (rows[:, None] * s.paths + np.arange(s.paths)).ravel()
+    s.path[own], s.tau[own] = part.state.path, part.state.tau
+    s.cells[:-1][np.isin(sampler.documents.owners, rows)] = part.state.cells[:-1]
+    sampler.load(s.path, s.cells[:-1])
     return sampler
+
+
+def _place_on(part: State, sampler: Sampler, corpus: Corpus) -> None:
+    """Place every document on the part's graph, held fixed: one that entered at the root would blur it."""
+    s, nodes, counts = sampler.state, np.flatnonzero(part.permanent | (part.visits > 0)), part.topics()
+    _, paths, taus = placer_of(part, nodes, topic_means(counts[:, nodes], part.eta)).place(corpus.counts)
+    s.path[:], s.tau[:] = np.append(nodes, EXIT)[paths].reshape(s.path.shape), taus.ravel()
+    narrowed = sampler.along_given_edges(s.labels)
+    given = narrowed[:, 0] == WHOLE_PATH
+    s.path[given, :-1] = narrowed[given, 1 : s.depth + 2]
+    s.length[:], s.learning = (s.path != EXIT).sum(1) - 1, 0
+    s.cells[:-1] = sampler.random_cells()
+    s.set_topics(counts)
+    count_documents(s)
+    sampler.run(moves_for(sampler.model, ["levels", "tau"]), _SETTLING)
+    s.learning = 1
 
 
 def _from_flat_topics(model: GraphLDA, corpus: Corpus, count: int, rng: np.random.Generator) -> Sampler:

@@ -164,19 +164,19 @@ class State(Struct):
         self.child_offsets, self.children = np.searchsorted(slots.edges[:, 0], np.arange(size + 1)), slots.edges[:, 1]
         self.counts = padded_zeros(documents.vocab_size + 1, size)[:-1]  # a vector may run past the end of a row
         self.occupied = np.zeros((documents.vocab_size, self.counts.shape[1] // LANES), np.uint32)
-        self._zeros(size, "visits", "parent", "sizes", "head", "traffic", "unused", "log_exit", "stale")
-        self._zeros(edges + count * steps, "following", "target", "position", "traversals", "probability")
+        self.zeros(size, "visits", "parent", "sizes", "head", "traffic", "unused", "log_exit", "stale")
+        self.zeros(edges + count * steps, "following", "target", "position", "traversals", "probability")
 
         self.gamma = np.ones(steps)
         self.set_documents(documents)
 
         self.lane = np.arange(MAX_CELLS)
         self.which, self.level = np.divmod(self.lane, steps)
-        self._zeros(MAX_CELLS, "node", "prior", "whole", "in_cell", "in_path", "size", "repeats", "last_word")
-        self._zeros(steps + 1, "proposal", "old_position", "low", "high")
-        self._zeros((steps, size), "weight", "value")
+        self.zeros(MAX_CELLS, "node", "prior", "whole", "in_cell", "in_path", "size", "repeats", "last_word")
+        self.zeros(steps + 1, "proposal", "old_position", "low", "high")
+        self.zeros((steps, size), "weight", "value")
         self.mantissa, self.exponent = (padded_zeros(steps, size + LANES, kind) for kind in (np.float32, np.int32))
-        self._zeros(max(size, MAX_CELLS) + 1, "running", "marked")
+        self.zeros(max(size, MAX_CELLS) + 1, "running", "marked")
         self.affinity = padded_zeros(1, size)[0]
         self.group, self.columns = np.zeros((count, 10)), np.zeros((documents.vocab_size, 2))
         self.rising, self.histogram = np.zeros((2 * steps, TABULATED + 1)), np.zeros(TABULATED)
@@ -188,9 +188,9 @@ class State(Struct):
         self.end, self.level_counts, self.tau = len(documents), np.zeros((count, steps)), np.full(count, 0.5)
         self.path, self.length = np.full((count, steps + 1), EXIT), np.full(count, NONE)
         self.set_labels(None)
-        self._zeros(tokens + 1, "cells", "group_word")
-        self._zeros(np.diff(documents.offsets).max() + 1, "held_token", "held_word", "held_level", "drawn_level")
-        self._zeros(tokens // TABULATED + 1, "large")
+        self.zeros(tokens + 1, "cells", "group_word")
+        self.zeros(np.diff(documents.offsets).max() + 1, "held_token", "held_word", "held_level", "drawn_level")
+        self.zeros(tokens // TABULATED + 1, "large")
 
     def set_labels(self, labels: np.ndarray | None) -> None:
         """(D, 1 + W) labels in slots, for each document's first path."""
@@ -234,6 +234,11 @@ class State(Struct):
         np.bitwise_or.at(self.occupied, (entries.row, entries.col // LANES), bits)
         self.sizes[:] = np.bincount(entries.col, entries.data, slots)
 
+    def set_columns(self, slots: np.ndarray, counts: np.ndarray) -> None:
+        """Take dense (V, len(slots)) counts for these slots."""
+        self.counts[:, slots], self.sizes[slots] = counts, counts.sum(0, dtype=np.float64)
+        self.occupied[:] = np.packbits(self.counts > 0, axis=1, bitorder="little").view("<u4")
+
     def topics(self) -> sparse.csr_matrix:
         """The inverse of `set_topics`."""
         word, block = self.occupied.nonzero()
@@ -263,7 +268,3 @@ class State(Struct):
         require(
             not (self.occupied[:, -1].astype(np.uint64) >> np.uint64((len(self.sizes) - 1) % LANES + 1)).any(), "counts"
         )
-
-    def _zeros(self, shape: int | tuple[int, int], *names: str) -> None:
-        for name in names:
-            setattr(self, name, np.zeros(shape, self._numba_type_.fields[name][1]))
