@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import ppl_topics as pt
+from ppl_topics.compute import board
 from ppl_topics.inference import SVI, AnchorWords, Gibbs
 
 SIZES = {"lda": 50, "anchor": 50, "sawetm": [50, 16]}
@@ -24,9 +25,12 @@ def main() -> None:
     parser.add_argument("--cold", dest="start", action="store_const", const="random", default="warm")
     parser.add_argument("--transform", action="store_true")
     parser.add_argument("--processor-time", action="store_true")
+    parser.add_argument("--sockets", action="store_true", help="share no memory, as processes on two machines would")
     given = parser.parse_args()
     if given.processor_time:
         time.perf_counter = time.process_time  # the clock of `fit.trace`
+    if given.sockets:
+        board.MOST_PROCESSES = 0
     corpus = pt.Corpus.read(given.store)
     engines = {
         "lda": Gibbs(given.passes, start=given.start),

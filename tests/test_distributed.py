@@ -36,11 +36,26 @@ def ranks(tmp_path_factory):
     return [pickle.loads((folder / f"{rank}.pickle").read_bytes()) for rank in range(2)]
 
 
+def test_one_machine_shares_memory_and_two_do_not(ranks):
+    assert [rank["boards"] for rank in ranks] == [(sys.platform == "linux", False)] * 2
+
+
+@pytest.mark.parametrize("way", range(3), ids=["shared memory", "sockets", "small slots"])
+def test_every_way_of_exchanging_gives_the_same(ranks, way):
+    first, second = (rank["exchanges"][way][0] for rank in ranks)
+    for _, sums, shared, joined in (rank["exchanges"][way] for rank in ranks):
+        for place, pair in enumerate(zip(first, second, strict=True)):
+            np.testing.assert_array_equal(sums[place], pair[0] + pair[1], strict=True)
+            np.testing.assert_array_equal(shared[place], pair[place % 2], strict=True)
+        np.testing.assert_array_equal(joined, np.vstack([first[1], second[1]]))
+
+
+@pytest.mark.parametrize("steps", ["steps", "steps over sockets"])
 @pytest.mark.parametrize("name", job.STEPPED)
-def test_gradients_are_those_of_one_process_on_the_whole_batch(ranks, name):
+def test_gradients_are_those_of_one_process_on_the_whole_batch(ranks, name, steps):
     """The parts have 7 and 8 documents. TopicNet's knowledge penalty would show if it counted twice."""
     alone = job.first_step(job.STEPPED[name])
-    for shared in (rank["steps"][name] for rank in ranks):
+    for shared in (rank[steps][name] for rank in ranks):
         assert shared.keys() == alone.keys() and len(alone) > 2
         for key, value in alone.items():
             np.testing.assert_allclose(shared[key], value, 1e-4, 1e-4 * np.abs(value).max(initial=0), err_msg=key)

@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import sys
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from unittest import mock
@@ -13,6 +14,7 @@ import torch
 
 import ppl_topics as pt
 from ppl_topics import models
+from ppl_topics.compute import board
 from ppl_topics.compute.adam import Adam
 from ppl_topics.compute.team import ALONE, join
 from ppl_topics.corpus.batch import Batches
@@ -26,6 +28,7 @@ from ppl_topics.models.isolation import isolated
 from tests import tiny, user_models
 
 FEW = np.array([[2, 1, 0], [0, 1, 1], [0, 0, 0], [0, 0, 1]])
+PARTS = [("i4", 3), ("f8", (70, 3)), ("f4", 0), ("u1", 5), ("f4", (30, 40)), ("i8", 1)]
 ALPHA, ETA, SWEEPS = np.array([0.3, 0.9]), 0.4, 1500
 LONG = tiny.corpus(matrix=100 * tiny.counts())  # enough tokens for two groups
 GIBBS = models.LDA(4, seed_words=[["w0"]]), LONG, Gibbs(12, thin=2)
@@ -70,6 +73,27 @@ def visited_states(team, masses=True):
     return np.ravel_multi_index(team.joined(own.T), [2] * FEW.sum())
 
 
+def exchanged(team):
+    """Parts of several types and layouts, some larger than a slot of the small board."""
+    rng = np.random.default_rng(team.rank)
+    parts = [rng.integers(99, size=shape).astype(kind) for kind, shape in PARTS]
+    sums, shared = ([torch.tensor(part).t() for part in parts] for _ in "12")
+    team.add(*sums)
+    team.share([(place % 2, part) for place, part in enumerate(shared)])
+    return parts, [part.t().numpy() for part in sums], [part.t().numpy() for part in shared], team.joined(parts[1])
+
+
+def small_board(team):
+    with mock.patch.object(board, "SLOT", 256):
+        return replace(team, board=board.Board.open(team.size, team.rank, replace(team, board=None).add))
+
+
+def board_of_two_machines(team):
+    """The second process finds some other file where the first one's memory should be."""
+    with mock.patch.object(os, "readlink", (lambda _: "/notes.txt") if team.rank else os.readlink):
+        return board.Board.open(team.size, team.rank, team.add)
+
+
 def refusal(*call, **options):
     try:
         pt.fit(*call, distributed=True, **options)
@@ -110,6 +134,10 @@ if __name__ == "__main__":
     results["interrupted"] = {name: interrupted(name, folder, team.rank) for name in ("svi", "graph")}
     results["fits"] = {name: fitted(name) for name in FITS}
     results["steps"] = {name: first_step(model, team) for name, model in STEPPED.items()}
+    sockets = replace(team, board=None)
+    results["exchanges"] = [exchanged(each) for each in (team, sockets, small_board(team))]
+    results["boards"] = team.board is not None, board_of_two_machines(team) is not None
+    results["steps over sockets"] = {name: first_step(model, sockets) for name, model in STEPPED.items()}
     results["states"] = visited_states(team), visited_states(team, masses=False)
     results["refusals"] = refusal(*GIBBS, seed=team.rank), refusal("pgbn", LONG, num_topics=2)
     (folder / f"{team.rank}.pickle").write_bytes(pickle.dumps(results))

@@ -4,14 +4,16 @@ import atexit
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+from ppl_topics.compute.board import Board
 
 _SMALL = 2**16  # entries; smaller tensors travel together, since a message costs more than copying them
 
@@ -23,12 +25,17 @@ class Team:
     rank: int = 0
     size: int = 1
     _host: Any = None  # the group for what is not on a GPU, if the default one cannot take that
+    board: Board | None = None
 
     def add(self, *parts: Tensor | np.ndarray) -> None:
         """Replace each part by its sum over the processes."""
         if self.size == 1:
             return
         tensors, bundles = [_flat(torch.as_tensor(part)) for part in parts], {}  # type: ignore[var-annotated]
+        if self.board and all(tensor.is_cpu for tensor in tensors):
+            for _, piece, posted in self.board.posted([(None, tensor) for tensor in tensors]):
+                reduce(Tensor.add_, posted[2:], torch.add(posted[0], posted[1], out=piece))  # in one order for all
+            return
         for place, tensor in enumerate(tensors):
             bundles.setdefault((tensor.dtype, tensor.device) if len(tensor) < _SMALL else place, []).append(tensor)
         joined = [torch.cat(bundle) if len(bundle) > 1 else bundle[0] for bundle in bundles.values()]
@@ -43,6 +50,11 @@ class Team:
         if self.size == 1:
             return
         tensors = [(owner, _flat(torch.as_tensor(part)).view(torch.uint8)) for owner, part in parts if all(part.shape)]
+        if self.board and all(part.is_cpu for _, part in tensors):
+            for owner, piece, posted in self.board.posted(tensors):
+                if owner != self.rank:
+                    piece.copy_(posted[owner])
+            return
         with _exchange():
             _finish([dist.broadcast(part, owner, self._group(part), async_op=True) for owner, part in tensors])
 
@@ -103,7 +115,8 @@ def join() -> Team:
 @cache
 def _team_of(world: Any) -> Team:
     host = None if "gloo" in dist.get_backend() else dist.new_group(backend="gloo")
-    return Team(dist.get_rank(), dist.get_world_size(), host)
+    team = Team(dist.get_rank(), dist.get_world_size(), host)
+    return replace(team, board=Board.open(team.size, team.rank, team.add)) if team.size > 1 else team
 
 
 def _flat(tensor: Tensor) -> Tensor:
