@@ -1,5 +1,3 @@
-import sys
-
 import networkx as nx
 import nltk.corpus
 import pytest
@@ -84,11 +82,6 @@ def test_offline_the_error_says_what_to_run(monkeypatch):
     asked = []
     monkeypatch.setattr(nltk.data, "path", [])
     monkeypatch.setattr(nltk, "download", lambda name, **_: asked.append(name))
-    monkeypatch.setitem(
-        vars(sys.modules["nltk.corpus"]),
-        "wordnet",
-        nltk.corpus.LazyCorpusLoader("wordnet", nltk.corpus.WordNetCorpusReader, None),
-    )
     with pytest.raises(pt.InputError, match=r"python -m nltk\.downloader wordnet"):
         wordnet.load_wordnet.__wrapped__("")
     assert asked == ["wordnet"]

@@ -12,8 +12,13 @@ from ppl_topics.errors import InputError
 def load_wordnet(instead: str) -> Any:
     """`instead` tells a user who cannot get WordNet what else to do."""
     import nltk
-    from nltk.corpus import wordnet
+    from nltk.corpus import CorpusReader, LazyCorpusLoader, WordNetCorpusReader
 
+    class English(WordNetCorpusReader):  # type: ignore[misc]
+        def map_wn(self, version: str = "") -> None:
+            """Half of nltk's loading goes on this table, which only other languages need."""
+
+    wordnet = LazyCorpusLoader("wordnet", English, LazyCorpusLoader("omw", CorpusReader, ""))
     try:
         wordnet.ensure_loaded()
     except LookupError:
@@ -31,9 +36,11 @@ def load_wordnet(instead: str) -> Any:
 
 def lemma(word: str) -> str:
     """The singular of a noun, or else the base form of a verb. There is no context, so nouns come first."""
-    from nltk.stem import WordNetLemmatizer
+    wordnet = load_wordnet("use stemming")
 
-    wordnet, base = load_wordnet("use stemming"), WordNetLemmatizer().lemmatize
+    def base(word: str, part: str) -> str:  # nltk's own lemmatiser would load WordNet a second time
+        return str(min(wordnet._morphy(word, part), key=len, default=word))
+
     if (singular := base(word, wordnet.NOUN)) == word:
         return word if wordnet.lemmas(word, wordnet.NOUN) else base(word, wordnet.VERB)
     # "rooms" and "boss" are both nouns in their own right, and both look like plurals. Usage tells them apart.
