@@ -1,5 +1,3 @@
-import sys
+from ppl_topics.cli import run
 
-from ppl_topics.cli import main
-
-sys.exit(main())
+run()

@@ -1,5 +1,6 @@
 """The `ppl-topics` command. Commands import the library only when they run, so `--help` is instant."""
 
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -52,6 +53,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail("out of memory; use fewer topics, or fewer words (--max-words)", 1)
     except DivergenceError as error:
         return _fail(str(error), 1)
+
+
+def run() -> None:
+    """`main` in a process of its own. Importing makes a million objects that live to its end, and the collector's
+    passes over them would be a fifth of a small command."""
+    gc.set_threshold(2000, 10, 500)
+    code = main()
+    gc.freeze()
+    sys.exit(code)
 
 
 def _fail(message: str, code: int) -> int:
