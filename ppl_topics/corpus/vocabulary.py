@@ -62,8 +62,8 @@ class Projection:
         target = np.fromiter((column.get(word, -1) for word in words), np.int32, len(words))
         self._width, self._known = len(vocabulary), np.flatnonzero(target >= 0)
         self._target = target[self._known]
-        self._unknown = np.zeros(len(words), np.int64)
-        self._unknown[target < 0] = [preprocessor.accepts(words[i]) for i in np.flatnonzero(target < 0).tolist()]
+        self._words, self._accepts = words, preprocessor.accepts
+        self._unknown = np.where(target < 0, -1, 0)  # −1 until the word occurs: a few documents have few of them
 
     def __call__(self, counts: sparse.csr_matrix) -> tuple[sparse.csr_matrix, np.ndarray]:
         """The new counts, and each document's unknown tokens. Those that the preprocessor refuses are not counted."""
@@ -72,4 +72,6 @@ class Projection:
             (moved.data, self._target[moved.indices], moved.indptr), shape=(counts.shape[0], self._width)
         )
         moved.sum_duplicates()  # which also sorts
+        for word in np.unique(counts.indices[self._unknown[counts.indices] < 0]).tolist():
+            self._unknown[word] = self._accepts(self._words[word])
         return moved, counts @ self._unknown
