@@ -91,6 +91,10 @@ def entry(name: str) -> Entry:
     return CATALOG[one_of("the model's name", name.lower(), CATALOG)]
 
 
+def engine_named(name: str) -> type[Engine]:
+    return ENGINES[one_of("the engine's name", name.lower(), ENGINES)]
+
+
 def default_engine(model: TopicModel) -> Engine:
     """For a model object; a name brings its own."""
     return Gibbs() if has_kernel(model) else SVI()

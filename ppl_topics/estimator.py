@@ -18,7 +18,7 @@ from ppl_topics import catalog
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.checks import checked_column, is_missing
 from ppl_topics.corpus.vocabulary import column_sums
-from ppl_topics.errors import InputError, one_of
+from ppl_topics.errors import InputError
 from ppl_topics.evaluation.held_out import hold_out, perplexity
 from ppl_topics.inference import Engine
 from ppl_topics.models import LabeledLDA, TopicModel
@@ -182,7 +182,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def _engine(self) -> Any:
         engine: Any = self.engine
         if isinstance(engine, str):
-            engine = catalog.ENGINES[one_of("engine", engine.lower(), catalog.ENGINES)]()
+            engine = catalog.engine_named(engine)()
         elif engine is None and isinstance(self.model, str):
             engine = catalog.entry(self.model).engine()
         if not self.engine_settings:

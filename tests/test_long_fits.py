@@ -195,9 +195,6 @@ def test_limits_say_what_to_reduce(monkeypatch):
         pt.fit(LDA(2), pt.Corpus.from_counts([[1], [2e9]], ["a"]))
     with pytest.raises(pt.InputError, match="65,535"):
         pt.fit("prodlda", tiny.corpus(), num_topics=70_000)
-    monkeypatch.setattr(limits, "MOST_WORDS", 10)
-    with pytest.raises(pt.InputError, match="max_words"):
-        pt.fit(**CALL)
 
 
 @pytest.mark.parametrize(

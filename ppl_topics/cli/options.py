@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from ppl_topics.errors import InputError, one_of
+from ppl_topics.errors import InputError
 
 if TYPE_CHECKING:
     from ppl_topics.corpus import Corpus
@@ -159,8 +159,7 @@ class Training:
         from ppl_topics import catalog
 
         kinds: list[Any] = [
-            catalog.entry(model).engine if name is None else catalog.ENGINES[one_of("--engine", name, catalog.ENGINES)]
-            for name in names
+            catalog.entry(model).engine if name is None else catalog.engine_named(name) for name in names
         ]
         fields = [{field.name for field in dataclasses.fields(kind)} for kind in kinds]
         own = given(sweeps=self.sweeps, chains=self.chains, epochs=self.epochs, device=self.device)

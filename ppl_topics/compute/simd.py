@@ -16,6 +16,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import DTypeLike
 
+from ppl_topics.compute.memory import working_zeros
+
 LANES = 32
 _GROUP = 8  # lanes are summed as four groups of eight, so that only the last steps cross a register
 
@@ -33,10 +35,7 @@ def padded(size: int) -> int:
 
 def padded_zeros(rows: int, columns: int, dtype: DTypeLike = np.float32) -> np.ndarray:
     """Zeros of shape (rows, padded(columns)) whose rows start on cache lines, so threads never share a line."""
-    size = rows * padded(columns) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(rows, padded(columns))
+    return working_zeros((rows, padded(columns)), dtype, None)
 
 
 class _Vector(types.Type):

@@ -12,7 +12,7 @@ import pandas as pd
 from ppl_topics import catalog, evaluation
 from ppl_topics.corpus import Corpus
 from ppl_topics.diagnostics.findings import records
-from ppl_topics.errors import InputError, one_of, whole
+from ppl_topics.errors import InputError, whole
 from ppl_topics.inference import NUTS, SVI, Engine, Gibbs
 from ppl_topics.models import TopicModel
 from ppl_topics.results import Fit, match_topics
@@ -161,7 +161,7 @@ def candidates(models: Any, engines: Any, sizes: Any, named: bool = False) -> li
             raise InputError(f"each model must be a name or a TopicModel object, not {given!r}")
         for engine_name, engine in engines:
             if isinstance(engine, str):
-                engine = catalog.ENGINES[one_of("an engine's name", engine.lower(), catalog.ENGINES)]()
+                engine = catalog.engine_named(engine)()
             if not isinstance(engine := engine or own or catalog.default_engine(model), Engine):
                 raise InputError(f"each engine must be a name or an object such as inference.Gibbs(), not {engine!r}")
             parts = [model_name] * (named or len(models) > 1 or len(engines) == len(sizes) == 1)

@@ -47,7 +47,6 @@ class Job:
                 f"none of the {len(corpus)} documents has a word left to fit; "
                 "check the text column, the stop words and the limits min_df and max_df"
             )
-        limits.check_corpus(corpus)
         if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
             checkpoint = Checkpoint(checkpoint)
         model, seed = model.resolved(corpus.vocabulary), whole("seed", seed, 0)

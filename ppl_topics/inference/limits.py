@@ -5,11 +5,8 @@ from typing import Any
 
 from ppl_topics.compute.memory import total_memory
 from ppl_topics.corpus import Corpus
-from ppl_topics.corpus.checks import MAX_WORDS
 from ppl_topics.errors import InputError
 from ppl_topics.models.lda import MAX_TOPICS
-
-MOST_WORDS = MAX_WORDS
 
 #: Bytes, by what would reduce them.
 Needs = dict[str, float]
@@ -26,13 +23,6 @@ def widths(model: Any) -> list[int]:
 def check_model(model: Any) -> None:
     if (widest := max(widths(model))) > MAX_TOPICS:
         raise InputError(f"a layer may have up to {MAX_TOPICS:,} topics, not {widest:,}; use fewer")
-
-
-def check_corpus(corpus: Corpus) -> None:
-    if (size := len(corpus.vocabulary)) > MOST_WORDS:
-        raise InputError(
-            f"a fit may have up to {MOST_WORDS:,} words, not {size:,}; keep fewer with max_words or min_df"
-        )
 
 
 def needs(corpus: Corpus, topics: int, token: float = 0, document_topic: float = 0, word_topic: float = 0) -> Needs:
