@@ -73,7 +73,7 @@ class Training:
         self._shuffle = self.rng.bit_generator.state
         if self.schedule.total is None:
             epochs, bounds, _ = zip(*self.records, strict=True)
-            self.schedule.observe(epochs, [bound / job.corpus.num_tokens for bound in bounds])
+            self.schedule.observe(epochs, np.divide(bounds, job.corpus.num_tokens).tolist())
         return True
 
     def saved(self) -> dict[str, Any]:

@@ -5,14 +5,16 @@ import math
 import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
-from torch.distributions import biject_to, constraints
+from torch.distributions import ExpTransform, biject_to, constraints
 
 
 def normal_on(support: constraints.Constraint, loc: Tensor, scale: Tensor, event_dim: int) -> dist.Distribution:
     """A diagonal Gaussian carried onto `support`, from `event_dim` unconstrained event dimensions."""
     if is_real(support):
         return dist.Normal(loc, scale).to_event(event_dim)
-    return dist.TransformedDistribution(dist.Normal(loc, scale).to_event(event_dim), [biject_to(support)])
+    # torch's own map for positive values adds a shift by zero, whose first use spends half a second importing sympy.
+    onto = ExpTransform() if base_constraint(support) is constraints.positive else biject_to(support)
+    return dist.TransformedDistribution(dist.Normal(loc, scale).to_event(event_dim), [onto])
 
 
 def base_constraint(support: constraints.Constraint) -> constraints.Constraint:

@@ -18,7 +18,8 @@ from ppl_topics.compute.simd import LANES, kernel, load, padded_zeros, splat, st
 from ppl_topics.compute.workers import Workers
 
 _BLOCK = 2**23  # elements in one block's temporaries
-_RUN = 16  # variances multiplied before one logarithm is taken; with 0.2 ≤ s + t ≤ 20 they stay inside float32
+_RUN = 34  # variances multiplied before one logarithm is taken
+_FIRST = 2.0**-_RUN  # from which products of 0.2 ≤ s + t ≤ 20 stay between 1e-34 and 1e34, inside float32
 _ROWS_PER_THREAD = 256
 
 
@@ -49,7 +50,7 @@ def _forward(
         for j in range(0, width, LANES):
             square = splat(0)
             for run in range(len(runs)):
-                product = splat(1)
+                product = splat(_FIRST)
                 for d in range(run * _RUN, min(size, (run + 1) * _RUN)):
                     variance, gap = splat(s[i, d]) + load(t, d * width + j), splat(mu[i, d]) - load(nu, d * width + j)
                     square = square + gap * gap / variance
@@ -105,6 +106,7 @@ class _Fused(torch.autograd.Function):
             sums = np.empty((1 - (-mu.shape[1] // _RUN), rows.stop - rows.start, ctx.upper[0].shape[1]), np.float32)
             _forward(ctx.lower[0][rows], ctx.lower[1][rows], *ctx.upper, sums[0], sums[1:])
             np.log(sums[1:], out=sums[1:])
+            sums[1:] -= np.float32(np.log(_FIRST))
             np.multiply(sums.sum(0)[:, : len(nu)], -0.5, out=scores[rows])
 
         _in_parts(work, len(mu), most=256)

@@ -26,6 +26,11 @@ def _is_child(parents: Tensor, size: int) -> Tensor:
     return parents[:, None] == torch.arange(size, device=parents.device)
 
 
+def _rows_where(wanted: Tensor) -> Tensor:
+    """The wanted rows, or all of them on a device that would have to be waited for to learn their number."""
+    return wanted.nonzero()[:, 0] if wanted.is_cpu and wanted.any() else torch.arange(len(wanted), device=wanted.device)
+
+
 def _mean_where(values: Tensor, valid: Tensor) -> Tensor:
     return torch.where(valid, values, 0).sum() / valid.sum().clamp_min(1)
 
@@ -52,12 +57,13 @@ class Margin(Penalty):
     def loss(self, geometry: Geometry, embeddings: Sequence[Tensor], parents: Sequence[Tensor]) -> Tensor:
         losses = []
         for lower, upper, parent in zip(embeddings, embeddings[1:], parents, strict=False):
-            child = _is_child(parent, len(upper))
-            other = ~child & (parent >= 0)[:, None]
+            rows = _rows_where(parent >= 0)
+            child = _is_child(parent[rows], len(upper))
+            other = ~child & (parent[rows] >= 0)[:, None]
             with torch.no_grad():  # only two entries of each column have a gradient, so they are found first
-                divergence = geometry.divergence(lower, upper)
+                divergence = geometry.divergence(lower.index_select(0, rows), upper)
                 worst, nearest = divergence.where(child, -1).argmax(0), divergence.where(other, _FAR).argmin(0)
-            chosen = geometry.divergence(lower.index_select(0, torch.cat([worst, nearest])), upper)
+            chosen = geometry.divergence(lower.index_select(0, rows[torch.cat([worst, nearest])]), upper)
             inside, outside = ((part.diagonal() - self.threshold).relu() for part in chosen.chunk(2))
             has_both = (child.gather(0, worst[None]) & other.gather(0, nearest[None]))[0]
             losses.append(_mean_where((self.margin + inside - outside).relu(), has_both))
