@@ -177,7 +177,7 @@ def parent_closeness(fit: pt.Fit) -> float:
 def parent_labels(fit: pt.Fit, test: pt.Corpus) -> tuple[float, float]:
     """The model never sees labels. Cosines between topics' label profiles: parent and child, and other such pairs."""
     labels, graph = test.labels[:, None] == np.unique(test.labels), fit.graph()
-    profiles = [np.sqrt(labels.T @ fit.transform(test, layer, threads=1)) for layer in range(fit.num_layers)]
+    profiles = [np.sqrt(labels.T @ layer) for layer in fit.transform_layers(test, threads=1)]
     profiles = [(profile - profile.mean(0)) / np.linalg.norm(profile - profile.mean(0), axis=0) for profile in profiles]
     pairs: dict[bool, list[float]] = {True: [], False: []}
     for layer in range(1, fit.num_layers):

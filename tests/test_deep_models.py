@@ -3,8 +3,10 @@
 import itertools
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
+import pyro
 import pytest
 import torch
 from scipy import special, stats
@@ -24,6 +26,7 @@ from ppl_topics.inference.warm_start import WarmStart
 from ppl_topics.models import Batch, Shape
 from ppl_topics.models.isolation import isolated
 from ppl_topics.models.parts.sharing import Sharer
+from tests import tiny
 from tests.oracles import Z_LIMIT, batch_means, geweke_z, topic_error
 
 FLAT = ["prodlda", "nvitm", "etm", "hyperetm"]
@@ -129,10 +132,12 @@ def test_analytic_and_sampled_bounds_agree(families):
     assert geweke_z(analytic, sampled) < Z_LIMIT < geweke_z(analytic, sampled + 2)
 
 
-def test_prodlda_is_the_normalised_product_with_its_gradients():
+@pytest.mark.parametrize("size", [4, 70], ids=["one block", "three blocks"])
+def test_prodlda_is_the_normalised_product_with_its_gradients(size, monkeypatch):
+    monkeypatch.setattr("ppl_topics.models.parts.softmax._BLOCK", 1)
     with isolated(0):
-        counts = torch.poisson(torch.ones(4, 7)).double()
-        inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((4, 3), (3, 7), (7,))]
+        counts = torch.poisson(torch.ones(size, 7)).double()
+        inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((size, 3), (3, 7), (7,))]
     theta, (logits, bias) = inputs[0].softmax(1), inputs[1:]
     product = ((logits + bias).softmax(1) ** theta[:, :, None]).prod(1)
     exact = torch.distributions.Multinomial(1, product, validate_args=False).log_prob(counts)
@@ -141,6 +146,33 @@ def test_prodlda_is_the_normalised_product_with_its_gradients():
     torch.testing.assert_close(
         *(torch.autograd.grad(value.sum(), inputs, retain_graph=True) for value in (ours, exact))
     )
+
+
+def test_a_fit_computes_its_matrices_and_its_penalty_once_and_hands_out_copies():
+    fit = pt.fit(tiny.model("topicnet"), tiny.corpus(), SVI(1, start="random"))
+    first = pt.diagnose(fit, brief=True).tables["ELBO by term"]
+    with mock.patch.object(models.Gaussian, "moments", side_effect=AssertionError):
+        fit.inferencer.sample(None, 0)["topic_word"][:] = 0
+        assert pt.diagnose(fit, brief=True).tables["ELBO by term"].equals(first)
+        np.testing.assert_allclose(fit.inferencer.sample(None, 0)["topic_word"], fit.topic_word(), 1e-5)
+
+
+class RandomWeights(models.NVITM):
+    def build(self, shape):
+        super().build(shape)
+        del self.weights
+
+    def model(self, batch):
+        self.weights = pyro.sample("weights", pyro.distributions.Normal(torch.zeros(24, 3), 1).to_event(2))
+        super().model(batch)
+
+    def guide(self, batch):
+        pass
+
+
+def test_topics_that_depend_on_a_draw_are_computed_for_each_one():
+    fit = pt.fit(RandomWeights(3), tiny.corpus(), SVI(1, start="random"))
+    assert not np.array_equal(*(fit.inferencer.sample(None, seed)["topic_word"] for seed in range(2)))
 
 
 def test_etm_with_identity_words_is_nvitm():
@@ -275,7 +307,7 @@ def test_an_upper_layer_follows_the_layer_below_and_not_a_wrong_guess():
         "doc_topic": torch.tensor([[10.0, 10.0, 0.5, 0.5]]),
         "doc_topic_1": torch.tensor([[0.1, 2.0]]),
     }
-    first, second = pt.models.SawETM([4, 2]).document_weights(sites, 1)[0]
+    first, second = [*pt.models.SawETM([4, 2]).document_weights(sites)][1][0]
     assert first > 3 * second
 
 

@@ -102,6 +102,15 @@ def test_transform_is_the_same_after_saving_and_loading(name, tmp_path):
         np.testing.assert_array_equal(checked_rows(fit, corpus), before)
 
 
+def test_all_layers_at_once_are_those_of_transform(name):
+    fit = usual(name)
+    for corpus in (tiny.corpus(name, odd_counts(5))[:6], []):
+        layers = fit.transform_layers(corpus)
+        assert len(layers) == fit.num_layers
+        for layer, rows in enumerate(layers):
+            np.testing.assert_array_equal(rows, fit.transform(corpus, layer), strict=True)
+
+
 def test_the_same_seed_twice(name):
     tiny.assert_same(fitted(name, odd_counts(5)), usual(name))
     if catalog.entry(name).engine is not AnchorWords:  # which on so few words has nothing to draw

@@ -99,7 +99,7 @@ def _present(
 
     out.mkdir(parents=True, exist_ok=True)
     result.save(out / _FILES[0])
-    layers = [result.transform(corpus, layer, threads=threads) for layer in range(result.num_layers)]
+    layers = result.transform_layers(corpus, threads=threads)
     shares = [token_shares(corpus, proportions) for proportions in layers]
     topics = output.topic_table(result, 20, shares)
     topics.write(out / _FILES[1])

@@ -84,7 +84,7 @@ def _replicates(
     if not fit.inferencer.is_mixture:  # a token has no topic, so only whole documents are replicated
         every = sparse.csr_matrix(np.ones((1, len(fit.vocabulary)), np.int32))[np.zeros(len(corpus), int)]
         table = torch.from_numpy(fit.inferencer.word_log_probs(corpus, every, 1)).exp().reshape(every.shape)
-        yield from ((None, draw_columns(table, rows).numpy()) for _ in range(_REPLICATES))
+        yield from ((None, each.numpy()) for each in draw_columns(table, rows.repeat(_REPLICATES)).chunk(_REPLICATES))
         return
     point = None
     for number in np.resize(spread(posterior.chains * len(posterior), _REPLICATES), _REPLICATES):

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.distributions import biject_to, constraints
 
 from ppl_topics.compute.adam import Adam
+from ppl_topics.compute.allocator import reusing_memory
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.diagnostics.findings import Diagnosis, listed
@@ -56,7 +57,7 @@ def check_documents(variational: Variational, corpus: Corpus, seed: int, into: D
     """Importance ratios of the documents' own sites, with the global ones at their centres."""
     rows = np.flatnonzero(~corpus.empty)
     rows = rows[spread(len(rows), _DOCUMENTS)]
-    with isolated(seed, threads=1), torch.no_grad():
+    with isolated(seed, threads=1), torch.no_grad(), reusing_memory():
         batch = Batch.of(corpus[np.tile(rows, _COPIES)])
         centre = variational.run(variational.example_batch(), draw=False)
         shared = {n: site.value for n, site in centre.sites.items() if n in centre.posteriors and not site.local}

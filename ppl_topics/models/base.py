@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -109,9 +109,9 @@ class TopicModel(PyroModule):
         """Each layer's (K, K below) matrix, bottom first, from the values of the program's sites."""
         return [sites["topic_word"]]
 
-    def document_weights(self, sites: Mapping[str, Tensor], layer: int) -> Tensor:
-        """A layer's (B, K) topic weights, from the values of the program's sites."""
-        return sites["doc_topic"]
+    def document_weights(self, sites: Mapping[str, Tensor]) -> Iterable[Tensor]:
+        """Each layer's (B, K) topic weights, bottom first, from the values of the program's sites."""
+        return [sites["doc_topic"]]
 
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments by name. A saved model is rebuilt from them."""

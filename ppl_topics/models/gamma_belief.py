@@ -15,7 +15,7 @@ PGBN draws them, and gives every document its own rates:
 Departure: the paper gives 1/(1 + c¹) a Beta prior; here all layers are treated alike.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -139,12 +139,13 @@ class GammaBeliefNetwork(TopicModel):
     def factors(self, sites: Mapping[str, Tensor]) -> list[Tensor]:
         return [sites[factor_site(layer)] for layer in range(len(self.num_topics))]
 
-    def document_weights(self, sites: Mapping[str, Tensor], layer: int) -> Tensor:
+    def document_weights(self, sites: Mapping[str, Tensor]) -> Iterator[Tensor]:
         """On text unlike the training documents the encoder's upper guesses can be far off, where its bottom counts,
         which are read against the topics, are right. So those are passed up and down, in expectation, a few times."""
         weights = [sites[weight_site(each)] for each in range(len(self.num_topics))]
-        if not layer:
-            return weights[0]
+        yield weights[0]  # a caller who wants no more is spared the rest
+        if len(weights) == 1:
+            return
         factors, top = self.factors(sites), self.fixed_top_shape or sites["top_shape"]
         rates = sites["rates"] if not self.rate else weights[0].new_full((len(factors),), self.rate)
         rates = posterior_rates(rates)
@@ -157,7 +158,7 @@ class GammaBeliefNetwork(TopicModel):
             for each in range(len(factors) - 1, 0, -1):
                 weights[each] = (shape + counts[each]) / rates[each]
                 shape = weights[each] @ factors[each]
-        return weights[layer]
+        yield from weights[1:]
 
 
 class PGBN(GammaBeliefNetwork):

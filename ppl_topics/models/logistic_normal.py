@@ -27,6 +27,7 @@ from ppl_topics.models.embedded import Embedded
 from ppl_topics.models.lda import MAX_TOPICS
 from ppl_topics.models.parts.embeddings import mutual_information
 from ppl_topics.models.parts.encoders import TopicHead, spread
+from ppl_topics.models.parts.frozen import of_parameters
 from ppl_topics.models.parts.likelihoods import SoftmaxMultinomial, SparseMultinomial
 from ppl_topics.models.parts.softmax import topics_from_scores
 
@@ -70,6 +71,7 @@ class NVITM(LogisticNormal):
         # σ₀² = (1 − 2/K)/α + Σ(1/α)/K², and μ₀ = 0, for a symmetric α. One topic has no proportions to spread.
         self.prior_scale = ((1 - 1 / num_topics) / alpha) ** 0.5 or 1.0
 
+    @of_parameters
     def topics(self) -> Tensor:
         return topics_from_scores(self.weights, self.word_bias)
 

@@ -26,6 +26,7 @@ from ppl_topics.errors import InputError
 from ppl_topics.models.base import Shape
 from ppl_topics.models.embedded import Embedded, choose_part, describe_part
 from ppl_topics.models.gamma_belief import GammaBeliefNetwork, checked_widths, factor_site
+from ppl_topics.models.parts.frozen import of_parameters
 from ppl_topics.models.parts.penalties import PENALTIES, Penalty
 from ppl_topics.taxonomy import TopicTree, topic_tree
 
@@ -73,13 +74,17 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         matrices = batch.take("factors", self.embeddings)
         factors = [pyro.deterministic(factor_site(layer), matrix) for layer, matrix in enumerate(matrices)]
         if self.penalty is not None:
-            parents = self.parents.split([len(layer) for layer in self.embeddings.layers][:-1])
-            loss = self.penalty.loss(self.geometry, list(self.embeddings.layers), parents)
-            pyro.factor("knowledge", -batch.num_docs * loss)
+            pyro.factor("knowledge", -batch.num_docs * self.knowledge_loss())
         self.documents(batch, factors)
 
     def guide(self, batch: Batch) -> None:
         self.guide_documents(batch, batch.leave("factors", self.embeddings()))
+
+    @of_parameters
+    def knowledge_loss(self) -> torch.Tensor:
+        assert self.penalty is not None
+        layers = list(self.embeddings.layers)
+        return self.penalty.loss(self.geometry, layers, self.parents.split([len(layer) for layer in layers[:-1]]))
 
     def resolved(self, vocabulary: list[str]) -> Self:
         model, tree = super().resolved(vocabulary), self.taxonomy

@@ -112,8 +112,14 @@ class Fit:
         corpus, layer = self.prepare(documents), self._layer(layer)
         if not len(corpus):
             return np.empty((0, len(self.inferencer.topics[layer])))
-        weights = self.inferencer.transform(corpus, layer, resolve_threads(threads)).astype(np.float64, copy=False)
-        return np.divide(weights, weights.sum(1, keepdims=True), out=weights)
+        return _normalised(self.inferencer.transform(corpus, layer, resolve_threads(threads)))
+
+    def transform_layers(self, documents: Any, *, threads: int | None = None) -> list[np.ndarray]:
+        """What `transform` gives for each layer, bottom first, from one reading of the documents."""
+        corpus, count = self.prepare(documents), self.num_layers
+        if not len(corpus):
+            return [self.transform(corpus, layer) for layer in range(count)]
+        return list(map(_normalised, self.inferencer.transform_layers(corpus, count, resolve_threads(threads))))
 
     def predict(self, documents: Any, *, threads: int | None = None) -> np.ndarray:
         """Labels as the training corpus had them, for a supervised model. The documents' own labels are not used."""
@@ -206,6 +212,11 @@ class Fit:
 
     def _layer(self, layer: int) -> int:
         return whole("layer", layer, 0, self.num_layers - 1)
+
+
+def _normalised(weights: np.ndarray) -> np.ndarray:
+    weights = weights.astype(np.float64, copy=False)
+    return np.divide(weights, weights.sum(1, keepdims=True), out=weights)
 
 
 def top_columns(weights: np.ndarray, count: int) -> np.ndarray:

@@ -1,10 +1,12 @@
 """Layers of topics, each a distribution over the layer below."""
 
+from abc import abstractmethod
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ppl_topics.corpus import Corpus
 from ppl_topics.results.inferencer import Inferencer
 
 if TYPE_CHECKING:
@@ -22,6 +24,13 @@ def topics_over_words(factors: list[np.ndarray]) -> list[np.ndarray]:
 
 class Layered(Inferencer):
     factors: list[np.ndarray]  # each layer's (K, K below) matrix, bottom first
+
+    def transform(self, corpus: Corpus, layer: int, threads: int) -> np.ndarray:
+        return self.transform_layers(corpus, layer + 1, threads)[layer]
+
+    @abstractmethod
+    def transform_layers(self, corpus: Corpus, count: int, threads: int) -> list[np.ndarray]:
+        """One reading of a document gives all its layers."""
 
     def graph(self, fit: "Fit") -> "nx.DiGraph":
         """Nodes are (layer, topic), with `name` and `words`. Edges run from parent to child, with the child's share of

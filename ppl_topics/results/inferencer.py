@@ -34,6 +34,10 @@ class Inferencer(ABC):
     def transform(self, corpus: Corpus, layer: int, threads: int) -> np.ndarray:
         """(D, K) topic proportions. A document's row depends on no other document."""
 
+    def transform_layers(self, corpus: Corpus, count: int, threads: int) -> list[np.ndarray]:
+        """`transform` for each of the lowest `count` layers."""
+        return [self.transform(corpus, layer, threads) for layer in range(count)]
+
     @abstractmethod
     def state(self) -> dict[str, Any]:
         """Nested dicts and lists of arrays, numbers and strings."""

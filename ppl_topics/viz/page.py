@@ -51,7 +51,7 @@ def report(
     cite:        a column, such as a title or an id, to show with each example document.
     diagnostics: False leaves them out; the result of `pt.diagnose` is shown as it is.
     choice:      how the number of topics was chosen: the result of `pt.choose_num_topics`, or a table and a sentence.
-    proportions: `fit.transform(corpus)`, or a list with each layer's, if it is at hand.
+    proportions: `fit.transform(corpus)` or `fit.transform_layers(corpus)`, if it is at hand.
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError("the file's name comes before the documents: pt.report(fit, 'report.html', corpus)")
@@ -96,6 +96,7 @@ def report(
 
 
 def _readings(fit: Fit, corpus: Corpus, proportions: Any, threads: int | None) -> list[shares.Reading]:
+    proportions = fit.transform_layers(corpus, threads=threads) if proportions is None else proportions
     listed = isinstance(proportions, list | tuple) and all(np.ndim(layer) == 2 for layer in proportions)
     given = dict(enumerate(proportions if listed else [proportions]))
     if len(given) > fit.num_layers:

@@ -8,17 +8,16 @@ import torch
 from scipy import sparse
 
 from ppl_topics.corpus import Corpus
-from ppl_topics.corpus.batch import Batch, Batches
+from ppl_topics.corpus.batch import Batch
 from ppl_topics.inference.fold_in import FoldIn
 from ppl_topics.inference.nuts.density import in_double
-from ppl_topics.inference.svi.inferencer import BATCH, new_batches
+from ppl_topics.inference.svi.inferencer import new_batches, read_layers, score_words
 from ppl_topics.inference.svi.refinement import refine
 from ppl_topics.inference.svi.sites import Site, unwrapped
 from ppl_topics.inference.svi.structure import typical_value
 from ppl_topics.inference.svi.variational import Pass, Variational
 from ppl_topics.models import Shape, TopicModel
 from ppl_topics.models.parts.conjugate import unexpanded
-from ppl_topics.models.parts.likelihoods import word_log_probs
 from ppl_topics.results.alignment import match_layers
 from ppl_topics.results.hierarchy import Layered, topics_over_words
 
@@ -44,27 +43,21 @@ class DrawsInferencer(Layered):
             alpha = np.mean([prior[orders[0]] for prior, orders in zip(priors, self._orders, strict=True)], 0)
             self._fold_in = FoldIn(self.topics[0], alpha)
 
-    def transform(self, corpus: Corpus, layer: int, threads: int) -> np.ndarray:
+    def transform_layers(self, corpus: Corpus, count: int, threads: int) -> list[np.ndarray]:
         if self._fold_in is not None:
-            return self._fold_in.transform(corpus, layer, threads)
-        total = np.zeros((len(corpus), len(self.topics[layer])))
+            return self._fold_in.transform_layers(corpus, count, threads)
+        totals = [np.zeros((len(corpus), len(topics))) for topics in self.topics[:count]]
         with in_double(), torch.no_grad():
             for draw, orders in zip(self.draws, self._orders, strict=True):
-                read = self.program.model.document_weights
-                weights = torch.cat([read(run.values, layer) for run in self._runs(draw, corpus)]).numpy()
-                total += (weights / weights.sum(1, keepdims=True))[:, orders[layer]]
-        return total
+                for layer, weights in enumerate(read_layers(self.program, self._runs(draw, corpus), count)):
+                    totals[layer] += (weights / weights.sum(1, keepdims=True))[:, orders[layer]]
+        return totals
 
     def word_log_probs(self, seen: Corpus, held_out: sparse.csr_matrix, threads: int) -> np.ndarray:
         if self._fold_in is not None:
             return self._fold_in.word_log_probs(seen, held_out, threads)
-        found = []
         with in_double(), torch.no_grad():
-            for draw in self.draws:
-                pairs = zip(self._runs(draw, seen), Batches(held_out).in_order(BATCH), strict=True)
-                found.append(
-                    torch.cat([word_log_probs(run.sites[self.program.words].fn, b.counts) for run, b in pairs])
-                )
+            found = [score_words(self.program, self._runs(draw, seen), held_out) for draw in self.draws]
         return torch.stack(found).logsumexp(0).numpy() - np.log(len(found))
 
     def state(self) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """New documents under a trained guide."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -17,10 +18,11 @@ from ppl_topics.inference.svi.variational import Pass, Variational
 from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.isolation import isolated
 from ppl_topics.models.parts.conjugate import SampledFactor
+from ppl_topics.models.parts.frozen import freeze
 from ppl_topics.models.parts.likelihoods import TINY, log_likelihoods, word_log_probs
 from ppl_topics.results.hierarchy import Layered, topics_over_words
 
-BATCH = 2048
+_BATCH = 2048
 
 
 def new_batches(variational: Variational, corpus: Corpus) -> Iterator[Batch]:
@@ -31,7 +33,19 @@ def new_batches(variational: Variational, corpus: Corpus) -> Iterator[Batch]:
             f"the model was fitted with {needed} covariates, and these documents have {given}; "
             "give a corpus, a frame or a file that has them"
         )
-    return Batches(corpus.counts, None, corpus.covariates if needed else None).in_order(BATCH)
+    return Batches(corpus.counts, None, corpus.covariates if needed else None).in_order(_BATCH)
+
+
+def read_layers(variational: Variational, runs: Iterable[Pass], count: int) -> list[np.ndarray]:
+    """The (D, K) weights of the lowest `count` layers, from a run on each of `new_batches`."""
+    parts = [list(islice(variational.model.document_weights(run.values), count)) for run in runs]
+    return [torch.cat(layer).clamp_min_(TINY).numpy() for layer in zip(*parts, strict=True)]
+
+
+def score_words(variational: Variational, runs: Iterable[Pass], held_out: sparse.csr_matrix) -> torch.Tensor:
+    """log p(word | document) at each nonzero entry of `held_out`, from the same runs."""
+    pairs = zip(runs, Batches(held_out).in_order(_BATCH), strict=True)
+    return torch.cat([word_log_probs(run.sites[variational.words].fn, batch.counts) for run, batch in pairs])
 
 
 class GuideInferencer(Layered):
@@ -51,6 +65,8 @@ class GuideInferencer(Layered):
             alpha = variational.dirichlet_prior()
         self.factors = [np.ascontiguousarray(layer / layer.sum(1, keepdims=True)) for layer in layers]
         self.topics = topics_over_words(self.factors)
+        if all(site.local for site in run.sites.values() if site.latent):  # or the topics might depend on a draw
+            freeze(variational.model)
         shared = variational.shared_values(run)
         self.parameters = {
             name: value.numpy(force=True).astype(np.float64)
@@ -59,20 +75,17 @@ class GuideInferencer(Layered):
         }
         self._fold_in = None if alpha is None else FoldIn(self.topics[0], alpha.detach().numpy())
 
-    def transform(self, corpus: Corpus, layer: int, threads: int) -> np.ndarray:
+    def transform_layers(self, corpus: Corpus, count: int, threads: int) -> list[np.ndarray]:
         if self._fold_in is not None:
-            return self._fold_in.transform(corpus, layer, threads)
+            return self._fold_in.transform_layers(corpus, count, threads)
         with isolated(0, threads), torch.no_grad():
-            weights = self.variational.model.document_weights
-            return torch.cat([weights(run.values, layer) for run in self._runs(corpus)]).clamp_min(TINY).numpy()
+            return read_layers(self.variational, self._runs(corpus), count)
 
     def word_log_probs(self, seen: Corpus, held_out: sparse.csr_matrix, threads: int) -> np.ndarray:
         if self._fold_in is not None:
             return self._fold_in.word_log_probs(seen, held_out, threads)
         with isolated(0, threads), torch.no_grad():
-            pairs = zip(self._runs(seen), Batches(held_out).in_order(BATCH), strict=True)
-            parts = [word_log_probs(run.sites[self.variational.words].fn, batch.counts) for run, batch in pairs]
-        return torch.cat(parts).double().numpy()
+            return score_words(self.variational, self._runs(seen), held_out).double().numpy()
 
     def _runs(self, corpus: Corpus) -> Iterator[Pass]:
         for batch in new_batches(self.variational, corpus):
@@ -90,7 +103,7 @@ class GuideInferencer(Layered):
                 parts.append({name: run.sites[name].value for name in (*own, "doc_topic")})
                 parts[-1]["log_likelihood"] = log_likelihoods(run.sites[variational.words].fn, batch.counts)
         local = {name: torch.cat([part[name] for part in parts]) for name in parts[0]} if corpus else {}
-        return {name: value.numpy(force=True) for name, value in (shared | local).items()}
+        return {name: value.numpy(force=True).copy() for name, value in (shared | local).items()}
 
     def refined(self, steps: int) -> Self:
         other = copy.copy(self)

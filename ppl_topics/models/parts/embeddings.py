@@ -6,6 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from ppl_topics.models.parts.frozen import of_parameters
 from ppl_topics.models.parts.geometries import Geometry
 from ppl_topics.models.parts.softmax import topics_from_scores
 
@@ -31,6 +32,7 @@ class Embeddings(nn.Module):
             self._set(0, pretrained.where(~pretrained.isnan(), 0.1 * torch.randn_like(pretrained)))
         self.layers[0].requires_grad_(not frozen)
 
+    @of_parameters
     def forward(self) -> list[Tensor]:
         """Each layer's (K, K below) matrix, bottom first."""
         bottom, *above = (self.geometry.score(lower, upper) for lower, upper in pairwise(self.layers))

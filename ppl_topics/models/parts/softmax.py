@@ -1,6 +1,8 @@
 """Softmaxes over the vocabulary, in as few passes over their large matrices as will do."""
 
 import math
+from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -9,6 +11,7 @@ from torch.autograd.function import once_differentiable
 
 from ppl_topics.corpus.batch import SparseCounts
 
+_BLOCK = 2**21  # entries
 _LOWEST = -60.0  # below the largest logit; smaller probabilities would turn into denormals, which are very slow
 
 
@@ -39,27 +42,48 @@ def topics_from_scores(scores: Tensor, bias: Tensor) -> Tensor:
 
 
 class _LogProbs(torch.autograd.Function):
-    """One (B, V) matrix serves as the logits, as their exponentials and as their gradient."""
+    """One (B, V) matrix serves as the logits, as their exponentials and as their gradient. On a processor it is made
+    in blocks of rows, since the system clears every page of a larger allocation anew."""
 
     @staticmethod
     def forward(ctx: Any, counts: SparseCounts, weights: Tensor, table: Tensor, bias: Tensor) -> Tensor:
-        ctx.counts, ctx.cells = counts, counts.rows * counts.shape[1] + counts.words
+        ctx.save_for_backward(weights, table)
         # The bias as one more column, and the change to base 2 on the small side, each spare a pass over the matrix.
-        weights = torch.cat([weights, torch.ones_like(weights[:, :1])], 1)
-        dense = (weights / math.log(2)) @ torch.cat([table, bias[:, None]], 1).T
-        chosen = dense.sub_(dense.amax(1, keepdim=True)).view(-1).index_select(0, ctx.cells) * math.log(2)
-        totals = dense.clamp_min_(_LOWEST / math.log(2)).exp2_().sum(1)
-        ctx.save_for_backward(weights[:, :-1], table, dense, totals)
-        return chosen - totals.log().index_select(0, counts.rows)
+        left = torch.cat([weights, torch.ones_like(weights[:, :1])], 1) / math.log(2)
+        right, found = torch.cat([table, bias[:, None]], 1).T, []
+        ctx.counts, ctx.blocks = counts, []
+        for rows, entries in _blocks(counts):
+            dense, own = left[rows] @ right, counts.rows[entries] - rows.start
+            cells = own * counts.shape[1] + counts.words[entries]
+            chosen = dense.sub_(dense.amax(1, keepdim=True)).view(-1).index_select(0, cells) * math.log(2)
+            totals = dense.clamp_min_(_LOWEST / math.log(2)).exp2_().sum(1)
+            found.append(chosen - totals.log().index_select(0, own))
+            if any(ctx.needs_input_grad):
+                ctx.blocks.append((rows, entries, cells, dense, totals))
+        return torch.cat(found)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        weights, table, dense, totals = ctx.saved_tensors
-        dense.mul_((ctx.counts.sum_by_document(gradient) / -totals)[:, None]).view(-1).index_add_(
-            0, ctx.cells, gradient
-        )
-        return None, (table.T @ dense.T).T, dense.T @ weights, dense.sum(0)  # BLAS is faster with the long side last
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
+        (weights, table), sums = ctx.saved_tensors, ctx.counts.sum_by_document(gradient)
+        for rows, entries, cells, dense, totals in ctx.blocks:
+            dense.mul_((sums[rows] / -totals)[:, None]).view(-1).index_add_(0, cells, gradient[entries])
+        blocks = [(dense, weights[rows]) for rows, _, _, dense, _ in ctx.blocks]
+        del ctx.blocks
+        by_weights = torch.cat([(table.T @ dense.T).T for dense, _ in blocks])  # BLAS is faster with the long side last
+        if not any(ctx.needs_input_grad[2:]):
+            return None, by_weights, None, None
+        by_table = reduce(Tensor.add_, (dense.T @ own for dense, own in blocks))
+        return None, by_weights, by_table, reduce(Tensor.add_, (dense.sum(0) for dense, _ in blocks))
+
+
+def _blocks(counts: SparseCounts) -> list[tuple[slice, slice]]:
+    """Runs of documents, with their entries."""
+    size, step = counts.shape[0], max(_BLOCK // counts.shape[1], 32)
+    if counts.offsets.device.type != "cpu" or size <= step:
+        return [(slice(0, size), slice(None))]
+    cuts = [*range(0, size, step), size]
+    return [(slice(a, b), slice(*counts.offsets[[a, b]].tolist())) for a, b in pairwise(cuts)]
 
 
 def log_probs_at(counts: SparseCounts, weights: Tensor, table: Tensor, bias: Tensor) -> Tensor:

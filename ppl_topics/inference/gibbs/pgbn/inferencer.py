@@ -12,6 +12,7 @@ from ppl_topics.inference.gibbs.pgbn import moves
 from ppl_topics.results.hierarchy import Layered, topics_over_words
 
 _SWEEPS = 60
+_DOCUMENTS_AT_ONCE = 10_000  # for all threads together, so that memory does not grow with the corpus
 
 
 def joined(factors: list[np.ndarray], edges: np.ndarray) -> np.ndarray:
@@ -36,21 +37,22 @@ class PGBNInferencer(Layered):
         self.model, self.factors, self.top_shape = model, factors, top_shape
         self.topics = topics_over_words(factors)
 
-    def transform(self, corpus: Corpus, layer: int, threads: int) -> np.ndarray:
-        edges, offsets = np.cumsum([0, *self.model.num_topics]), np.concatenate([[0], np.cumsum(corpus.lengths)])
-        words, out = (
-            np.repeat(corpus.counts.indices.astype(np.int32), corpus.counts.data),
-            np.zeros((len(corpus), edges[-1])),
-        )
-        fixed = FoldIn(self.factors[0], 1.0).table, edges, joined(self.factors[1:], edges), self.top_shape
+    def transform_layers(self, corpus: Corpus, count: int, threads: int) -> list[np.ndarray]:
+        edges, table = np.cumsum([0, *self.model.num_topics]), FoldIn(self.factors[0], 1.0).table
+        fixed = table, edges, joined(self.factors[1:], edges), self.top_shape, *rate_settings(self.model), _SWEEPS
+        layers = [np.empty((len(corpus), width)) for width in self.model.num_topics[:count]]
 
-        def infer(span: tuple[int, int]) -> None:
-            moves.infer(offsets[span[0] :], words, *fixed, *rate_settings(self.model), _SWEEPS, out[span[0] : span[1]])
+        def infer(rows: slice) -> None:
+            counts, offsets = corpus.counts[rows], np.concatenate([[0], np.cumsum(corpus.lengths[rows])])
+            out = np.zeros((counts.shape[0], edges[-1]))
+            moves.infer(offsets, np.repeat(counts.indices.astype(np.int32), counts.data), *fixed, out)
+            for layer, weights in zip(layers, np.hsplit(out, edges[1:-1]), strict=False):
+                layer[rows] = weights / weights.sum(1, keepdims=True)
 
         with Workers(threads) as workers:
-            workers.map(infer, pairwise(balanced_cuts(corpus.lengths + 1, threads)))
-        out = out[:, edges[layer] : edges[layer + 1]]
-        return out / out.sum(1, keepdims=True)
+            cuts = balanced_cuts(corpus.lengths + 1, threads * (1 + len(corpus) // _DOCUMENTS_AT_ONCE))
+            workers.map(infer, [slice(*span) for span in pairwise(cuts)])
+        return layers
 
     def state(self) -> dict[str, Any]:
         return {"factors": self.factors, "top_shape": self.top_shape}
