@@ -7,11 +7,16 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from scipy import stats
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse, stats
 
 import ppl_topics as pt
 from ppl_topics.inference.gibbs import Chain, hlda, hlda_moves, hpam, hpam_sweep
+from ppl_topics.inference.gibbs.graph_lda import topics
+from ppl_topics.inference.gibbs.graph_lda.state import Documents, State
 from ppl_topics.models import HLDA, HPAM
+from ppl_topics.models.parts.concepts import Slots
 from ppl_topics.models.parts.walks import NestedCRP
 from tests.graph_oracles import DOCUMENTS, corpus_of, emissions, evidence_z, pattern, urn
 from tests.oracles import Z_LIMIT, frequency_z, mean_z, mutant
@@ -144,3 +149,42 @@ def test_simulated_trees_have_the_enumerated_prior_and_density():
     assert [float(crp.log_prob(torch.tensor(paths)).exp()) for paths in exact] == pytest.approx(
         list(exact.values()), 1e-5
     )
+
+
+def test_hlda_keeps_its_counts_while_it_makes_room():
+    corpus = pt.simulate(HLDA(gamma=3, eta=0.1), 150, 30, 40, seed=0)[0]
+    kernel = hlda.HLDAKernel(HLDA(gamma=100, eta=0.1), corpus, Chain(np.random.default_rng(0)))
+    slots = len(kernel.state.visits)
+    for _ in range(3):
+        kernel.sweep()
+    s, joint = kernel.state, kernel.log_joint()
+    kernel.plant(s.path[:, :-1], s.cells[:-1], kernel.values())
+    assert len(s.visits) > slots and kernel.log_joint() == pytest.approx(joint)
+    kept, counted = (
+        (x.counts[:, np.flatnonzero(x.visits)], x.sizes[x.visits > 0], x.level_counts) for x in (s, kernel.state)
+    )
+    np.testing.assert_equal(kept, counted)
+
+
+@pytest.mark.parametrize("eta", [1e-6, 0.05, 30])
+@pytest.mark.parametrize("width", [5, 40, 200])
+def test_nodes_are_scored_by_the_dirichlet_multinomial(eta, width):
+    """Node 1 still counts the tokens. A layer of 200 passes over the runs of nodes that lack a word."""
+    rng, words = np.random.default_rng(0), np.repeat(np.arange(4, dtype=np.uint32), [1, 700, 3, 20])
+    s = State(Slots.unnamed([width]), Documents.copies(words, 1, 6), 1, rng)
+    others, own = (
+        rng.integers(5000, size=(6, 1 + width)) * (rng.random((6, 1 + width)) < 5 / width),
+        np.bincount(words, minlength=6),
+    )
+    s.set_topics(sparse.csr_matrix(others + np.outer(own, np.arange(1 + width) == 1)))
+    s.eta, s.listed[:-1], s.low[1], s.high[1] = eta, words, 1, 1 + width
+    topics.score_step(s, 1, len(words), 1)
+    exact = stats.dirichlet_multinomial.logpmf(own, others.T[1:] + eta, len(words))
+    assert np.ptp(s.weight[1, 1:] - exact) < 1e-4
+
+
+@given(st.floats(1e-6, 1e7), st.integers(0, 3000))
+def test_the_series_for_a_rising_product_is_its_sum_of_logarithms(base, count):
+    s = State(Slots.unnamed([1]), Documents.blank(1), 1, np.random.default_rng(0))
+    exact = math.fsum(np.log(base + np.arange(count)))
+    assert topics.log_rising.py_func(s, base, count) == pytest.approx(exact, abs=1e-8)

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ppl_topics.compute.simd import LANES
 from ppl_topics.corpus import Corpus
 from ppl_topics.inference.checkpoint import concentration, like
 from ppl_topics.inference.gibbs import dirichlet, hlda_moves
@@ -66,19 +67,33 @@ class HLDAKernel(Kernel):
 
     def plant(self, labels: np.ndarray, cells: np.ndarray, values: dict[str, Any]) -> None:
         """Make a state, with room to grow, in which the documents with one label in a column share that node."""
+        topics.count_documents(self._uncounted(labels, cells, values))
+
+    def _uncounted(self, labels: np.ndarray, cells: np.ndarray, values: dict[str, Any]) -> State:
         numbers = np.column_stack([np.unique(column, return_inverse=True)[1] for column in labels.T])
-        self.state = s = _tree_state(3 * (numbers.max(0)[1:] + 1) // 2 + 4, self.documents, values, self.rng)
+        widths = 3 * (numbers.max(0)[1:] + 1) // 2 + 4
+        widths[-1] += -(1 + widths.sum()) % LANES  # rows of counts are padded to this anyway
+        self.state = s = _tree_state(widths, self.documents, values, self.rng)
         s.path[:, :-1], s.length[:], s.cells[:-1] = numbers + s.first[:-1], s.depth, cells
         s.parent[s.path[:, 1:-1]] = s.path[:, :-2]
-        topics.count_documents(s)
+        return s
+
+    def _make_room(self) -> None:
+        old = self.state
+        s = self._uncounted(old.path[:, :-1], old.cells[:-1], self.values())
+        s.visits[:] = np.bincount(s.path[:, :-1].ravel(), minlength=len(s.visits))
+        s.set_columns(
+            np.flatnonzero(s.visits), old.counts.take(np.flatnonzero(old.visits), 1)
+        )  # nodes keep their order
+        s.level_counts, s.proposed, s.accepted = old.level_counts, old.proposed, old.accepted
 
     def choose(self, moves: tuple[str, ...] | None) -> None:
         self._moves = set(moves or self.moves) & {"path", "levels", *self._learned}
 
     def sweep(self) -> None:
-        while "path" in self._moves and (stopped := hlda_moves.resample_branches(old := self.state)) != NONE:
-            self.plant(old.path[:, :-1], old.cells[:-1], self.values())
-            self.state.begin, self.state.proposed, self.state.accepted = stopped, old.proposed, old.accepted
+        while "path" in self._moves and (stopped := hlda_moves.resample_branches(self.state)) != NONE:
+            self._make_room()
+            self.state.begin = stopped
         self.state.begin = 0
         if "levels" in self._moves:
             levels.resample_levels(self.state)
@@ -122,7 +137,7 @@ class HLDAKernel(Kernel):
 
     def restore(self, saved: dict[str, Any]) -> None:
         depth, size = self.state.depth, len(self.documents)
-        _check_values(saved, depth, 2 * size + 8)
+        _check_values(saved, depth, 2 * size + 8 + LANES)
         self.state = s = _tree_state(saved["widths"], self.documents, saved, self.rng)
         path = like(saved["path"], s.path, EXIT, len(s.layer) - 1)
         require((path[:, :-1] != EXIT).all() and (s.layer[path[:, :-1]] == np.arange(depth + 1)).all(), "paths")

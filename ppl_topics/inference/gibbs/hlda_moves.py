@@ -6,9 +6,11 @@ import numpy as np
 
 from ppl_topics.inference.gibbs.graph_lda.metropolis import TRIES, accepts, rescaled
 from ppl_topics.inference.gibbs.graph_lda.state import BETA, NONE, State
-from ppl_topics.inference.gibbs.graph_lda.topics import put_in, score_nodes, take_out
+from ppl_topics.inference.gibbs.graph_lda.topics import list_words, put_in, score_step, take_out
 from ppl_topics.inference.gibbs.structs import folded, routine
 from ppl_topics.inference.gibbs.variates import choose
+
+_NEGLIGIBLE = 40  # nats below another term, where one no longer changes a float64 sum
 
 
 @folded
@@ -34,48 +36,56 @@ def _find_free_slots(s: State) -> bool:
 @routine
 def _draw_branch(s: State) -> int:
     """A leaf, or the inner node from which a new branch grows, ∝ Π transitions · Π exp(weight)."""
-    largest, total, count = -math.inf, 0.0, 0
+    largest, its_prior, total, count = -math.inf, 1.0, 0.0, np.uint64(0)
+    words, reaching = s.value[0], s.value[1]  # of the path down to each slot: its score, and its prior
     for layer in range(s.depth + 1):
         below = 0.0  # what the tokens of the deeper levels score at new nodes
         for deeper in range(layer + 1, s.depth + 1):
             below += s.weight[deeper, s.proposal[deeper]]
-        for t in range(s.low[layer], s.high[layer]):
+        for t in range(np.uint64(s.low[layer]), np.uint64(s.high[layer])):
             if layer and not s.visits[t]:
                 continue
-            value = s.weight[layer, t]
+            value, prior, parent = s.weight[layer, t], 1.0, np.uint64(s.parent[t])
             if layer:
-                value += s.value[0, s.parent[t]] + math.log(s.visits[t] / (s.visits[s.parent[t]] + s.branching))
-            s.value[0, t] = value
+                value, prior = value + words[parent], reaching[parent] * s.visits[t] / (s.visits[parent] + s.branching)
+            words[t], reaching[t] = value, prior
             if layer < s.depth:
-                value += below + math.log(s.branching / (s.visits[t] + s.branching))
-            s.marked[count], s.value[1, count], largest = value, t, max(largest, value)
-            count += 1
+                value, prior = value + below, prior * (s.branching / (s.visits[t] + s.branching))
+            s.marked[count], s.running[count], s.choices[count] = value, prior, t
+            largest, its_prior = max(largest, value), prior if value > largest else its_prior
+            count += np.uint64(1)
+    floor = largest + math.log(its_prior) - _NEGLIGIBLE
     for i in range(count):
-        total += math.exp(s.marked[i] - largest) if s.marked[i] > largest - 700 else 0
+        total += s.running[i] * math.exp(s.marked[i] - largest) if s.marked[i] > floor else 0
         s.running[i] = total
-    return int(s.value[1, choose(s, s.running, count)])
+    return s.choices[choose(s, s.running, np.int64(count))]
 
 
 @routine
 def resample_branches(s: State) -> int:
     """Gibbs: each document's path, with its levels kept. It stops as soon as some layer has no free slot, so that the
     caller can make room, and returns the document to go on from; otherwise NONE."""
-    for u in range(s.begin, s.end + 1):
-        if not _find_free_slots(s):
-            return u
-        if u == s.end:
-            break
-        s.length[u] = s.depth
-        take_out(s, u, np.int64(1))  # the root's tokens count the same for every path
+    if not _find_free_slots(s):
+        return s.begin
+    s.weight[0, 0] = 0  # the root's tokens count the same for every path
+    for u in range(s.begin, s.end):
+        s.length[u], words, levels = s.depth, s.words[s.start[u] : s.stop[u]], s.cells[s.start[u] : s.stop[u]]
+        for step in range(1, s.depth + 1):  # most paths stay, so their tokens are taken out in thought only
+            score_step(s, step, list_words(s, words, levels, step), s.path[u, step] if s.learning else NONE)
         _visit(s, u, -1)
-        score_nodes(s, u)
         node = np.int64(_draw_branch(s))
+        if node == s.path[u, s.depth]:
+            _visit(s, u, 1)
+            continue
+        take_out(s, u, np.int64(1))
         for layer in range(s.layer[node] + 1, s.depth + 1):
             s.parent[s.proposal[layer]], node = node, s.proposal[layer]
         for step in range(s.depth, -1, -1):
             s.path[u, step], node = node, s.parent[node]
         _visit(s, u, 1)
         put_in(s, u)
+        if not _find_free_slots(s):
+            return u + 1
     return NONE
 
 

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
-_F32, _I32 = ir.FloatType(), ir.IntType(32)
+from ppl_topics.compute.simd import _F32, _I32, _broadcast, _shuffle
 
 
 class _Lanes(types.Type):
@@ -29,15 +29,14 @@ class _LanesModel(models.PrimitiveModel):
 def _shifted(builder: Any, vector: Any, steps: int, fill: float) -> Any:
     width = vector.type.count
     order = [lane - steps if lane >= steps else width for lane in range(width)]
-    return builder.shuffle_vector(vector, vector.type([fill] * width), ir.VectorType(_I32, width)(order))
+    return _shuffle(builder, vector, vector.type([fill] * width), order)
 
 
 def _operands(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any]:
     (vector, other), kind = args, signature.args[1]
     if isinstance(kind, _Lanes):
         return vector, other
-    other = builder.insert_element(vector, context.cast(builder, other, kind, types.float32), _I32(0))
-    return vector, builder.shuffle_vector(other, other, ir.VectorType(_I32, vector.type.count)(None))
+    return vector, _broadcast(builder, context.cast(builder, other, kind, types.float32), vector.type.count)
 
 
 @intrinsic(prefer_literal=True)
@@ -83,6 +82,16 @@ def matches(_: Any, vector: Any, value: Any) -> Any:
         return builder.uitofp(builder.fcmp_ordered("==", *_operands(context, builder, signature, args)), args[0].type)
 
     return vector(vector, value), emit
+
+
+@intrinsic
+def where(_: Any, flags: Any, first: Any, second: Any) -> Any:
+    """`first` in the lanes whose flag is not 0, and `second` in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", args[0], args[0].type(None)), args[1], args[2])
+
+    return flags(flags, first, second), emit
 
 
 @intrinsic

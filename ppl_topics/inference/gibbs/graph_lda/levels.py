@@ -12,8 +12,8 @@ import math
 
 import numpy as np
 
-from ppl_topics.compute.simd import uniforms
-from ppl_topics.inference.gibbs.graph_lda.lanes import crossing, gather, last, matches, running
+from ppl_topics.compute.simd import prefetch, uniforms
+from ppl_topics.inference.gibbs.graph_lda.lanes import crossing, gather, last, matches, running, where
 from ppl_topics.inference.gibbs.graph_lda.metropolis import TRIES, accepts, rescaled
 from ppl_topics.inference.gibbs.graph_lda.state import ETA, GAMMA, TABULATED, TAU, State
 from ppl_topics.inference.gibbs.graph_lda.topics import HUGE, add_word, log_words, remove_word, step_of, tally
@@ -21,6 +21,7 @@ from ppl_topics.inference.gibbs.structs import folded, routine
 from ppl_topics.inference.gibbs.variates import logistic, normal, uniform
 
 _SHORT = np.float32(1 - 2**-20)  # keeps a threshold below running sums that differ from the total by rounding alone
+_AHEAD = np.uint64(8)  # tokens between asking for a word's counts and using them
 
 
 @routine
@@ -55,30 +56,71 @@ def open_document(s: State, document: int) -> None:
 
 
 @folded
+def _resample_short_path(s: State, u: int) -> None:
+    """For a document with one path of up to four nodes. Too many tokens change level for a branch to be foreseen, so
+    there is none, and each token's weights are ready both with and without the `pending` token before it.
+    A word's tokens are neighbours, so its counts can stay in a register, and the tables are changed afterwards."""
+    eta, base, learning, dirichlet = s.eta, len(s.counts) * s.eta, s.learning, s.dirichlet
+    cells, nodes, sizes = gather(4, s.lane, 0, s.lane), gather(4, s.node, 0, s.lane), gather(4, s.sizes, 0, s.node)
+    prior, in_cell = gather(4, s.prior, 0, s.lane), gather(4, s.in_cell, 0, s.lane) * dirichlet
+    pending = counts = zeros = cells * 0  # words are compared in lanes, since the compiler would branch on a scalar
+    state, previous, row, end = s.random, -1, s.counts.shape[1], np.uint64(len(s.words) - 1)
+    first, size = np.uint64(s.start[u]), np.uint64(s.stop[u] - s.start[u])
+    for i in range(size):
+        word, old = s.words[first + i], s.cells[first + i]
+        prefetch(s.counts, np.int64(s.words[min(first + i + _AHEAD, end)]) * row + s.node[1])
+        again, previous = matches(zeros, np.int64(word) - previous), int(word)
+        own, gained = matches(nodes, np.int32(s.node[old])) * learning, again * learning
+        counts = where(again, counts, gather(4, s.counts, np.int64(word) * row, s.node)) - own
+        in_cell, sizes = in_cell - matches(cells, np.int32(old)) * dirichlet, sizes - own
+        more_counts, more_in_cell, more_sizes = counts + gained, in_cell + dirichlet, sizes + learning
+        without = (counts + eta) * (in_cell + prior) / (sizes + base)
+        beside = (more_counts + eta) * (more_in_cell + prior) / (more_sizes + base)
+        sums, (state, point, _) = running(where(pending, beside, without)), uniforms(state)
+        counts, sizes = where(pending, more_counts, counts), where(pending, more_sizes, sizes)
+        in_cell = where(pending, more_in_cell, in_cell)
+        s.drawn_level[i], pending = crossing(sums, point * _SHORT * last(sums))
+    s.random, changed = state, np.uint64(0)
+    for i in range(size):
+        s.listed[changed] = i
+        changed += np.uint64(s.drawn_level[i] != s.cells[first + i])
+    tally, deepest = s.level_counts[u], np.uint32(s.length[u])
+    for i in s.listed[:changed]:
+        word, old, new = s.words[first + i], s.cells[first + i], min(s.drawn_level[i], deepest)
+        s.cells[first + i] = new
+        tally[old] -= 1
+        tally[new] += 1
+        if learning:
+            remove_word(s, word, s.node[old])
+            add_word(s, word, s.node[new])
+    for level in range(s.length[u] + 1):
+        s.sizes[s.node[level]] += learning * (tally[level] - s.in_cell[level])
+
+
+@folded
 def _resample_document(s: State, document: int, width: int) -> None:
     eta, base, learning, dirichlet = s.eta, len(s.counts) * s.eta, s.learning, s.dirichlet
     cells, nodes = gather(width, s.lane, 0, s.lane), gather(width, s.node, 0, s.lane)
     which, sizes = gather(width, s.which, 0, s.lane), gather(width, s.sizes, 0, s.node)
     prior, whole = gather(width, s.prior, 0, s.lane), gather(width, s.whole, 0, s.lane)
     in_cell, in_path = gather(width, s.in_cell, 0, s.lane), gather(width, s.in_path, 0, s.lane)
-    state, several, share, first = s.random, width > 4, s.kappa / s.paths, np.uint64(document * s.paths)
+    state, share, first = s.random, s.kappa / s.paths, np.uint64(document * s.paths)
     for token in range(np.uint64(s.start[document]), np.uint64(s.stop[document])):
         word, old = s.words[token], s.cells[token]
-        own, cell_others = matches(nodes, np.int32(s.node[old])) * learning, in_cell - matches(cells, np.int32(old))
+        source = s.node[old]
+        own, cell_others = matches(nodes, np.int32(source)) * learning, in_cell - matches(cells, np.int32(old))
         topic = gather(width, s.counts, np.int64(word) * s.counts.shape[1], s.node) - own + eta
         weights = topic * ((cell_others * dirichlet + prior) / (sizes - own + base))
-        if several:
-            path_others = in_path - matches(which, np.int32(s.which[old]))
-            weights = weights * ((path_others + share) / (path_others * dirichlet + whole))
+        path_others = in_path - matches(which, np.int32(s.which[old]))
+        weights = weights * ((path_others + share) / (path_others * dirichlet + whole))
         sums, (state, point, _) = running(weights), uniforms(state)
         new, chosen = crossing(sums, point * _SHORT * last(sums))
         if new != old and s.prior[new] > 0:  # a closed cell can be reached by rounding
-            source, target = s.node[old], s.node[new]
+            target = s.node[new]
             s.cells[token], in_cell = new, cell_others + chosen
             s.level_counts[first + s.which[old], s.level[old]] -= 1
             s.level_counts[first + s.which[new], s.level[new]] += 1
-            if several:
-                in_path = path_others + matches(which, np.int32(s.which[new]))
+            in_path = path_others + matches(which, np.int32(s.which[new]))
             if learning:
                 sizes = sizes - own + matches(nodes, np.int32(target))
                 remove_word(s, word, source)
@@ -94,7 +136,7 @@ def resample_levels(s: State) -> None:
     for document in range(s.begin, s.end):
         open_document(s, document)
         if s.paths == 1 and s.depth < 4:
-            _resample_document(s, document, 4)
+            _resample_short_path(s, document)
         elif s.paths * (s.depth + 1) <= 16:
             _resample_document(s, document, 16)
         else:
@@ -109,7 +151,7 @@ def _seat(s: State, levels: np.ndarray, draw: float, width: int) -> float:
     scale, state, held, row = prior / sizes, s.random, np.uint64(s.held), s.counts.shape[1]
     for i in range(held):
         word = s.held_word[i]
-        repeats, previous = repeats * (np.float32(learning) * np.float32(word == previous)), int(word)
+        repeats, previous = repeats * (matches(cells * 0, np.int64(word) - previous) * learning), int(word)
         sums = running(scale * (gather(width, s.counts, np.int64(word) * row, s.node) + eta + repeats))
         if draw:
             state, point, _ = uniforms(state)

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ppl_topics.compute.simd import _FLOATS, _INTS, LANES, _broadcast
+from ppl_topics.compute.simd import _FLOATS, _INTS, LANES
 
 
 def _every(value: float) -> Any:
@@ -36,20 +36,15 @@ def logarithm(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def multiply(_: Any, mantissas: Any, exponents: Any, offset: Any, counts: Any, source: Any, scale: Any) -> Any:
-    """Multiply the products at a flat `offset` by 1 + scale·(the counts at the flat offset `source`). Unchecked."""
+def renormalised(_: Any, products: Any, exponents: Any) -> Any:
+    """The mantissas of positive `products`, and `exponents` plus theirs. The lanes of `exponents` hold the bits of
+    int32 values, so they start as a vector of zeros and are read through a view."""
+    result = types.UniTuple(products, 2)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def address(array: int, at: int, kind: Any) -> Any:
-            data = context.make_array(signature.args[array])(context, builder, args[array]).data
-            return builder.bitcast(builder.gep(data, [args[at]]), kind.as_pointer())
-
-        mantissa, exponent = address(0, 2, _FLOATS), address(1, 2, _INTS)
-        scaled = builder.fmul(builder.load(address(3, 4, _FLOATS), align=4), _broadcast(builder, args[5]))
-        bits = builder.bitcast(builder.fmul(builder.load(mantissa, align=4), builder.fadd(scaled, _every(1.0))), _INTS)
-        gained = builder.sub(builder.lshr(bits, _every(23)), _every(127))
-        builder.store(builder.add(builder.load(exponent, align=4), gained), exponent, align=4)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits, earlier = (builder.bitcast(vector, _INTS) for vector in args)
+        gained = builder.add(earlier, builder.sub(builder.lshr(bits, _every(23)), _every(127)))
         kept = builder.or_(builder.and_(bits, _every(0x7FFFFF)), _every(127 << 23))
-        builder.store(builder.bitcast(kept, _FLOATS), mantissa, align=4)
+        return context.make_tuple(builder, result, [builder.bitcast(part, _FLOATS) for part in (kept, gained)])
 
-    return types.void(mantissas, exponents, types.intp, counts, types.intp, types.float32), emit
+    return result(products, exponents), emit

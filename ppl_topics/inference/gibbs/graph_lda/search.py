@@ -231,7 +231,7 @@ def _maximise(s: Search, lane: np.uint64, last: bool) -> None:
     mean, own = mean / whole, s.kappa / s.paths
     precision = (s.tau_a + s.tau_b) * tau * (1 - tau) + tokens * tau**2 * max(square / whole - mean**2, 0.0)
     if last:
-        score: float = np.float64(s.likelihood[lane])
+        score = np.float64(s.likelihood[lane])
         if s.paths > 1:
             score += math.lgamma(own + tokens) + math.lgamma(s.kappa - own + outside)
         if s.dirichlet:
@@ -243,10 +243,10 @@ def _maximise(s: Search, lane: np.uint64, last: bool) -> None:
             score += s.tau_a * math.log(tau) + s.tau_b * math.log1p(-tau) - math.log(precision) / 2
         share = 0.0
         for source in range(length + 2):
-            s.mixture[c, source] = weight = np.float64(s.weights[source, lane])
+            s.mixture[c, source] = weight = s.weights[source, lane]
             share += weight if source else 0
             if s.expected[source, lane] and (s.dirichlet or not source):
-                score -= s.expected[source, lane] * math.log(weight)
+                score -= s.expected[source, lane] * math.log(s.mixture[c, source])
         s.score[c] += score - (0 if s.dirichlet else tokens * math.log(share))
         return
     if not s.dirichlet:
@@ -259,9 +259,9 @@ def _maximise(s: Search, lane: np.uint64, last: bool) -> None:
     share, power = (own + tokens) / (s.kappa + tokens + outside), 1.0
     s.weights[0, lane], scale = max(1 - share, _FLOOR), share / (prior + tokens if s.dirichlet else whole)
     for level in range(length + 1):
-        source = _source(s, length, level)
-        weight = s.gamma[np.uint64(level)] + s.expected[source, lane] if s.dirichlet else power
-        s.weights[source, lane], power = max(scale * weight, _FLOOR), power * (1 - tau)
+        at = _source(s, length, level)
+        weight = s.gamma[np.uint64(level)] + s.expected[at, lane] if s.dirichlet else power
+        s.weights[at, lane], power = max(scale * weight, _FLOOR), power * (1 - tau)
 
 
 @folded

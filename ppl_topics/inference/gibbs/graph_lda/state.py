@@ -119,6 +119,9 @@ class State(Struct):
     held_word: Indices
     held_level: Indices
     drawn_level: Indices
+    listed: Indices  # the words of one level
+    inverse: Annotated[np.ndarray, "float32", 1]
+    products: Annotated[np.ndarray, "float32", 1]  # (64,)
     # by level, or by cell
     lane: Indices  # 0, 1, 2, ...
     which: Indices  # of the Q paths
@@ -129,19 +132,16 @@ class State(Struct):
     in_cell: Floats
     in_path: Floats
     size: Floats
-    repeats: Floats
-    last_word: Ints
     # by step along a path, and by slot
     proposal: Ints
     old_position: Ints
     low: Ints
     high: Ints
     weight: FloatTable
-    mantissa: Annotated[np.ndarray, "float32", 2]
-    exponent: Annotated[np.ndarray, "int32", 2]
     value: FloatTable
     running: Floats
     marked: Floats
+    choices: Ints
     affinity: Annotated[np.ndarray, "float32", 1]
     # for splits and merges
     group: IntTable
@@ -172,11 +172,11 @@ class State(Struct):
 
         self.lane = np.arange(MAX_CELLS)
         self.which, self.level = np.divmod(self.lane, steps)
-        self.zeros(MAX_CELLS, "node", "prior", "whole", "in_cell", "in_path", "size", "repeats", "last_word")
+        self.zeros(MAX_CELLS, "node", "prior", "whole", "in_cell", "in_path", "size")
         self.zeros(steps + 1, "proposal", "old_position", "low", "high")
         self.zeros((steps, size), "weight", "value")
-        self.mantissa, self.exponent = (padded_zeros(steps, size + LANES, kind) for kind in (np.float32, np.int32))
-        self.zeros(max(size, MAX_CELLS) + 1, "running", "marked")
+        self.zeros(2 * LANES, "products")
+        self.zeros(max(size, MAX_CELLS) + 1, "running", "marked", "choices")
         self.affinity = padded_zeros(1, size)[0]
         self.group, self.columns = np.zeros((count, 10)), np.zeros((documents.vocab_size, 2))
         self.rising, self.histogram = np.zeros((2 * steps, TABULATED + 1)), np.zeros(TABULATED)
@@ -189,7 +189,8 @@ class State(Struct):
         self.path, self.length = np.full((count, steps + 1), EXIT), np.full(count, NONE)
         self.set_labels(None)
         self.zeros(tokens + 1, "cells", "group_word")
-        self.zeros(np.diff(documents.offsets).max() + 1, "held_token", "held_word", "held_level", "drawn_level")
+        longest = np.diff(documents.offsets).max()
+        self.zeros(longest + 1, "held_token", "held_word", "held_level", "drawn_level", "listed", "inverse")
         self.zeros(tokens // TABULATED + 1, "large")
 
     def set_labels(self, labels: np.ndarray | None) -> None:

@@ -10,9 +10,10 @@ import math
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ppl_topics.compute.simd import LANES, load, splat, store, total
-from ppl_topics.inference.gibbs.graph_lda.products import multiply
-from ppl_topics.inference.gibbs.graph_lda.state import TABULATED, State
+from ppl_topics.compute.simd import LANES, load, prefetch, splat, store, total
+from ppl_topics.inference.gibbs.graph_lda.lanes import gather, last, matches, where
+from ppl_topics.inference.gibbs.graph_lda.products import logarithm, renormalised
+from ppl_topics.inference.gibbs.graph_lda.state import NONE, TABULATED, State
 from ppl_topics.inference.gibbs.structs import folded, routine
 
 ALL = np.int64(0)  # levels, for `hold`
@@ -41,8 +42,20 @@ def remove_word(s: State, word: int, node: int) -> None:
 
 @folded
 def log_rising(s: State, base: float, count: float) -> float:
-    """log base·(base + 1)···(base + count − 1); with topics held fixed, count·log base."""
-    return math.lgamma(base + count) - math.lgamma(base) if s.learning else count * math.log(base)
+    """log base·(base + 1)···(base + count − 1); with topics held fixed, count·log base.
+
+    Mostly the count x is small beside the middle factor m, and a series about m takes one logarithm. The first term
+    that it leaves out is below x⁹/(10⁴·m⁸), and it is used where that is below 10⁻⁹.
+    """
+    if not s.learning:
+        return count * math.log(base)
+    middle, square = base + (count - 1) / 2, count * count
+    inverse = 1 / (middle * middle)
+    if not count or count * (square * inverse) ** 4 > 1e-5:
+        return math.lgamma(base + count) - math.lgamma(base)
+    sixth = ((3 * square - 18) * square + 31) * (1 / 8064)
+    series = 1 / 24 + inverse * ((3 * square - 7) * (1 / 960) + inverse * sixth)
+    return count * (math.log(middle) - (square - 1) * inverse * series)
 
 
 @routine
@@ -97,38 +110,64 @@ def count_documents(s: State) -> None:
                 s.visits[s.path[u, step]] += int(s.learning)
 
 
+@folded
+def list_words(s: State, words: np.ndarray, levels: np.ndarray, level: int) -> int:
+    """Put the words that are at this level in `listed`. Returns how many they are."""
+    count = np.uint64(0)
+    for i in range(np.uint64(len(words))):
+        s.listed[count] = words[i]
+        count += np.uint64(levels[i] == level)
+    return np.int64(count).item()
+
+
 @routine
-def score_nodes(s: State, u: int) -> None:
-    """weight[step, t] = log p(the held tokens of that step's level | node t), for t from low[step] up to high[step].
+def score_step(s: State, step: int, tokens: int, own: int) -> None:
+    """weight[step, t] = log p(the `listed` tokens | node t), for t from low[step] up to high[step]. Node `own` still
+    counts these tokens, unless it is NONE.
 
     With x_w of them for word w, and R(y, x) = log Γ(y + x)/Γ(y), that is Σ_w R(η + n_tw, x_w) − R(Vη + n_t, x).
     Σ_w R(η, x_w) is the same for all nodes and is left out, so a node that lacks a word needs no visit.
     """
-    length, eta, learning, width = s.length[u], s.eta, s.learning, s.counts.shape[1]
-    for step in range(length + 1):
-        s.last_word[step] = -1
-        s.mantissa[step, : s.high[step] - s.low[step] + LANES] = 1
-        s.exponent[step, : s.high[step] - s.low[step] + LANES] = 0
-    for i in range(np.uint64(s.held)):
-        word, at = s.held_word[i], np.uint64(step_of(s, length, np.int64(s.held_level[i])))
-        s.repeats[at] = (s.repeats[at] + learning) * (s.last_word[at] == word)
-        s.last_word[at] = word
-        inverse, low, high = np.float32(1 / (eta + s.repeats[at])), s.low[at], s.high[at]
-        for t in range(low, high, LANES):
-            last = np.uint64(min(t + LANES, high) - 1)
-            if high - low <= _FEW or s.occupied[word, t >> 5] | s.occupied[word, last >> np.uint64(5)]:
-                offset = np.int64(at) * s.mantissa.shape[1] + t - low
-                multiply(s.mantissa, s.exponent, offset, s.counts, np.int64(word) * width + t, inverse)
-    base_size = len(s.counts) * eta
-    for step in range(length + 1):
-        tokens = float(s.level_counts[u, step_of(s, length, step)])
-        empty = -log_rising(s, base_size, tokens)
-        for t in range(s.low[step], s.high[step]):
+    eta, base, width, low, high = s.eta, len(s.counts) * s.eta, s.counts.shape[1], s.low[step], s.high[step]
+    previous, learning, product, log_product = -1, s.learning, 1.0, 0.0
+    run = zeros = gather(4, s.lane, 0, s.lane) * 0  # in lanes, since the compiler would branch on a scalar
+    for i in range(np.uint64(tokens)):
+        word = s.listed[i]
+        prefetch(s.counts, np.int64(word) * width + low + LANES - 1)
+        run, previous = where(matches(zeros, np.int64(word) - previous), run + learning, zeros), int(word)
+        s.inverse[i] = inverse = np.float32(1) / last(run + eta)
+        if own != NONE:  # its factors run down from n − 1, where the others' run up from n
+            product *= (s.counts[word, np.uint64(own)] - last(run + 1) + np.float32(eta)) * inverse
+            if not 1 / HUGE < product < HUGE:
+                log_product, product = log_product + math.log(product), 1.0
+    empty = -log_rising(s, base, float(tokens))
+    for first in range(low, high, LANES):
+        mantissas, exponents, end = splat(1), splat(0), min(first + LANES, high)
+        for i in range(np.uint64(tokens)):
+            word = s.listed[i]
+            if (
+                high - low <= _FEW
+                or s.occupied[word, np.uint64(first >> 5)] | s.occupied[word, np.uint64(end - 1 >> 5)]
+            ):
+                factors = splat(1) + splat(s.inverse[i]) * load(s.counts, np.int64(word) * width + first)
+                mantissas, exponents = renormalised(mantissas * factors, exponents)
+        store(s.products, 0, logarithm(mantissas))
+        store(s.products, LANES, exponents)
+        for t in range(first, end):
             s.weight[step, t] = empty
-            if s.sizes[t] > 0 and tokens:
-                j = t - s.low[step]
-                product = math.log(np.float64(s.mantissa[step, j])) + s.exponent[step, j] * math.log(2)
-                s.weight[step, t] = product - log_rising(s, base_size + s.sizes[t], tokens)
+            if t == own:
+                s.weight[step, t] = log_product + math.log(product) - log_rising(s, s.sizes[t] - tokens + base, tokens)
+            elif s.sizes[t] > 0 and tokens:
+                words = s.products[t - first] + np.float32(s.products[LANES + t - first]).view(np.int32) * math.log(2)
+                s.weight[step, t] = words - log_rising(s, base + s.sizes[t], tokens)
+
+
+@routine
+def score_nodes(s: State, u: int) -> None:
+    """Score each step of a path as long as u on the held tokens of its level."""
+    for step in range(s.length[u] + 1):
+        tokens = list_words(s, s.held_word[: s.held], s.held_level, step_of(s, s.length[u], step))
+        score_step(s, step, tokens, np.int64(NONE))
 
 
 @routine
