@@ -71,26 +71,32 @@ def _merged(kernel: LDAKernel) -> np.ndarray:
     """The topic that each one joins. Spare topics end up as fragments of the commonest ones, so pairs are merged, best
     first, for as long as that raises LDA's collapsed joint."""
     size, eta, alpha = kernel.num_topics, kernel.eta, kernel.alpha.copy()
-    documents, words = (table[:, :size].T.astype(np.int64) for table in (kernel.doc_topic, kernel.word_topic))
+    documents, words = (table[:, :size].T.astype(np.int64, "C") for table in (kernel.doc_topic, kernel.word_topic))
     rising, base = gammaln(eta + np.arange(words.sum(0).max() + 1)) - gammaln(eta), words.shape[1] * eta
 
-    def log_joint(documents: np.ndarray, words: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-        used = (gammaln(alpha[:, None] + documents) - gammaln(alpha[:, None])).sum(1)
-        return used + rising[words].sum(1) + gammaln(base) - gammaln(base + words.sum(1))
+    def log_joint(documents: np.ndarray, sizes: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+        """But for the terms of single words."""
+        topic, document = documents.nonzero()
+        used = gammaln(alpha[topic] + documents[topic, document]) - gammaln(alpha)[topic]
+        return np.bincount(topic, used, len(alpha)) + gammaln(base) - gammaln(base + sizes)
 
-    into, alone, gains = np.arange(size), log_joint(documents, words, alpha), np.full((size, size), -np.inf)
+    into, sizes, gains = np.arange(size), words.sum(1), np.full((size, size), -np.inf)
+    alone = log_joint(documents, sizes, alpha)
 
     def compare(i: int, others: np.ndarray) -> None:
-        together = log_joint(documents[i] + documents[others], words[i] + words[others], alpha[i] + alpha[others])
-        gains[i, others] = gains[others, i] = together - alone[i] - alone[others]
+        columns = np.flatnonzero(words[i])  # the term of a word that one of the two lacks does not change
+        own, theirs = words[i, columns], words[others[:, None], columns]
+        shared = (rising[own + theirs] - rising[theirs]).sum(1) - rising[own].sum()
+        together = log_joint(documents[i] + documents[others], sizes[i] + sizes[others], alpha[i] + alpha[others])
+        gains[i, others] = gains[others, i] = shared + together - alone[i] - alone[others]
 
     for i in range(1, size):
         compare(i, np.arange(i))
     while gains.max() > 0:
         i, j = divmod(int(gains.argmax()), size)
-        for table in (documents, words, alpha, alone):
+        for table in (documents, words, sizes, alpha):
             table[i] += table[j]
-        alone[i] += gains[i, j]
+        alone[i] = log_joint(documents[[i]], sizes[[i]], alpha[[i]])[0]
         into[into == j], gains[j], gains[:, j] = i, -np.inf, -np.inf
         compare(i, np.setdiff1d(into, i))
     return into

@@ -39,12 +39,13 @@ def started(model: GraphLDA, corpus: Corpus, rng: np.random.Generator, flat: boo
     labelled = np.zeros(len(corpus), bool) if labels is None else labels[:, 0] != FREE
     rows = np.lexsort((rng.random(len(corpus)), ~labelled, corpus.empty))
     rows = np.sort(rows[: max(_PART, np.searchsorted(np.cumsum(corpus.lengths[rows]), _TOKENS))])
+    some = corpus[rows]
     if flat and not labelled.any() and not model.frozen:
         count = int(np.clip(sum(model.widths or ()), _FLAT_TOPICS, _MOST_FLAT_TOPICS))
-        restarts = np.clip(_EFFORT // (count * corpus.lengths[rows].sum()), 1, _RESTARTS)
-        part = max((_from_flat_topics(model, corpus[rows], count, rng) for _ in range(restarts)), key=Sampler.log_joint)
+        restarts = np.clip(_EFFORT // (count * some.num_tokens), 1, _RESTARTS)
+        part = max((_from_flat_topics(model, some, count, rng) for _ in range(restarts)), key=Sampler.log_joint)
     else:
-        part = _annealed(model, corpus[rows], None if labels is None else labels[rows], rng)
+        part = _annealed(model, some, None if labels is None else labels[rows], rng)
 
     sampler = Sampler(model, Documents.of(corpus.counts), labels, rng)
     s = sampler.state
