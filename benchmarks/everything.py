@@ -5,6 +5,7 @@ new checkout, since the first run compiles. Times are seconds, and memory the la
 """
 
 import argparse
+import compileall
 import dataclasses
 import json
 import multiprocessing
@@ -15,8 +16,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -114,6 +116,7 @@ def command(case: Case) -> dict[str, float]:
 
 
 _FILES = "train.jsonl", "test.jsonl"
+_CONTEXT = multiprocessing.get_context("forkserver")
 INTERFACES = {"python": python, "command": command, "sklearn": sklearn}
 
 
@@ -125,6 +128,29 @@ def write_documents(size: str, folder: Path) -> None:
         (folder / file).write_text("\n".join(map(json.dumps, part[:count])))
 
 
+def measured(size: str, interface: str, case: Case) -> str | None:
+    """A row of the table, from a process and a folder of its own."""
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, _CONTEXT) as pool:
+        for name in _FILES:
+            Path(folder, name).symlink_to(case.folder / name)
+        try:
+            found = pool.submit(INTERFACES[interface], dataclasses.replace(case, folder=Path(folder))).result()
+        except pt.InputError:
+            if catalog.ENGINES[case.engine] is catalog.entry(case.name).engine:
+                raise
+            return None
+    cells = " | ".join(f"{found[phase]:.2f}" if phase in found else "" for phase in PHASES)
+    return f"| {size} | {interface} | {case.name} | {case.engine} | {cells} | {found['memory']:,.0f} |"
+
+
+def pairs(names: list[str], engines: list[str]) -> Iterator[tuple[str, str]]:
+    for name in names:
+        own = next(key for key, kind in catalog.ENGINES.items() if kind is catalog.entry(name).engine)
+        for engine in dict.fromkeys(own if each == "own" else each for each in engines):
+            if engine == own or not _belongs_to_another(name, engine):
+                yield name, engine
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for option, choices in {"models": catalog.CATALOG, "interfaces": INTERFACES, "sizes": SIZES}.items():
@@ -132,35 +158,23 @@ def main() -> None:
     parser.add_argument("--engines", nargs="+", choices=["own", *catalog.ENGINES], default=list(catalog.ENGINES))
     parser.add_argument("--steps", type=int, help="epochs, or tens of sweeps, in place of the default stop")
     parser.add_argument("--threads", type=int)
-    arguments = parser.parse_args()
-    os.environ["PYTHONPATH"] = str(Path(pt.__file__).parents[1])
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
+    parser.add_argument("--jobs", type=int, default=1, help="rows to measure at once")
+    given, package = parser.parse_args(), Path(pt.__file__).parent
+    os.environ["PYTHONPATH"] = str(package.parent)
+    compileall.compile_dir(package, quiet=1)  # as pip does when it installs
+    _CONTEXT.set_forkserver_preload(
         ["ppl_topics.estimator", "ppl_topics.diagnostics", "ppl_topics.viz", "sklearn.cluster"]
     )
     print(f"| Size | Interface | Model | Engine | {' | '.join(PHASES)} | MB |\n{'|---' * (5 + len(PHASES))}|")
-    for size in arguments.sizes:
-        with tempfile.TemporaryDirectory() as folder:
+    for size in given.sizes:
+        with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(given.jobs) as pool:
             write_documents(size, Path(folder))
-            for name in arguments.models:
-                own = next(key for key, kind in catalog.ENGINES.items() if kind is catalog.entry(name).engine)
-                for engine in dict.fromkeys(own if each == "own" else each for each in arguments.engines):
-                    case = Case(name, engine, Path(folder), arguments.steps, arguments.threads)
-                    if engine != own and _belongs_to_another(name, engine):
-                        continue
-                    for interface in arguments.interfaces:
-                        with ProcessPoolExecutor(1, context) as pool:
-                            try:
-                                found = pool.submit(INTERFACES[interface], case).result()
-                            except pt.InputError:
-                                if engine == own:
-                                    raise
-                                break  # the engine does not take this model, or not at this size
-                        cells = " | ".join(f"{found[phase]:.2f}" if phase in found else "" for phase in PHASES)
-                        print(
-                            f"| {size} | {interface} | {name} | {engine} | {cells} | {found['memory']:,.0f} |",
-                            flush=True,
-                        )
+            cases = [
+                Case(*pair, Path(folder), given.steps, given.threads) for pair in pairs(given.models, given.engines)
+            ]
+            for interface in given.interfaces:
+                for row in filter(None, pool.map(partial(measured, size, interface), cases)):
+                    print(row, flush=True)
 
 
 def _belongs_to_another(name: str, engine: str) -> bool:
