@@ -4,6 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numba import njit
 from scipy import sparse
 from scipy.special import logsumexp, softmax
@@ -12,7 +14,7 @@ import ppl_topics as pt
 from ppl_topics.compute.simd import load, store
 from ppl_topics.inference import Gibbs
 from ppl_topics.inference.gibbs.graph_lda import start
-from ppl_topics.inference.gibbs.graph_lda.placer import Placer, Transitions
+from ppl_topics.inference.gibbs.graph_lda.placing.placer import Placer, Transitions
 from ppl_topics.inference.gibbs.graph_lda.products import logarithm
 from ppl_topics.models import HLDA, HPAM, GraphLDA
 from tests.graph_oracles import geometric, tau_rule
@@ -76,6 +78,23 @@ def test_a_row_depends_on_no_other_document_nor_on_threads(corpus, name):
     fit, rows = pt.fit(CASES[name][0], corpus, Gibbs(2), threads=1), np.random.default_rng(0).integers(100, size=1500)
     alone = np.vstack([fit.transform(corpus[[row]]) for row in range(100)])
     np.testing.assert_array_equal(fit.transform(corpus[rows], threads=2), alone[rows])
+
+
+@settings(max_examples=20)
+@given(st.lists(st.sampled_from([1e-6, 1.0, 1e6]), min_size=4, max_size=4), st.sampled_from([1, 3, 15]), st.booleans())
+def test_extreme_priors_give_proportions(priors, depth, dirichlet):
+    (a, b, kappa, eta), counts = priors, [[5, 0, 0], [0, 300, 1], [0, 0, 0], [1, 1, 2**31 - 1]]
+    levels = {"levels": "dirichlet", "gamma": a} if dirichlet else {"tau_prior": (a, b)}
+    train, test = (pt.Corpus.from_counts(rows, list("abc")) for rows in (counts[:2], counts))
+    for model in (
+        GraphLDA(2, depth=depth, paths=2, kappa=kappa, eta=eta, alpha=b, **levels),
+        HLDA(2, depth=2 * depth, alpha=a, gamma=b, eta=eta),
+        HPAM([depth, 2], alpha=a, sub_alpha=b, eta=eta),
+    ):
+        fit = pt.fit(model, train, Gibbs(2, start="random"), threads=1)
+        found = fit.inferencer.transform(test, 0, 1)
+        assert (found >= 0).all() and found.sum(1) == pytest.approx(1)
+        assert not isinstance(model, HLDA) or set(fit.paths(test)) <= set(fit.paths())
 
 
 @pytest.mark.parametrize("paths", [1, 2])

@@ -17,7 +17,7 @@ from ppl_topics.inference.checkpoint import concentration, like
 from ppl_topics.inference.gibbs import dirichlet, hlda_moves
 from ppl_topics.inference.gibbs.graph_lda import levels, topics
 from ppl_topics.inference.gibbs.graph_lda.concept_fit import PathInferencer
-from ppl_topics.inference.gibbs.graph_lda.placer import Placer, Transitions
+from ppl_topics.inference.gibbs.graph_lda.placing.placer import Placer, Transitions
 from ppl_topics.inference.gibbs.graph_lda.reader import Reader
 from ppl_topics.inference.gibbs.graph_lda.state import BETA, ETA, GAMMA, NONE, Documents, State
 from ppl_topics.inference.gibbs.kernel import Chain, Kernel, register

@@ -16,13 +16,17 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, models, register_model, unbox
 from numba.np.arrayobj import populate_array
 
-#: Decorators for functions of a `Struct`: one that Python may call, and one that is folded into its callers.
+#: Decorators for functions of a `Struct`: one that Python may call, one that is folded into its callers, and one that
+#: is too large for that, since folding it would take seconds to compile.
 #: numba's disk cache watches only a function's own file: delete `__pycache__` after editing one that others call.
 routine: Callable[[Callable[..., Any]], Any] = njit(
     cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True
 )
 folded: Callable[[Callable[..., Any]], Any] = njit(
     error_model="numpy", _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
+apart: Callable[[Callable[..., Any]], Any] = njit(
+    error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
 )
 
 Flags = Annotated[np.ndarray, "bool", 1]

@@ -11,7 +11,7 @@ import networkx as nx
 import numpy as np
 
 from ppl_topics.corpus import Corpus
-from ppl_topics.inference.gibbs.graph_lda.placer import Placer
+from ppl_topics.inference.gibbs.graph_lda.placing.placer import Placer
 from ppl_topics.inference.gibbs.graph_lda.reader import Reader
 from ppl_topics.inference.gibbs.samples import require, topic_means, unpacked
 from ppl_topics.models.parts.concepts import EXIT, Slots

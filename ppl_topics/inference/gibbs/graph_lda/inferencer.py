@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ppl_topics.inference.gibbs.graph_lda import checks, path_moves, sticks
 from ppl_topics.inference.gibbs.graph_lda.concept_fit import PathInferencer
-from ppl_topics.inference.gibbs.graph_lda.placer import Placer, Transitions
+from ppl_topics.inference.gibbs.graph_lda.placing.placer import Placer, Transitions
 from ppl_topics.inference.gibbs.graph_lda.reader import Reader
 from ppl_topics.inference.gibbs.graph_lda.sampler import DOCUMENT_MOVES, Sampler, moves_for
 from ppl_topics.inference.gibbs.graph_lda.state import Documents, State

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from ppl_topics.compute.simd import LANES
-from ppl_topics.inference.gibbs.graph_lda import search
+from ppl_topics.inference.gibbs.graph_lda.placing import search
+from ppl_topics.inference.gibbs.graph_lda.placing.state import Search
 from ppl_topics.inference.gibbs.samples import in_parts, word_table
 from ppl_topics.models.parts.concepts import EXIT
 
@@ -54,8 +55,8 @@ class Placer:
         in_parts(counts, place, threads)
         return proportions, paths, taus
 
-    def _search(self, words: int) -> search.Search:
-        s = search.Search()
+    def _search(self, words: int) -> Search:
+        s = Search()
         for name, value in self._fields.items():
             setattr(s, name, value)
         nodes, sources, candidates = len(s.layer), s.depth + 2, 1 + search.ROUNDS * LANES
