@@ -29,6 +29,7 @@ CASES = {
     "dirichlet": (GraphLDA(3, depth=2, levels="dirichlet", gamma=[2, 1, 1.5]), 0.03),
     "two paths": (GraphLDA(3, depth=2, paths=2), 0.08),
     "hlda": (HLDA(4, alpha=[2, 1, 1.5]), 0.03),
+    "hpam, sparse": (HPAM([4, 2], alpha=0.5, sub_alpha=0.3), 0.05),
     "hpam": (HPAM([4, 2], alpha=2, sub_alpha=0.5), 0.017),
 }
 

@@ -14,7 +14,7 @@ def load_wordnet(instead: str) -> Any:
     import nltk
     from nltk.corpus import CorpusReader, LazyCorpusLoader, WordNetCorpusReader
 
-    class English(WordNetCorpusReader):  # type: ignore[misc]
+    class English(WordNetCorpusReader):
         def map_wn(self, version: str = "") -> None:
             """Half of nltk's loading goes on this table, which only other languages need."""
 

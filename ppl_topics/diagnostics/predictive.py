@@ -86,14 +86,16 @@ def _replicates(
         table = torch.from_numpy(fit.inferencer.word_log_probs(corpus, every, 1)).exp().reshape(every.shape)
         yield from ((None, each.numpy()) for each in draw_columns(table, rows.repeat(_REPLICATES)).chunk(_REPLICATES))
         return
-    point = None
     for number in np.resize(spread(posterior.chains * len(posterior), _REPLICATES), _REPLICATES):
-        values = posterior.at(*divmod(number, len(posterior)))
-        if "doc_topic" not in values:  # a graph's draws have no topics
-            values = point = point or {"topic_word": fit.topic_word(), "doc_topic": fit.transform(corpus)}
+        values, times = posterior.at(*divmod(number, len(posterior))), 1
+        if "doc_topic" not in values:  # a graph's draws have no topics, so all replicates come from its last one
+            values, times = {"topic_word": fit.inferencer.topics[0], "doc_topic": fit.transform(corpus)}, _REPLICATES
         weights, table = (torch.tensor(values[name], dtype=torch.float32) for name in ("doc_topic", "topic_word"))
-        topics = draw_columns(weights[rows] * table.T[words] + 1e-37, torch.arange(len(rows)))
-        yield topics.numpy(), draw_columns(table, topics).numpy()
+        topics = draw_columns(weights[rows] * table.T[words] + 1e-37, torch.arange(len(rows)).repeat(times))
+        replicates = draw_columns(table, topics)
+        yield from zip(topics.reshape(times, -1).numpy(), replicates.reshape(times, -1).numpy(), strict=True)
+        if times > 1:
+            return
 
 
 def _failing(table: pd.DataFrame) -> pd.DataFrame:

@@ -223,7 +223,9 @@ def top_columns(weights: np.ndarray, count: int) -> np.ndarray:
     """The columns of each row's `count` largest entries, largest first; ties go to the earlier column."""
     count = min(count, weights.shape[1])
     best = np.empty((len(weights), count), np.intp)
-    for row, values in zip(best, weights, strict=True):
-        near = np.flatnonzero(values >= np.partition(values, -count)[-count])
+    # `count` entries reach the count-th largest of the runs' peaks. Partitioning whole rows is slow where most tie.
+    peaks = np.maximum.reduceat(weights, np.arange(0, weights.shape[1], 1 + weights.shape[1] // (32 * count)), 1)
+    for row, values, bar in zip(best, weights, np.partition(peaks, -count, 1)[:, -count], strict=True):
+        near = np.flatnonzero(values >= bar)
         row[:] = near[np.argsort(-values[near], kind="stable")[:count]]
     return best

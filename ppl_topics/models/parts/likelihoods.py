@@ -138,7 +138,7 @@ def log_likelihoods(fn: Any, counts: Any) -> Tensor:
 def draw_columns(weights: Tensor, rows: Tensor) -> Tensor:
     """One categorical draw from each listed row of `weights`, by one search of all the rows' joined CDFs."""
     size, width = weights.shape
-    cdf = weights.detach().double().cumsum(1)
-    cdf = cdf / cdf[:, -1:].clamp_min(1e-300) + torch.arange(size, device=rows.device)[:, None]
+    cdf = weights.detach().to(torch.float64, memory_format=torch.contiguous_format, copy=True).cumsum_(1)
+    cdf.div_(cdf[:, -1:].clamp_min(1e-300)).add_(torch.arange(size, device=rows.device)[:, None])
     points = rows + torch.rand(len(rows), dtype=torch.float64, device=rows.device)
     return (torch.searchsorted(cdf.ravel(), points, right=True) - rows * width).clamp(0, width - 1)
