@@ -18,6 +18,7 @@ from ppl_topics import diagnostics, models
 from ppl_topics.diagnostics import predictive, variational
 from ppl_topics.inference import SVI, Dirichlets, Gibbs
 from ppl_topics.results import draws as storage
+from tests import tiny
 from tests.user_models import Mixture
 
 with warnings.catch_warnings(action="ignore"):
@@ -180,3 +181,21 @@ def test_a_saved_fit_gets_the_same_diagnosis(chains, planted, tmp_path):
     assert "Document intervals" not in pt.diagnose(loaded, planted[0][::-1]).tables  # other documents than its own
     chains.save(tmp_path / "lean.ppt", draws=False)
     assert levels(pt.diagnose(pt.load(tmp_path / "lean.ppt")))["intervals"] == "note"
+
+
+class Rated(Mixture):
+    """Its label is a latent site when the documents have none."""
+
+    def documents(self, batch, topics, ones):
+        with batch.plate():
+            logits = pyro.sample("logits", dist.Normal(0 * ones, 1).to_event(1))
+            weights = pyro.deterministic("doc_topic", logits.softmax(-1), event_dim=1)
+            pyro.sample("words", models.SparseMultinomial(weights, topics, batch.lengths), obs=batch.counts)
+            pyro.sample("rating", dist.Normal(weights[:, 0], 1), obs=batch.labels)
+
+
+@pytest.mark.parametrize("model", [models.LabeledLDA(), models.SLDATheta(3), Rated(3)], ids=["labeled", "slda", "own"])
+def test_a_supervised_guide_is_diagnosed_on_documents_without_labels(model):
+    fit = pt.fit(model, tiny.corpus().with_data(np.arange(30) % 2.0), SVI(2, start="random"))
+    terms = pt.diagnose(fit, tiny.corpus()).tables["ELBO by term"]
+    assert "words" in set(terms.site) and "rating" not in set(terms.site) and np.isfinite(terms.total).all()

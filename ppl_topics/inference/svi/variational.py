@@ -76,6 +76,7 @@ class Variational(nn.Module):
         for name in sampled:
             self._check_guide_site(guided[name], structure.sites[name] if name in latent else None, structure.conjugate)
         # A KL given the parents' draws is the right term only if the guide draws parents first, as the model does.
+        # A site that only documents without labels have is not listed, and gets the sampled estimate.
         self._analytic = dict.fromkeys(latent, sampled == [name for name in latent if name in sampled])
         unguided = [name for name in latent if name not in sampled]
         self.auto = AutoGuide(structure, unguided, partial(self.model.make_encoder, shape))
@@ -185,9 +186,9 @@ class Variational(nn.Module):
         """The bound by site, for the whole corpus: log likelihoods, and minus KL divergences."""
         terms = {}
         for name, site in run.sites.items():
-            if site.latent:
+            if name in run.posteriors:
                 terms[name] = -site.total(self._divergence(site, run.posteriors[name]))
-            elif not site.deterministic:
+            elif site.observed and not site.deterministic:  # a label that is withheld sums out to nothing
                 terms[name] = site.total(site.fn.log_prob(site.value))
         return terms
 
@@ -208,7 +209,7 @@ class Variational(nn.Module):
     def _divergence(self, site: Site, q: Any) -> Tensor:
         if (self.collapsed and _factor(q) is not None) or site.name in self.sampled:
             return unwrapped(q).collapsed_divergence(unwrapped(site.fn).concentration)
-        if self._analytic[site.name] or isinstance(unwrapped(q), MeanFieldDirichlet):
+        if self._analytic.get(site.name) or isinstance(unwrapped(q), MeanFieldDirichlet):
             try:
                 same_events = unwrapped(q).event_shape == unwrapped(site.fn).event_shape
                 kl = kl_divergence(unwrapped(q), unwrapped(site.fn)) if same_events else kl_divergence(q, site.fn)
