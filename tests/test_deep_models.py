@@ -20,6 +20,7 @@ from ppl_topics.inference import SVI, Gibbs, Hybrid
 from ppl_topics.inference.gibbs.kernel import Chain
 from ppl_topics.inference.layered_start import pruned, removal_costs
 from ppl_topics.inference.svi.optimiser import Rates
+from ppl_topics.inference.svi.pace import Pace
 from ppl_topics.inference.svi.start import layered_topics
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.inference.warm_start import WarmStart
@@ -377,3 +378,15 @@ def test_cuda_trains_without_waiting_and_loads_without_a_gpu(name, families, tmp
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     code = "import sys, ppl_topics; ppl_topics.load(sys.argv[1]).transform(['w1'])"
     subprocess.run([sys.executable, "-c", code, tmp_path / "a.ppt"], check=True)
+
+
+@pytest.mark.parametrize(("size", "limit"), [(200, 270), (1000, 100), (4000, 50)])
+def test_a_bound_that_keeps_rising_does_not_keep_a_small_corpus_training(size, limit):
+    corpus = tiny.corpus(matrix=tiny.counts(size))
+    with isolated(0):
+        variational = Variational(tiny.model("prodlda"), Shape.of(corpus), None)
+    schedule = Pace(SVI(), variational, Batches(corpus.counts), warm=True).schedule
+    while schedule.total is None:
+        schedule.step += 1
+        schedule.observe(*[range(1, schedule.step + 1)] * 2)
+    assert (schedule.search, schedule.levelled_off) == (limit, False)

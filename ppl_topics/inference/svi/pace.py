@@ -31,6 +31,8 @@ _AMORTISED = _Defaults(200, 0.005, 0.03, 400, 3000, held_steps=40, warm_share=0.
 # From a warm start, and with a guide written for the model, only the encoder has much to learn. What the bound gains
 # later comes from bending the topics to suit the guide, which makes them less coherent.
 _GUIDED = _Defaults(200, 0.008, 0.08, 270, 1000, held_steps=40, warm_share=0.125)
+# On a few hundred documents ProdLDA's bound goes on rising as its topics memorise them, and held-out scores fall.
+_MOST_GUIDED_EPOCHS = 100
 # With no encoder to train, a step costs mostly the topics' own update, and larger steps are better.
 _CONJUGATE = _Defaults(1000, 0.05, 0.01, 60, 2000, held_steps=0, warm_share=1)
 
@@ -45,10 +47,13 @@ class Pace:
         self._learning_rate, self._kl_weight = engine.learning_rate or suits.learning_rate, engine.kl_weight
         self._per_epoch = per_epoch = batches.steps(self.batch_size)
         least, most = (max(4, math.ceil(steps / per_epoch)) for steps in (suits.least_steps, suits.most_steps))
+        most = max(most, 2 * least)
+        if suits is _GUIDED:
+            most = max(least, min(most, _MOST_GUIDED_EPOCHS))
         # A knowledge penalty takes thousands of steps to level off, so it is not waited for.
         penalised = guided and isinstance(getattr(variational.model, "penalty", None), Penalty)
         epochs = engine.epochs or (math.ceil(1.5 * least) if penalised else None)
-        self.schedule = Schedule(epochs, 1 / 3, Plateau(suits.tolerance, least, max(most, 2 * least)))
+        self.schedule = Schedule(epochs, 1 / 3, Plateau(suits.tolerance, least, most))
         self._held = min(suits.held_steps, (engine.epochs or least) * per_epoch // 6) if warm else 0
         self._topic_share = suits.warm_share if warm else 1
         if guided and not variational.is_mixture:  # the start's topics are a mixture's, so these have further to go
