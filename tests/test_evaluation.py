@@ -8,6 +8,7 @@ from scipy import special
 
 import ppl_topics as pt
 from ppl_topics.evaluation.held_out import hold_out
+from ppl_topics.results.fit import top_columns
 
 
 @given(st.integers(1, 70), st.integers(0, 99))
@@ -74,3 +75,9 @@ def test_label_scores_are_high_for_true_labels_and_low_for_shuffled_ones(planted
         assert all(low <= score <= high for score in scores)
     with pytest.raises(pt.InputError, match="labels"):
         pt.clustering(planted_fit, planted[0])
+
+
+@given(st.integers(0, 99), st.integers(1, 400), st.integers(1, 12), st.sampled_from([2, 5, 1000]))
+def test_top_columns_are_the_first_of_a_stable_sort(seed, width, count, levels):
+    weights = np.random.default_rng(seed).integers(levels, size=(3, width)).astype(float)
+    np.testing.assert_array_equal(top_columns(weights, count), np.argsort(-weights, 1, kind="stable")[:, :count])
