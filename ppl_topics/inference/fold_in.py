@@ -16,6 +16,17 @@ from ppl_topics.models import TopicModel
 from ppl_topics.results import Inferencer
 
 _ENTRIES_PER_THREAD = 5_000  # fewer are done before another thread has started
+_WORDS = 256  # of a table are transposed at a time, within the cache
+
+
+def word_table(topics: np.ndarray, order: Any = slice(None), spare: int = 0) -> np.ndarray:
+    """(V + spare, padded K) topics in this order. Scaling a word's row changes no update, and keeps float32 clear of
+    underflow."""
+    table = padded_zeros(topics.shape[1] + spare, len(topics))
+    for first in range(0, topics.shape[1], _WORDS):
+        part = topics[order, first : first + _WORDS]
+        table[first : first + part.shape[1], : len(part)] = np.maximum(part / np.maximum(part.max(0), 1e-300), 1e-15).T
+    return table
 
 
 class FoldIn(Inferencer):
@@ -45,11 +56,7 @@ class FoldIn(Inferencer):
 
     @cached_property
     def table(self) -> np.ndarray:
-        """(V, padded K). Scaling a word's row changes no update, and keeps float32 clear of underflow."""
-        topics = self.topics[0]
-        table = padded_zeros(topics.shape[1], len(topics))
-        table[:, : len(topics)] = np.maximum(topics / np.maximum(topics.max(0), 1e-300), 1e-15).T
-        return table
+        return word_table(self.topics[0])
 
     def _infer(self, update: Any, counts: sparse.csr_matrix, steps: int, threads: int) -> np.ndarray:
         if counts.shape[1] != len(self.table):

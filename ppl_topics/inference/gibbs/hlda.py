@@ -82,9 +82,8 @@ class HLDAKernel(Kernel):
         old = self.state
         s = self._uncounted(old.path[:, :-1], old.cells[:-1], self.values())
         s.visits[:] = np.bincount(s.path[:, :-1].ravel(), minlength=len(s.visits))
-        s.set_columns(
-            np.flatnonzero(s.visits), old.counts.take(np.flatnonzero(old.visits), 1)
-        )  # nodes keep their order
+        kept = old.counts.take(np.flatnonzero(old.visits), 1)  # nodes keep their order
+        s.set_columns(np.flatnonzero(s.visits), kept)
         s.level_counts, s.proposed, s.accepted = old.level_counts, old.proposed, old.accepted
 
     def choose(self, moves: tuple[str, ...] | None) -> None:

@@ -12,6 +12,7 @@ from ppl_topics.compute.gamma import dirichlet_draws
 from ppl_topics.compute.simd import stream
 from ppl_topics.corpus import Corpus
 from ppl_topics.inference import checkpoint
+from ppl_topics.inference.fold_in import word_table
 from ppl_topics.inference.gibbs import dirichlet, hpam_sweep
 from ppl_topics.inference.gibbs.graph_lda.state import Documents
 from ppl_topics.inference.gibbs.hpam_fold_in import fold_in
@@ -26,7 +27,6 @@ from ppl_topics.inference.gibbs.samples import (
     require,
     topic_means,
     unpacked,
-    word_table,
 )
 from ppl_topics.inference.limits import Needs, needs
 from ppl_topics.models.hpam import HPAM, PRIOR_MEAN
@@ -207,7 +207,7 @@ class PachinkoInferencer(Inferencer):
 
     @cached_property
     def _table(self) -> np.ndarray:
-        return word_table(self.topics[0], np.arange(len(self.topics[0])))
+        return word_table(self.topics[0])
 
     def samples(self) -> Iterator[Sample]:
         """The latest first."""

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ppl_topics.compute.simd import padded_zeros
 from ppl_topics.compute.workers import Workers, balanced_cuts
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError, whole
@@ -19,7 +18,6 @@ MOST_KEPT = 10
 _ENTRIES_PER_THREAD = 5_000
 _MOST_PER_WORD = 2**24  # float32 counts are exact up to here
 _SWEEP_SPACING = 50  # a particle is swept whenever its tokens have grown by one part in this many
-_WORDS = 256  # of a table are transposed at a time, within the cache
 
 
 class Sample(ABC):
@@ -124,15 +122,6 @@ def topic_means(counts: sparse.csr_matrix, eta: float) -> np.ndarray:
     topics = np.ascontiguousarray(counts.T.toarray(), np.float64) + eta
     topics /= topics.sum(1, keepdims=True)
     return topics
-
-
-def word_table(topics: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """(V, padded T) float32 topics in this order. Scaling each word's row keeps it clear of underflow."""
-    table = padded_zeros(topics.shape[1] + 1, len(order))[:-1]  # a vector may run past the end of a row
-    for first in range(0, len(table), _WORDS):
-        part = topics[order, first : first + _WORDS]
-        table[first : first + _WORDS, : len(order)] = np.maximum(part / np.maximum(part.max(0), 1e-300), 1e-15).T
-    return table
 
 
 def in_parts(counts: sparse.csr_matrix, work: Callable[..., None], threads: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ppl_topics.compute.workers import Workers, balanced_cuts
 from ppl_topics.corpus import Corpus
-from ppl_topics.inference.fold_in import FoldIn
+from ppl_topics.inference.fold_in import word_table
 from ppl_topics.inference.gibbs.pgbn import moves
 from ppl_topics.results.hierarchy import Layered, topics_over_words
 
@@ -38,7 +38,7 @@ class PGBNInferencer(Layered):
         self.topics = topics_over_words(factors)
 
     def transform_layers(self, corpus: Corpus, count: int, threads: int) -> list[np.ndarray]:
-        edges, table = np.cumsum([0, *self.model.num_topics]), FoldIn(self.factors[0], 1.0).table
+        edges, table = np.cumsum([0, *self.model.num_topics]), word_table(self.factors[0])
         fixed = table, edges, joined(self.factors[1:], edges), self.top_shape, *rate_settings(self.model), _SWEEPS
         layers = [np.empty((len(corpus), width)) for width in self.model.num_topics[:count]]
 

@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from ppl_topics.compute.simd import LANES
+from ppl_topics.inference.fold_in import word_table
 from ppl_topics.inference.gibbs.graph_lda.placing import search
 from ppl_topics.inference.gibbs.graph_lda.placing.state import Search
-from ppl_topics.inference.gibbs.samples import in_parts, word_table
+from ppl_topics.inference.gibbs.samples import in_parts
 from ppl_topics.models.parts.concepts import EXIT
 
 
@@ -33,7 +34,8 @@ class Placer:
         listed, layer = np.lexsort((target, source)), transitions.layer[order]
         self._fields: dict[str, Any] = {"paths": 1, "kappa": 1, "tau_a": 1, "tau_b": 1, "depth": depth, "layer": layer}
         self._fields |= settings
-        self._fields |= {"first": np.searchsorted(layer, np.arange(depth + 2)), "table": word_table(topics, order)}
+        self._fields |= {"first": np.searchsorted(layer, np.arange(depth + 2))}
+        self._fields["table"] = word_table(topics, order, spare=1)  # a vector may run past the end of a row
         self._fields |= {
             "offsets": np.searchsorted(source[listed], np.arange(len(order) + 1)),
             "targets": target[listed],
