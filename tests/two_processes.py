@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import sys
+import time
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -120,9 +121,15 @@ def killed_midway(name, folder, rank):
 
 
 def interrupted(name, folder, rank):
-    """Only the second process gets the signal."""
+    """Only the second process gets the signal, and it asks to go on while the first is still writing."""
+    write = Checkpoint.write
+
+    def slowly(*args):
+        time.sleep(0.3)
+        write(*args)
+
     try:
-        with tiny.ctrl_c_at(3 if rank else None):
+        with tiny.ctrl_c_at(3 if rank else None), mock.patch.object(Checkpoint, "write", slowly):
             fitted(name, checkpoint=folder / name)
     except pt.Interrupted as stop:
         return stop.fit.run, fitted(name, checkpoint=folder / name)

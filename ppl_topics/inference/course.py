@@ -48,6 +48,7 @@ class Course:
     @contextmanager
     def running(self, label: str, unit: str, progress: bool) -> Iterator[None]:
         with ExitStack() as stack:
+            self._team.add(np.zeros(1))  # waits for the first process, which may still be writing for the last call
             content = self.checkpoint.open() if self.checkpoint else None
             if content is not None:
                 self._resume(content)
