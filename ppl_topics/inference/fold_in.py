@@ -1,5 +1,6 @@
 """Topic proportions of new documents, given fixed topics and a Dirichlet prior."""
 
+from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
@@ -27,6 +28,16 @@ def word_table(topics: np.ndarray, order: Any = slice(None), spare: int = 0) -> 
         part = topics[order, first : first + _WORDS]
         table[first : first + part.shape[1], : len(part)] = np.maximum(part / np.maximum(part.max(0), 1e-300), 1e-15).T
     return table
+
+
+def in_parts(counts: sparse.csr_matrix, work: Callable[..., None], threads: int) -> None:
+    """Call `work(rows, offsets, words, values)` on runs of documents, as a slice and as CSR arrays."""
+    with Workers(min(threads, 1 + counts.nnz // _ENTRIES_PER_THREAD)) as workers:
+        for rows, block in numbered_blocks(counts):
+            offsets, entries = block.indptr.astype(np.int64), (block.indices.astype(np.int32), block.data.astype("f"))
+            spans = [(a, b) for a, b in pairwise(balanced_cuts(np.diff(offsets) + 1, workers.count)) if a < b]
+            calls = [(slice(rows.start + a, rows.start + b), offsets[a : b + 1], *entries) for a, b in spans]
+            workers.map(lambda call: work(*call), calls)
 
 
 class FoldIn(Inferencer):
@@ -61,26 +72,16 @@ class FoldIn(Inferencer):
     def _infer(self, update: Any, counts: sparse.csr_matrix, steps: int, threads: int) -> np.ndarray:
         if counts.shape[1] != len(self.table):
             raise ValueError(f"the counts have {counts.shape[1]} words and the topics {len(self.table)}")
-        proportions = np.empty((counts.shape[0], len(self.alpha)))
-        with Workers(min(threads, 1 + counts.nnz // _ENTRIES_PER_THREAD)) as workers:
-            for rows, block in numbered_blocks(counts):
-                weights = self._expected_counts(update, block, steps, workers) + self.alpha
-                np.divide(weights, weights.sum(1, keepdims=True), out=proportions[rows])
-        return proportions
-
-    def _expected_counts(self, update: Any, counts: sparse.csr_matrix, steps: int, workers: Workers) -> np.ndarray:
         table, size = self.table, len(self.alpha)
-        alpha, out = padded_zeros(1, size)[0], padded_zeros(counts.shape[0], size)
-        alpha[:size], out[:, :size] = np.maximum(self.alpha, 1e-10), 1
-        offsets, words, values = (
-            counts.indptr.astype(np.int64),
-            counts.indices.astype(np.int32),
-            counts.data.astype("f"),
-        )
+        proportions, alpha = np.empty((counts.shape[0], size)), padded_zeros(1, size)[0]
+        alpha[:size] = np.maximum(self.alpha, 1e-10)
 
-        def infer(span: tuple[int, int]) -> None:
-            if span[0] < span[1]:
-                update(offsets[span[0] : span[1] + 1], words, values, table, alpha, steps, out[span[0] : span[1]])
+        def infer(rows: slice, *entries: np.ndarray) -> None:
+            out = padded_zeros(rows.stop - rows.start, size)
+            out[:, :size] = 1
+            update(*entries, table, alpha, steps, out)
+            weights = out[:, :size] + self.alpha
+            np.divide(weights, weights.sum(1, keepdims=True), out=proportions[rows])
 
-        workers.map(infer, pairwise(balanced_cuts(np.diff(offsets), workers.count)))
-        return out[:, :size]
+        in_parts(counts, infer, threads)
+        return proportions

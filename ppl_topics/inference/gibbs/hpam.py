@@ -12,7 +12,7 @@ from ppl_topics.compute.gamma import dirichlet_draws
 from ppl_topics.compute.simd import stream
 from ppl_topics.corpus import Corpus
 from ppl_topics.inference import checkpoint
-from ppl_topics.inference.fold_in import word_table
+from ppl_topics.inference.fold_in import in_parts, word_table
 from ppl_topics.inference.gibbs import dirichlet, hpam_sweep
 from ppl_topics.inference.gibbs.graph_lda.state import Documents
 from ppl_topics.inference.gibbs.hpam_fold_in import fold_in
@@ -22,7 +22,6 @@ from ppl_topics.inference.gibbs.samples import (
     Keeper,
     Sample,
     check_size,
-    in_parts,
     packed,
     require,
     topic_means,

@@ -3,19 +3,15 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ppl_topics.compute.workers import Workers, balanced_cuts
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError, whole
-from ppl_topics.inference.blocks import numbered_blocks
 
 MOST_KEPT = 10
-_ENTRIES_PER_THREAD = 5_000
 _MOST_PER_WORD = 2**24  # float32 counts are exact up to here
 _SWEEP_SPACING = 50  # a particle is swept whenever its tokens have grown by one part in this many
 
@@ -122,13 +118,3 @@ def topic_means(counts: sparse.csr_matrix, eta: float) -> np.ndarray:
     topics = np.ascontiguousarray(counts.T.toarray(), np.float64) + eta
     topics /= topics.sum(1, keepdims=True)
     return topics
-
-
-def in_parts(counts: sparse.csr_matrix, work: Callable[..., None], threads: int) -> None:
-    """Call `work(rows, offsets, words, values)` on runs of documents, as a slice and as CSR arrays."""
-    with Workers(min(threads, 1 + counts.nnz // _ENTRIES_PER_THREAD)) as workers:
-        for rows, block in numbered_blocks(counts):
-            offsets, entries = block.indptr.astype(np.int64), (block.indices.astype(np.int32), block.data.astype("f"))
-            spans = [(a, b) for a, b in pairwise(balanced_cuts(np.diff(offsets) + 1, workers.count)) if a < b]
-            calls = [(slice(rows.start + a, rows.start + b), offsets[a : b + 1], *entries) for a, b in spans]
-            workers.map(lambda call: work(*call), calls)

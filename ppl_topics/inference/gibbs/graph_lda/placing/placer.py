@@ -7,10 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from ppl_topics.compute.simd import LANES
-from ppl_topics.inference.fold_in import word_table
+from ppl_topics.inference.fold_in import in_parts, word_table
 from ppl_topics.inference.gibbs.graph_lda.placing import search
 from ppl_topics.inference.gibbs.graph_lda.placing.state import Search
-from ppl_topics.inference.gibbs.samples import in_parts
 from ppl_topics.models.parts.concepts import EXIT
 
 
