@@ -12,7 +12,7 @@ import numpy as np
 from ppl_topics import models
 from ppl_topics.corpus import Preprocessor
 from ppl_topics.corpus.checks import checked_words
-from ppl_topics.corpus.text import Tokenizer
+from ppl_topics.corpus.text.preprocessor import Tokenizer
 from ppl_topics.errors import InputError, one_of
 from ppl_topics.inference import NUTS, SVI, AnchorWords, Engine, Gibbs, Hybrid
 from ppl_topics.inference.anchors.inferencer import AnchorInferencer

@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from ppl_topics import Corpus, InputError
-from ppl_topics.corpus import checks, grids, streams
+from ppl_topics.corpus import checks
+from ppl_topics.corpus.files import grids, streams
 
 HEADER = ["id", "text", "score"]
 ROWS = [

@@ -13,7 +13,8 @@ from nltk import BigramAssocMeasures, BigramCollocationFinder
 import ppl_topics as pt
 from ppl_topics import Corpus, InputError
 from ppl_topics.cli import main
-from ppl_topics.corpus import Preprocessor, recipe, stop_words
+from ppl_topics.corpus import Preprocessor
+from ppl_topics.corpus.text import recipe, stop_words
 
 SENTENCES = {
     "english": ("The rooms were not clean, but we had a view of the sea from them", "clean rooms sea view"),

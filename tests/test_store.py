@@ -16,8 +16,9 @@ import ppl_topics as pt
 from ppl_topics import Corpus, InputError
 from ppl_topics.cli import main
 from ppl_topics.compute.workers import Workers
-from ppl_topics.corpus import counting, grids, mapped, store
-from ppl_topics.corpus import stored as stored_corpus
+from ppl_topics.corpus.files import grids
+from ppl_topics.corpus.store import counting, mapped, store_file
+from ppl_topics.corpus.store import stored as stored_corpus
 
 FIXTURE = Path(__file__).parent / "fixtures" / "store-1.ppc"
 UNITS = ["the", "of", "and", "cats", "cat", "dogs", "walked", "new york", "café", "42", "<br>", "rooms", "sea", "fog"]
@@ -181,10 +182,10 @@ def test_a_cut_or_altered_store_is_refused(tmp_path_factory, place, change):
     ],
 )
 def test_checksums_that_match_do_not_let_bad_arrays_through(tmp_path, name, place, value):
-    arrays, description = store.read_arrays(np.fromfile(FIXTURE, np.uint8), Workers(1))
+    arrays, description = store_file.read_arrays(np.fromfile(FIXTURE, np.uint8), Workers(1))
     arrays[name][place] = value
     with (tmp_path / "bad.ppc").open("wb") as file:
-        store.write_arrays(file, arrays, description)
+        store_file.write_arrays(file, arrays, description)
     with pytest.raises(InputError, match="damaged"):
         Corpus.read(tmp_path / "bad.ppc")
 

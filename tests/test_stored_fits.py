@@ -81,7 +81,7 @@ def test_a_start_by_blocks_keeps_to_the_labels(corpora, small_blocks):
 def test_products_by_blocks_are_the_whole_products(counts, size):
     matrix, table = sparse.csr_matrix(counts), np.arange(8.0).reshape(4, 2)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ppl_topics.corpus.mapped.BLOCK", size)
+        patch.setattr("ppl_topics.corpus.store.mapped.BLOCK", size)
         patch.setattr(blocks, "_DOCUMENTS", 2)
         np.testing.assert_array_equal(rows := blocks.product(matrix, table), counts @ table)
         np.testing.assert_array_equal(blocks.transposed_product(matrix, rows), counts.T @ rows)

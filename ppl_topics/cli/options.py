@@ -118,7 +118,7 @@ class Words:
 
     def options(self) -> dict[str, Any]:
         """Those that were given, as keywords of `Corpus.read`."""
-        from ppl_topics.corpus.files import read_words
+        from ppl_topics.corpus.files.sources import read_words
 
         found = {name: value for name, value in vars(self).items() if value is not None and value is not False}
         found |= given(min_df=parsed(self.min_df), max_df=parsed(self.max_df))

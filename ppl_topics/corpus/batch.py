@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ppl_topics.compute.team import ALONE, Team
 from ppl_topics.corpus.corpus import Corpus
-from ppl_topics.corpus.mapped import row_blocks
+from ppl_topics.corpus.store.mapped import row_blocks
 
 T = TypeVar("T")
 DOCUMENTS = "documents"  # the name of the document plate

@@ -10,11 +10,12 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from ppl_topics.corpus import bags, checks
+from ppl_topics.corpus import checks
 from ppl_topics.corpus.covariates import encode
-from ppl_topics.corpus.recipe import Recipe, is_unspaced, refuse_unsegmented, token_totals, with_phrases
-from ppl_topics.corpus.stop_words import language_name, stop_list
-from ppl_topics.corpus.text import Preprocessor, Tokenizer, count_tokens
+from ppl_topics.corpus.files import bags
+from ppl_topics.corpus.text.preprocessor import Preprocessor, Tokenizer, count_tokens
+from ppl_topics.corpus.text.recipe import Recipe, is_unspaced, refuse_unsegmented, token_totals, with_phrases
+from ppl_topics.corpus.text.stop_words import language_name, stop_list
 from ppl_topics.corpus.vocabulary import DEFAULT_WORDS, Limits, Projection
 from ppl_topics.errors import InputError, share, whole
 
@@ -39,6 +40,8 @@ class Corpus:
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # a file's other columns
     texts: np.ndarray | None = None  # (D,) the documents as they were given, if they were given as text
     _own_phrases: bool = False  # whether the preprocessor's phrases were learned from these very documents
+    skipped: tuple[str, ...] = ()  # a sentence for each thing that reading passed over, such as a title or a total
+    source_rows: np.ndarray | None = None  # (D,) each document's row in its file, as a spreadsheet or editor numbers it
 
     @classmethod
     def from_texts(
@@ -168,7 +171,7 @@ class Corpus:
 
         The options and the counts are those of `read`. `threads` is a number of processes, by default one a core.
         """
-        from ppl_topics.corpus.preparing import prepare
+        from ppl_topics.corpus.store.preparing import prepare
 
         return prepare(documents, Path(out).expanduser(), text, threads, progress, options)
 
@@ -229,6 +232,11 @@ class Corpus:
         """A name for each column of `covariates`, if they were made from named columns."""
         coding = () if self.covariates is None else self.preprocessor.covariates
         return [name for covariate in coding for name in covariate.names]
+
+    @property
+    def notes(self) -> list[str]:
+        """What a user should know about how the input became these counts."""
+        return list(self.skipped)
 
     def __len__(self) -> int:
         return int(self._all_counts.shape[0])
@@ -312,6 +320,7 @@ class Corpus:
             covariates=None if self.covariates is None else self.covariates[rows],
             columns=columns,
             texts=None if self.texts is None else self.texts[rows],
+            source_rows=None if self.source_rows is None else self.source_rows[rows],
         )
 
     def _take(self, rows: np.ndarray) -> tuple[sparse.csr_matrix, dict[str, np.ndarray]]:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ppl_topics.corpus.cells import columns_like, number, spelling, typed
+from ppl_topics.corpus.files.cells import columns_like, number, spelling, typed
 from ppl_topics.errors import InputError, one_of
 
 MAX_LEVELS = 1000

@@ -5,12 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ppl_topics.corpus import bags, checks, files, store
-from ppl_topics.corpus.cells import Table, find_column, joined, typed
+from ppl_topics.corpus import checks
 from ppl_topics.corpus.corpus import Corpus, Covariates
 from ppl_topics.corpus.covariates import Covariate, encode
-from ppl_topics.corpus.stop_words import language_name, stop_list
-from ppl_topics.corpus.text import Preprocessor
+from ppl_topics.corpus.files import bags, sources
+from ppl_topics.corpus.files.cells import Table, find_column, joined, typed
+from ppl_topics.corpus.store import store_file
+from ppl_topics.corpus.text.preprocessor import Preprocessor
+from ppl_topics.corpus.text.stop_words import language_name, stop_list
 from ppl_topics.corpus.vocabulary import Limits
 from ppl_topics.errors import InputError, one_of
 
@@ -18,9 +20,9 @@ Options = dict[str, Any]
 
 
 def read_file(path: Path, text: str | None, label: str | None, covariates: Covariates, options: Options) -> Corpus:
-    if store.is_store(path) or (path.suffix.lower() == store.SUFFIX and path.is_file()):
+    if store_file.is_store(path) or (path.suffix.lower() == store_file.SUFFIX and path.is_file()):
         given = _given(options, ("tokenizer",), f"{path} is a store, whose words were chosen when it was prepared")
-        return _from_store(store.open_store(path, given.get("tokenizer")), text, label, covariates, path)
+        return _from_store(store_file.open_store(path, given.get("tokenizer")), text, label, covariates, path)
     encoding, sheet, form, vocabulary = (options.pop(key) for key in ("encoding", "sheet", "format", "vocabulary"))
     if form := bags.format_of(path) if form is None else one_of("format", form, bags.FORMATS):
         options |= {"text": text, "label": label, "covariates": covariates, "sheet": sheet}
@@ -28,16 +30,16 @@ def read_file(path: Path, text: str | None, label: str | None, covariates: Covar
     if vocabulary is not None:
         raise InputError(f"a vocabulary goes with counts; if {path} holds them, give its format too")
     names = text_names(text, options.get("preprocessor"))
-    table = joined(files.Source(path, names, encoding, sheet))
-    column = files.text_column(table, names, text is not None, path)
+    table = joined(sources.Source(path, names, encoding, sheet))
+    column = sources.text_column(table, names, text is not None, path)
     return _from_table(table, column, label, _kinds(covariates), path, options)
 
 
 def read_frame(frame: Any, text: str | None, label: str | None, covariates: Covariates, options: Options) -> Corpus:
-    table, kinds, source = files.frame_table(frame), _kinds(covariates), "the frame"
-    column = files.text_column(table, text_names(text, options.get("preprocessor")), text is not None, source)
+    table, kinds, source = sources.frame_table(frame), _kinds(covariates), "the frame"
+    column = sources.text_column(table, text_names(text, options.get("preprocessor")), text is not None, source)
     categorical = {name for name, dtype in zip(table, frame.dtypes, strict=True) if dtype.name == "category"}
-    table = files.frame_index(frame) | table
+    table = sources.frame_index(frame) | table
     for name, kind in kinds.items():
         if kind is None and find_column(table, name, "covariate", source) in categorical:
             kinds[name] = "category"
@@ -53,7 +55,7 @@ def text_names(text: str | None, preprocessor: Preprocessor | None) -> list[str]
 def _from_table(
     table: Table, column: str, label: str | None, covariates: Covariates, source: object, options: Options
 ) -> Corpus:
-    texts = files.texts_of(table.pop(column))
+    texts = sources.texts_of(table.pop(column))
     columns = {name: checks.checked_column(name, values, len(texts)) for name, values in table.items()}
     labels, coding = _roles(columns, label, covariates, source)  # first, since counting takes longer
     corpus = Corpus.from_texts(texts, **options)

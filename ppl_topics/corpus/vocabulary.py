@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from ppl_topics.corpus.checks import check_vocabulary_size
-from ppl_topics.corpus.mapped import blocks
-from ppl_topics.corpus.text import Preprocessor
+from ppl_topics.corpus.store.mapped import blocks
+from ppl_topics.corpus.text.preprocessor import Preprocessor
 from ppl_topics.errors import InputError, positive, whole
 
 DEFAULT_WORDS = 20_000

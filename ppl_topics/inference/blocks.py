@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from ppl_topics.corpus import Corpus
-from ppl_topics.corpus.mapped import row_blocks, spans
-from ppl_topics.corpus.stored import StoredCorpus
+from ppl_topics.corpus.store.mapped import row_blocks, spans
+from ppl_topics.corpus.store.stored import StoredCorpus
 
 TOKENS = 2**22  # in a block
 _DOCUMENTS = 2**15

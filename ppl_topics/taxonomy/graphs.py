@@ -6,7 +6,7 @@ from typing import Any
 
 import networkx as nx
 
-from ppl_topics.corpus.files import read_rows
+from ppl_topics.corpus.files.sources import read_rows
 from ppl_topics.errors import InputError
 
 

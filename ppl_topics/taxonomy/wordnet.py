@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ppl_topics.corpus.wordnet import load_wordnet
+from ppl_topics.corpus.text.wordnet import load_wordnet
 
 
 def ancestors(words: Iterable[str]) -> dict[str, list[str]]:

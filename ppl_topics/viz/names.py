@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from ppl_topics.corpus import files
+from ppl_topics.corpus.files import sources
 from ppl_topics.errors import InputError
 from ppl_topics.results import Fit
 
@@ -53,7 +53,7 @@ def _from_page(fit: Fit, path: Path) -> Iterator[tuple[int, int, str]]:
 
 
 def _from_table(fit: Fit, path: Path) -> Iterator[tuple[int, int, str]]:
-    header, *rows = files.read_rows(path)
+    header, *rows = sources.read_rows(path)
     header = [cell.strip().casefold() for cell in header]
     if not {"topic", "name"} <= set(header):
         raise InputError(f"{path} needs the columns topic and name; it has {', '.join(map(repr, header))}")

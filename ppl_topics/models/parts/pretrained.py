@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_topics.corpus.files import opened
+from ppl_topics.corpus.files.sources import opened
 from ppl_topics.errors import InputError
 
 

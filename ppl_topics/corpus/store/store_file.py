@@ -21,10 +21,10 @@ from scipy import sparse
 
 from ppl_topics.compute.workers import Workers
 from ppl_topics.corpus.checks import checked_words
-from ppl_topics.corpus.counting import Texts, cores
-from ppl_topics.corpus.mapped import blocks, map_file, row_blocks, row_sums, wrapped
-from ppl_topics.corpus.stored import Chosen, Columns, StoredCorpus
-from ppl_topics.corpus.text import Preprocessor
+from ppl_topics.corpus.store.counting import Texts, cores
+from ppl_topics.corpus.store.mapped import blocks, map_file, row_blocks, row_sums, wrapped
+from ppl_topics.corpus.store.stored import Chosen, Columns, StoredCorpus
+from ppl_topics.corpus.text.preprocessor import Preprocessor
 from ppl_topics.corpus.vocabulary import Limits
 from ppl_topics.errors import InputError
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from ppl_topics.corpus.checks import as_list
-from ppl_topics.corpus.streams import kind_of, lines, opened
+from ppl_topics.corpus.files.streams import kind_of, lines, opened
 from ppl_topics.errors import InputError
 
 FORMATS = {"matrix-market": (".mtx", ".mm"), "uci": (".uci",), "lda-c": (".ldac", ".lda-c", ".blei", ".dat")}

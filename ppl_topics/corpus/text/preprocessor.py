@@ -16,7 +16,7 @@ from scipy import sparse
 
 from ppl_topics.corpus.checks import check_distinct
 from ppl_topics.corpus.covariates import Covariate
-from ppl_topics.corpus.wordnet import lemma
+from ppl_topics.corpus.text.wordnet import lemma
 from ppl_topics.errors import InputError
 
 Tokenizer = Callable[[str], Iterable[str]]

@@ -9,8 +9,8 @@ from itertools import islice, pairwise
 from typing import Any
 
 from ppl_topics.corpus.checks import as_list
-from ppl_topics.corpus.stop_words import detect_languages, language_name, stop_list
-from ppl_topics.corpus.text import Counted, Preprocessor, Tokenizer
+from ppl_topics.corpus.text.preprocessor import Counted, Preprocessor, Tokenizer
+from ppl_topics.corpus.text.stop_words import detect_languages, language_name, stop_list
 from ppl_topics.corpus.vocabulary import column_sums
 from ppl_topics.errors import InputError, whole
 

@@ -14,9 +14,9 @@ from scipy import sparse
 from ppl_topics.compute.workers import Workers
 from ppl_topics.corpus.checks import checked_column
 from ppl_topics.corpus.corpus import Corpus
-from ppl_topics.corpus.counting import cores, count_blocks
-from ppl_topics.corpus.mapped import MatrixSpool, Spool, row_blocks, row_sums, take_rows
-from ppl_topics.corpus.text import Counted, Preprocessor
+from ppl_topics.corpus.store.counting import cores, count_blocks
+from ppl_topics.corpus.store.mapped import MatrixSpool, Spool, row_blocks, row_sums, take_rows
+from ppl_topics.corpus.text.preprocessor import Counted, Preprocessor
 from ppl_topics.corpus.vocabulary import Limits, Projection
 from ppl_topics.errors import InputError
 

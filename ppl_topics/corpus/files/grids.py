@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
-from ppl_topics.corpus.cells import Table, folded
+from ppl_topics.corpus.files.cells import Table, folded
 from ppl_topics.errors import InputError
 
 Row = list[str]

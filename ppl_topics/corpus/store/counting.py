@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from ppl_topics.corpus.checks import check_distinct
-from ppl_topics.corpus.mapped import MatrixSpool, spans
-from ppl_topics.corpus.text import Counted, Preprocessor
+from ppl_topics.corpus.store.mapped import MatrixSpool, spans
+from ppl_topics.corpus.text.preprocessor import Counted, Preprocessor
 
 _BLOCK = 2**21  # bytes of text that a process counts at a time
 _FEW_BLOCKS = 6  # are counted sooner than processes start

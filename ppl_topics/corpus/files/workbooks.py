@@ -10,9 +10,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ppl_topics.corpus import grids
-from ppl_topics.corpus.cells import columns_like
-from ppl_topics.corpus.streams import check_expansion
+from ppl_topics.corpus.files import grids
+from ppl_topics.corpus.files.cells import columns_like
+from ppl_topics.corpus.files.streams import check_expansion
 from ppl_topics.errors import InputError
 
 _LAST_ROW = 2**20  # Excel's own limit

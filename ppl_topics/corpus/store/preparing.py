@@ -13,15 +13,16 @@ from typing import Any
 import numpy as np
 
 from ppl_topics.compute.drafts import clear_drafts, replacing
-from ppl_topics.corpus import bags, files, grids, store
-from ppl_topics.corpus.cells import Table
 from ppl_topics.corpus.checks import checked_texts
-from ppl_topics.corpus.counting import Texts, cores, count_blocks
-from ppl_topics.corpus.mapped import Spool
+from ppl_topics.corpus.files import bags, grids, sources
+from ppl_topics.corpus.files.cells import Table
 from ppl_topics.corpus.reading import text_names
-from ppl_topics.corpus.recipe import Recipe
-from ppl_topics.corpus.stored import Columns, StoredCorpus, choose
-from ppl_topics.corpus.text import Counted, Preprocessor
+from ppl_topics.corpus.store import store_file
+from ppl_topics.corpus.store.counting import Texts, cores, count_blocks
+from ppl_topics.corpus.store.mapped import Spool
+from ppl_topics.corpus.store.stored import Columns, StoredCorpus, choose
+from ppl_topics.corpus.text.preprocessor import Counted, Preprocessor
+from ppl_topics.corpus.text.recipe import Recipe
 from ppl_topics.corpus.vocabulary import DEFAULT_WORDS, Limits
 from ppl_topics.errors import InputError, whole
 
@@ -36,7 +37,7 @@ def prepare(
     names, encoding, sheet = text_names(text, given), options.pop("encoding", None), options.pop("sheet", None)
     if foreign := options.keys() - {option.name for option in fields(Recipe)}:
         raise InputError(f"{min(foreign)} is no option of a store; labels and covariates are named when it is read")
-    if out.exists() and not store.is_store(out):
+    if out.exists() and not store_file.is_store(out):
         raise InputError(f"{out} exists and is not a store, so it is left alone; choose another name")
     source, tables = _tables(documents, names, encoding, sheet)
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -54,16 +55,16 @@ def prepare(
     chosen = choose(counted, limits.choose(*counted, made), made, threads, out.parent)
     parts: dict[str, Any] = {"columns": intake.columns(), "texts": intake.texts, "path": out, "_ready": chosen}
     with replacing(out) as file:
-        store.write(file, StoredCorpus(*counted, limits, made, _own_phrases=recipe.phrases and not given, **parts))
-    return store.open_store(out, made.tokenizer)
+        store_file.write(file, StoredCorpus(*counted, limits, made, _own_phrases=recipe.phrases and not given, **parts))
+    return store_file.open_store(out, made.tokenizer)
 
 
 def _tables(documents: Any, names: list[str], encoding: str | None, sheet: str | None) -> tuple[Any, Iterable[Table]]:
     if isinstance(documents, str | os.PathLike):
         path = Path(documents).expanduser()
-        if bags.format_of(path) or store.is_store(path):
+        if bags.format_of(path) or store_file.is_store(path):
             raise InputError(f"{path} holds counts, and a store is prepared from text")
-        return path, files.Source(path, names, encoding, sheet)
+        return path, sources.Source(path, names, encoding, sheet)
     if not isinstance(documents, Iterable) or hasattr(documents, "columns"):
         raise InputError(f"a store is prepared from a file, a folder or texts, not a {type(documents).__name__}")
     rows = ([text] for row, item in enumerate(documents) for text in checked_texts([item], row))
@@ -87,9 +88,9 @@ class _Intake:
         self._ends.add([0])
         for table in self._tables:
             if self.column is None:
-                self.column = files.text_column(table, *self._choice)
+                self.column = sources.text_column(table, *self._choice)
             first, size = self._ends.size - 1, max(map(len, table.values()))
-            texts = Texts.of(checked_texts(files.texts_of(table.pop(self.column, [None] * size)), first))
+            texts = Texts.of(checked_texts(sources.texts_of(table.pop(self.column, [None] * size)), first))
             self._ends.add(texts.ends[1:] + self._data.size)
             self._data.add(texts.data)
             for name, cells in table.items():

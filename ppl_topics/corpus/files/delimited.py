@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ppl_topics.corpus import grids
 from ppl_topics.corpus.checks import MAX_CHARACTERS
-from ppl_topics.corpus.streams import encoding_of, lines, opened
+from ppl_topics.corpus.files import grids
+from ppl_topics.corpus.files.streams import encoding_of, lines, opened
 from ppl_topics.errors import InputError
 
 _SEPARATORS = ",;\t|"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ppl_topics.corpus import delimited, grids, workbooks
-from ppl_topics.corpus.cells import Table, columns_like, find_column, folded
-from ppl_topics.corpus.streams import check_expansion, kind_of, lines, opened, whole_text
+from ppl_topics.corpus.files import delimited, grids, workbooks
+from ppl_topics.corpus.files.cells import Table, columns_like, find_column, folded
+from ppl_topics.corpus.files.streams import check_expansion, kind_of, lines, opened, whole_text
 from ppl_topics.errors import InputError
 
 __all__ = ["Source", "frame_index", "frame_table", "opened", "read_rows", "read_words", "text_column", "texts_of"]

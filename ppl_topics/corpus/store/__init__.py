@@ -1,0 +1,1 @@
+"""Corpora that stay on disk."""
