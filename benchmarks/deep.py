@@ -22,7 +22,7 @@ from ppl_topics import catalog
 from ppl_topics.compute.allocator import reusing_memory
 from ppl_topics.corpus.batch import Batches
 from ppl_topics.inference import SVI, Gibbs
-from ppl_topics.inference.svi.engine import resolve_device
+from ppl_topics.inference.runtime.devices import resolve_device
 from ppl_topics.inference.svi.optimiser import Optimiser, Rates
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models import Gaussian, Shape

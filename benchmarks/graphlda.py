@@ -11,14 +11,13 @@ import numpy as np
 import ppl_topics as pt
 from benchmarks.common import DATA, main, records, row, splits, timed, token_lists, vectorizer
 from benchmarks.graph_recovery import recovery, simulation, true_paths, visit_probabilities
-from ppl_topics.inference import SVI, Gibbs
-from ppl_topics.inference.gibbs import Chain
-from ppl_topics.inference.gibbs.graph_lda import GraphKernel
-from ppl_topics.inference.gibbs.graph_lda.sampler import Sampler
-from ppl_topics.inference.gibbs.graph_lda.state import Documents
-from ppl_topics.inference.gibbs.hlda import HLDAKernel
-from ppl_topics.inference.gibbs.hpam import HPAMKernel
-from ppl_topics.inference.warm_start import WarmStart
+from ppl_topics.inference import SVI, Chain, Gibbs
+from ppl_topics.inference.kernels.graph_lda import GraphKernel
+from ppl_topics.inference.kernels.graph_lda.sampler import Sampler
+from ppl_topics.inference.kernels.graph_lda.state import Documents
+from ppl_topics.inference.kernels.hlda import HLDAKernel
+from ppl_topics.inference.kernels.hpam import HPAMKernel
+from ppl_topics.inference.starts.clusters import WarmStart
 from ppl_topics.models import HLDA, HPAM, LDA, GraphLDA
 
 SEEDS = range(1000, 1010)  # the start was developed on seeds below 100

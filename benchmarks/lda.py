@@ -10,9 +10,8 @@ import numpy as np
 import ppl_topics as pt
 from benchmarks.common import main, records, row, splits, timed, token_lists, tomotopy_fit, tomotopy_lda, vectorizer
 from ppl_topics.evaluation.held_out import hold_out
-from ppl_topics.inference import SVI, Gibbs
-from ppl_topics.inference.gibbs import Chain
-from ppl_topics.inference.gibbs.lda import LDAKernel
+from ppl_topics.inference import SVI, Chain, Gibbs
+from ppl_topics.inference.kernels.lda import LDAKernel
 from ppl_topics.models import LDA
 from ppl_topics.results.inferencer import mixture_log_probs
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import ppl_topics as pt
-from ppl_topics.compute import board
+from ppl_topics.compute import shared_memory
 from ppl_topics.inference import SVI, AnchorWords, Gibbs
 
 SIZES = {"lda": 50, "anchor": 50, "sawetm": [50, 16]}
@@ -30,7 +30,7 @@ def main() -> None:
     if given.processor_time:
         time.perf_counter = time.process_time  # the clock of `fit.trace`
     if given.sockets:
-        board.MOST_PROCESSES = 0
+        shared_memory.MOST_PROCESSES = 0
     corpus = pt.Corpus.read(given.store)
     engines = {
         "lda": Gibbs(given.passes, start=given.start),

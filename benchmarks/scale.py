@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import common
-from ppl_topics.compute.drafts import replacing
+from ppl_topics.compute.atomic import replacing
 from ppl_topics.corpus import Corpus
 
 FOLDER = Path(os.environ.get("PPL_TOPICS_STORES", Path(__file__).parent / ".cache"))

@@ -16,16 +16,16 @@ from ppl_topics.corpus.text.preprocessor import Tokenizer
 from ppl_topics.errors import InputError, one_of
 from ppl_topics.inference import NUTS, SVI, AnchorWords, Engine, Gibbs, Hybrid
 from ppl_topics.inference.anchors.inferencer import AnchorInferencer
-from ppl_topics.inference.checkpoint import Checkpoint
 from ppl_topics.inference.engine import Job
-from ppl_topics.inference.fold_in import FoldIn
-from ppl_topics.inference.gibbs.graph_lda import GraphInferencer
-from ppl_topics.inference.gibbs.hlda import TreeInferencer
-from ppl_topics.inference.gibbs.hpam import PachinkoInferencer
-from ppl_topics.inference.gibbs.kernel import has_kernel
-from ppl_topics.inference.gibbs.pgbn import PGBNInferencer
-from ppl_topics.inference.gibbs.slda_prediction import AssignmentSampler
-from ppl_topics.inference.nuts.inferencer import DrawsInferencer
+from ppl_topics.inference.kernels.graph_lda import GraphInferencer
+from ppl_topics.inference.kernels.hlda import TreeInferencer
+from ppl_topics.inference.kernels.hpam import PachinkoInferencer
+from ppl_topics.inference.kernels.pgbn import PGBNInferencer
+from ppl_topics.inference.mcmc.kernel import has_kernel
+from ppl_topics.inference.predict.assignments import AssignmentSampler
+from ppl_topics.inference.predict.draws import DrawsInferencer
+from ppl_topics.inference.predict.fold_in import FoldIn
+from ppl_topics.inference.runtime.checkpoint import Checkpoint
 from ppl_topics.inference.svi.inferencer import GuideInferencer
 from ppl_topics.models import TopicModel
 from ppl_topics.models.gamma_belief import GammaBeliefNetwork

@@ -11,8 +11,8 @@ from pyro import poutine
 from scipy import special, stats
 
 import ppl_topics as pt
-from ppl_topics.inference.gibbs.graph_lda.sampler import Sampler, moves_for
-from ppl_topics.inference.gibbs.graph_lda.state import Documents
+from ppl_topics.inference.kernels.graph_lda.sampler import Sampler, moves_for
+from ppl_topics.inference.kernels.graph_lda.state import Documents
 from ppl_topics.models import Batch, GraphLDA, graph_lda
 from ppl_topics.models.isolation import isolated
 from tests.oracles import frequency_z

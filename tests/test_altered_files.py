@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import ppl_topics as pt
 from ppl_topics.inference import NUTS, SVI, Gibbs, Hybrid
-from ppl_topics.inference.checkpoint import FORMAT
+from ppl_topics.inference.runtime.checkpoint import FORMAT
 from ppl_topics.results import storage
 from tests import altering, tiny
 

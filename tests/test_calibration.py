@@ -5,7 +5,7 @@ import pytest
 
 import ppl_topics as pt
 from ppl_topics import diagnostics, inference, models
-from ppl_topics.inference.gibbs.lda import LDAKernel
+from ppl_topics.inference.kernels.lda import LDAKernel
 
 
 class PlainGibbs(inference.Kernel):

@@ -17,16 +17,16 @@ from ppl_topics import catalog, models
 from ppl_topics.cli import main
 from ppl_topics.corpus.batch import Batches, SparseCounts
 from ppl_topics.inference import SVI, Gibbs, Hybrid
-from ppl_topics.inference.gibbs.kernel import Chain
-from ppl_topics.inference.layered_start import pruned, removal_costs
+from ppl_topics.inference.kernels.pruning import pruned, removal_costs
+from ppl_topics.inference.mcmc.kernel import Chain
+from ppl_topics.inference.starts.clusters import WarmStart
 from ppl_topics.inference.svi.optimiser import Rates
-from ppl_topics.inference.svi.pace import Pace
 from ppl_topics.inference.svi.start import layered_topics
+from ppl_topics.inference.svi.step_schedule import StepSchedule
 from ppl_topics.inference.svi.variational import Variational
-from ppl_topics.inference.warm_start import WarmStart
 from ppl_topics.models import Batch, Shape
 from ppl_topics.models.isolation import isolated
-from ppl_topics.models.parts.sharing import Sharer
+from ppl_topics.models.parts.responsibilities import Responsibilities
 from tests import tiny
 from tests.oracles import Z_LIMIT, batch_means, geweke_z, topic_error
 
@@ -194,7 +194,7 @@ def test_compiled_and_tensor_sharing_agree():
         counts, topics, guess = torch.poisson(torch.rand(6, 50)), torch.rand(35, 50), torch.rand(6, 35)
     counts[2] = 0
     compiled, plain = (
-        Sharer(SparseCounts.from_dense(counts.to(t)), topics.to(t)) for t in (torch.float32, torch.float64)
+        Responsibilities(SparseCounts.from_dense(counts.to(t)), topics.to(t)) for t in (torch.float32, torch.float64)
     )
     torch.testing.assert_close(compiled.once(guess), plain.once(guess.double()).float())
     torch.testing.assert_close(
@@ -385,7 +385,7 @@ def test_a_bound_that_keeps_rising_does_not_keep_a_small_corpus_training(size, l
     corpus = tiny.corpus(matrix=tiny.counts(size))
     with isolated(0):
         variational = Variational(tiny.model("prodlda"), Shape.of(corpus), None)
-    schedule = Pace(SVI(), variational, Batches(corpus.counts), warm=True).schedule
+    schedule = StepSchedule(SVI(), variational, Batches(corpus.counts), warm=True).schedule
     while schedule.total is None:
         schedule.step += 1
         schedule.observe(*[range(1, schedule.step + 1)] * 2)

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info
 
 import ppl_topics as pt
 from ppl_topics.inference import SVI, Gibbs
-from ppl_topics.inference.schedule import Plateau, Schedule
+from ppl_topics.inference.runtime.schedule import Plateau, Schedule
 from ppl_topics.models import LDA
 from tests.oracles import topic_error
 

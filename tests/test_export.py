@@ -13,8 +13,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 import ppl_topics as pt
 from ppl_topics import catalog, models
 from ppl_topics.inference import NUTS, SVI, Dirichlets, Gibbs, Hybrid
-from ppl_topics.models.axes import site_axes
 from ppl_topics.results.draws import pack, unpack
+from ppl_topics.tracing.axes import site_axes
 from tests.user_models import Mixture
 
 with warnings.catch_warnings(action="ignore"):

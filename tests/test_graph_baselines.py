@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from scipy import sparse, stats
 
 import ppl_topics as pt
-from ppl_topics.inference.gibbs import Chain, hlda, hlda_moves, hpam, hpam_sweep
-from ppl_topics.inference.gibbs.graph_lda import topics
-from ppl_topics.inference.gibbs.graph_lda.state import Documents, State
+from ppl_topics.inference import Chain
+from ppl_topics.inference.kernels import hlda, hlda_moves, hpam, hpam_sweep
+from ppl_topics.inference.kernels.graph_lda import topics
+from ppl_topics.inference.kernels.graph_lda.state import Documents, State
 from ppl_topics.models import HLDA, HPAM
 from ppl_topics.models.parts.concepts import Slots
 from ppl_topics.models.parts.walks import NestedCRP

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import ppl_topics as pt
-from ppl_topics.inference.gibbs.graph_lda import levels, path_moves, sticks
-from ppl_topics.inference.gibbs.graph_lda.sampler import MOVES
+from ppl_topics.inference.kernels.graph_lda import levels, path_moves, sticks
+from ppl_topics.inference.kernels.graph_lda.sampler import MOVES
 from ppl_topics.models import GraphLDA, graph_lda
 from tests.graph_oracles import FIXED, enumeration_z, evidence_z, joint, levels_joint, placed, tiny
 from tests.oracles import frequency_z, mutant

@@ -9,9 +9,9 @@ import torch
 from numba import njit
 from pyro import poutine
 
-from ppl_topics.inference.gibbs.graph_lda import levels, metropolis, split_merge, sticks
-from ppl_topics.inference.gibbs.graph_lda.sampler import moves_for
-from ppl_topics.inference.gibbs.graph_lda.topics import ALL, hold, put_in, take_out
+from ppl_topics.inference.kernels.graph_lda import levels, metropolis, split_merge, sticks
+from ppl_topics.inference.kernels.graph_lda.sampler import moves_for
+from ppl_topics.inference.kernels.graph_lda.topics import ALL, hold, put_in, take_out
 from ppl_topics.models import Batch, GraphLDA
 from ppl_topics.models.isolation import isolated
 from tests.graph_oracles import placed

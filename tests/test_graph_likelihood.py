@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 import ppl_topics as pt
 from ppl_topics.inference import Gibbs
-from ppl_topics.inference.gibbs.graph_lda import reader, sticks
+from ppl_topics.inference.kernels.graph_lda import reader, sticks
 from ppl_topics.models import HLDA, HPAM, LDA, GraphLDA
 from tests.graph_oracles import all_paths, corpus_of, geometric, tau_rule, urn
 from tests.oracles import Z_LIMIT, mutant

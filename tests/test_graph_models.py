@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import ppl_topics as pt
 from ppl_topics.cli import main
 from ppl_topics.inference import SVI, Gibbs
-from ppl_topics.inference.gibbs.graph_lda import sampler, sticks
+from ppl_topics.inference.kernels.graph_lda import sampler, sticks
 from ppl_topics.models import HLDA, HPAM, GraphLDA
 from tests.graph_oracles import placed
 from tests.oracles import topic_error

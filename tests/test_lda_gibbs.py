@@ -11,8 +11,9 @@ from scipy import special, stats
 
 import ppl_topics as pt
 from ppl_topics.compute.workers import Workers
-from ppl_topics.inference.gibbs import Chain, dirichlet
-from ppl_topics.inference.gibbs.lda import LDAKernel
+from ppl_topics.inference import Chain
+from ppl_topics.inference.kernels import dirichlet
+from ppl_topics.inference.kernels.lda import LDAKernel
 from ppl_topics.models import LDA, Batch
 from ppl_topics.models.lda import ALPHA_PRIOR, ETA_PRIOR
 from tests.oracles import Z_LIMIT, frequency_z, mean_z

@@ -14,10 +14,11 @@ from rich.console import Console
 
 import ppl_topics as pt
 from ppl_topics.cli import main
-from ppl_topics.compute import drafts, memory
-from ppl_topics.inference import SVI, AnchorWords, Checkpoint, Gibbs, limits
-from ppl_topics.inference.gibbs.lda import LDAKernel
-from ppl_topics.inference.warm_start import WarmStart
+from ppl_topics.compute import atomic, memory
+from ppl_topics.inference import SVI, AnchorWords, Checkpoint, Gibbs
+from ppl_topics.inference.kernels.lda import LDAKernel
+from ppl_topics.inference.runtime import limits
+from ppl_topics.inference.starts.clusters import WarmStart
 from ppl_topics.models import LDA
 from tests import tiny
 
@@ -93,7 +94,7 @@ pt.fit("lda", tiny.corpus(), pt.inference.Gibbs(3000, thin=50, start="random"), 
             time.sleep(0.005)
         process.kill()
     assert process.returncode == -signal.SIGKILL
-    drafts._draft(tmp_path / "c", "left").write_bytes(b"half")
+    atomic._draft(tmp_path / "c", "left").write_bytes(b"half")
     call = "lda", tiny.corpus(), Gibbs(3000, thin=50, start="random")
     tiny.assert_same(pt.fit(*call, num_topics=4, checkpoint=tmp_path / "c"), pt.fit(*call, num_topics=4))
     assert not os.listdir(tmp_path)

@@ -9,9 +9,9 @@ from scipy import special, stats
 
 import ppl_topics as pt
 from ppl_topics.diagnostics.calibration import geweke, label_free
-from ppl_topics.inference.gibbs.pgbn import PGBNInferencer, PGBNKernel, moves
-from ppl_topics.inference.gibbs.pgbn import kernel as kernel_module
-from ppl_topics.inference.hybrid import tlasgr
+from ppl_topics.inference.kernels.pgbn import PGBNInferencer, PGBNKernel, moves
+from ppl_topics.inference.kernels.pgbn import kernel as kernel_module
+from ppl_topics.inference.svi.hybrid import tlasgr
 from ppl_topics.models import PGBN
 from ppl_topics.models.isolation import isolated
 from tests.oracles import Z_LIMIT, mean_z
@@ -72,7 +72,7 @@ def test_tables_have_the_crt_mean():
 
 @pytest.mark.parametrize("size", [3, 40])
 def test_new_documents_get_the_enumerated_posterior_mean(size, monkeypatch):
-    monkeypatch.setattr("ppl_topics.inference.gibbs.pgbn.inferencer._SWEEPS", 60_000)
+    monkeypatch.setattr("ppl_topics.inference.kernels.pgbn.inferencer._SWEEPS", 60_000)
     rng, words = np.random.default_rng(0), [0, 2]
     topics, r = rng.dirichlet(np.ones(3), size), rng.uniform(0.1, 1, size) * 3 / size
     states = np.array(list(itertools.product(range(size), repeat=2)))

@@ -12,7 +12,8 @@ from scipy import sparse
 
 import ppl_topics as pt
 from ppl_topics.corpus.batch import Batches
-from ppl_topics.inference import SVI, AnchorWords, Gibbs, Stepper, blocks
+from ppl_topics.inference import SVI, AnchorWords, Gibbs, Stepper
+from ppl_topics.inference.runtime import blocks
 from ppl_topics.models import LDA, LabeledLDA
 from tests import tiny
 from tests.oracles import topic_error

@@ -9,12 +9,13 @@ from pyro import poutine
 from scipy import special, stats
 
 import ppl_topics as pt
-from ppl_topics.inference.gibbs import Chain, dirichlet, slda
-from ppl_topics.inference.gibbs.labeled_lda import LabeledLDAKernel
-from ppl_topics.inference.gibbs.lda import LDAKernel
-from ppl_topics.inference.gibbs.polya_gamma import polya_gamma
-from ppl_topics.inference.gibbs.slda import SLDAKernel
-from ppl_topics.inference.gibbs.slda_prediction import AssignmentSampler
+from ppl_topics.inference import Chain
+from ppl_topics.inference.kernels import dirichlet, slda
+from ppl_topics.inference.kernels.labeled_lda import LabeledLDAKernel
+from ppl_topics.inference.kernels.lda import LDAKernel
+from ppl_topics.inference.kernels.polya_gamma import polya_gamma
+from ppl_topics.inference.kernels.slda import SLDAKernel
+from ppl_topics.inference.predict.assignments import AssignmentSampler
 from ppl_topics.models import LDA, SLDA, Batch, LabeledLDA, Shape, SLDATheta
 from ppl_topics.models.supervised import PRECISION_PRIOR
 from tests.oracles import Z_LIMIT, frequency_z, mean_z

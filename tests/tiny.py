@@ -11,7 +11,7 @@ import pytest
 import ppl_topics as pt
 from ppl_topics import catalog
 from ppl_topics.inference import SVI, AnchorWords, Gibbs, Hybrid
-from ppl_topics.inference.course import Course
+from ppl_topics.inference.runtime.control import RunControl
 
 WORDS = [f"w{i}" for i in range(24)]
 TREE = [(f"family{k // 2}", f"topic{k}") for k in range(4)] + [(f"topic{i // 6}", WORDS[i]) for i in range(24)]
@@ -51,7 +51,7 @@ def engine(name, steps=2, **options):
 @contextmanager
 def ctrl_c_at(pause):
     """A real SIGINT, just before the engine's pause of this number."""
-    original, calls = Course.pause, count()
+    original, calls = RunControl.pause, count()
 
     def signalled(*args):
         if next(calls) == pause:
@@ -60,7 +60,7 @@ def ctrl_c_at(pause):
 
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Course, "pause", signalled)
+        patch.setattr(RunControl, "pause", signalled)
         try:
             yield
         finally:

@@ -15,17 +15,17 @@ import torch
 
 import ppl_topics as pt
 from ppl_topics import models
-from ppl_topics.compute import board
+from ppl_topics.compute import shared_memory
 from ppl_topics.compute.adam import Adam
-from ppl_topics.compute.team import ALONE, join
+from ppl_topics.compute.processes import ALONE, join
 from ppl_topics.corpus.batch import Batches
 from ppl_topics.inference import SVI, Chain, Checkpoint, Gibbs, Hybrid
-from ppl_topics.inference.course import Course
-from ppl_topics.inference.gibbs.lda import LDAKernel
+from ppl_topics.inference.kernels.lda import LDAKernel
+from ppl_topics.inference.runtime.control import RunControl
 from ppl_topics.inference.svi.optimiser import Optimiser, Rates
-from ppl_topics.inference.svi.sites import centre
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models.isolation import isolated
+from ppl_topics.tracing.sites import centre
 from tests import tiny, user_models
 
 FEW = np.array([[2, 1, 0], [0, 1, 1], [0, 0, 0], [0, 0, 1]])
@@ -44,7 +44,7 @@ FITS = {
 }
 
 
-def first_step(model, team=ALONE):
+def first_step(model, processes=ALONE):
     """The bound, the gradients and the natural step for one batch of 15, with each draw at its guide's centre."""
     corpus, found, draw = tiny.corpus(), {}, Variational._draw
 
@@ -58,41 +58,44 @@ def first_step(model, team=ALONE):
     with isolated(0, 1):
         variational = Variational(model.resolved(corpus.vocabulary), models.Shape.of(corpus), None)
         optimiser = Optimiser(variational, 1, torch.device("cpu"))
-        batch = next(Batches(corpus.counts).shuffled(15, np.random.default_rng(0), team=team))
+        batch = next(Batches(corpus.counts).shuffled(15, np.random.default_rng(0), processes=processes))
         with mock.patch.object(Variational, "_draw", without_noise), mock.patch.object(Adam, "step"):
-            found["bound"] = optimiser.step(batch, Rates(0, 0, 0.5), team)
+            found["bound"] = optimiser.step(batch, Rates(0, 0, 0.5), processes)
     found |= {name: p.grad for name, p in variational.named_parameters() if p.grad is not None and p.grad.any()}
     return {name: value.detach().numpy() for name, value in (found | dict(variational.named_buffers())).items()}
 
 
-def visited_states(team, masses=True):
+def visited_states(processes, masses=True):
     corpus = pt.Corpus.from_counts(FEW, ["a", "b", "c"])
-    kernel = LDAKernel(models.LDA(2, ALPHA, ETA), corpus, Chain(np.random.default_rng(0), team=team))
+    kernel = LDAKernel(models.LDA(2, ALPHA, ETA), corpus, Chain(np.random.default_rng(0), processes=processes))
     if not masses:
         kernel.group_masses = lambda sums: np.ones((len(sums), 2))
     own = np.array([(kernel.sweep(), kernel.topics.copy())[1] for _ in range(SWEEPS)])
-    return np.ravel_multi_index(team.joined(own.T), [2] * FEW.sum())
+    return np.ravel_multi_index(processes.joined(own.T), [2] * FEW.sum())
 
 
-def exchanged(team):
-    """Parts of several types and layouts, some larger than a slot of the small board."""
-    rng = np.random.default_rng(team.rank)
+def exchanged(processes):
+    """Parts of several types and layouts, some larger than a slot of the shared memory."""
+    rng = np.random.default_rng(processes.rank)
     parts = [rng.integers(99, size=shape).astype(kind) for kind, shape in PARTS]
     sums, shared = ([torch.tensor(part).t() for part in parts] for _ in "12")
-    team.add(*sums)
-    team.share([(place % 2, part) for place, part in enumerate(shared)])
-    return parts, [part.t().numpy() for part in sums], [part.t().numpy() for part in shared], team.joined(parts[1])
+    processes.add(*sums)
+    processes.share([(place % 2, part) for place, part in enumerate(shared)])
+    return parts, [part.t().numpy() for part in sums], [part.t().numpy() for part in shared], processes.joined(parts[1])
 
 
-def small_board(team):
-    with mock.patch.object(board, "SLOT", 256):
-        return replace(team, board=board.Board.open(team.size, team.rank, replace(team, board=None).add))
+def small_slots(processes):
+    with mock.patch.object(shared_memory, "SLOT", 256):
+        return replace(
+            processes,
+            shared=shared_memory.SharedMemory.open(processes.size, processes.rank, replace(processes, shared=None).add),
+        )
 
 
-def board_of_two_machines(team):
+def board_of_two_machines(processes):
     """The second process finds some other file where the first one's memory should be."""
-    with mock.patch.object(os, "readlink", (lambda _: "/notes.txt") if team.rank else os.readlink):
-        return board.Board.open(team.size, team.rank, team.add)
+    with mock.patch.object(os, "readlink", (lambda _: "/notes.txt") if processes.rank else os.readlink):
+        return shared_memory.SharedMemory.open(processes.size, processes.rank, processes.add)
 
 
 def refusal(*call, **options):
@@ -108,7 +111,7 @@ def fitted(name, **options):
 
 def killed_midway(name, folder, rank):
     """The second process dies at its fifth pause. torchrun then starts both again."""
-    pause, calls, mark = Course.pause, count(), folder / f"killed in {name}"
+    pause, calls, mark = RunControl.pause, count(), folder / f"killed in {name}"
 
     def dying(*args):
         if next(calls) == 4 and rank and not mark.exists():
@@ -116,7 +119,7 @@ def killed_midway(name, folder, rank):
             os.kill(os.getpid(), signal.SIGKILL)
         return pause(*args)
 
-    with mock.patch.object(Course, "pause", dying):
+    with mock.patch.object(RunControl, "pause", dying):
         return fitted(name, checkpoint=Checkpoint(folder / name, every=0)), next(calls)
 
 
@@ -136,15 +139,15 @@ def interrupted(name, folder, rank):
 
 
 if __name__ == "__main__":
-    folder, team = Path(sys.argv[1]), join()
-    results = {"killed": killed_midway("gibbs", folder, team.rank)}
-    results["interrupted"] = {name: interrupted(name, folder, team.rank) for name in ("svi", "graph")}
+    folder, processes = Path(sys.argv[1]), join()
+    results = {"killed": killed_midway("gibbs", folder, processes.rank)}
+    results["interrupted"] = {name: interrupted(name, folder, processes.rank) for name in ("svi", "graph")}
     results["fits"] = {name: fitted(name) for name in FITS}
-    results["steps"] = {name: first_step(model, team) for name, model in STEPPED.items()}
-    sockets = replace(team, board=None)
-    results["exchanges"] = [exchanged(each) for each in (team, sockets, small_board(team))]
-    results["boards"] = team.board is not None, board_of_two_machines(team) is not None
+    results["steps"] = {name: first_step(model, processes) for name, model in STEPPED.items()}
+    sockets = replace(processes, shared=None)
+    results["exchanges"] = [exchanged(each) for each in (processes, sockets, small_slots(processes))]
+    results["boards"] = processes.shared is not None, board_of_two_machines(processes) is not None
     results["steps over sockets"] = {name: first_step(model, sockets) for name, model in STEPPED.items()}
-    results["states"] = visited_states(team), visited_states(team, masses=False)
-    results["refusals"] = refusal(*GIBBS, seed=team.rank), refusal("pgbn", LONG, num_topics=2)
-    (folder / f"{team.rank}.pickle").write_bytes(pickle.dumps(results))
+    results["states"] = visited_states(processes), visited_states(processes, masses=False)
+    results["refusals"] = refusal(*GIBBS, seed=processes.rank), refusal("pgbn", LONG, num_topics=2)
+    (folder / f"{processes.rank}.pickle").write_bytes(pickle.dumps(results))

@@ -132,7 +132,7 @@ def cut_graph(
     import csv
 
     from ppl_topics.cli import output
-    from ppl_topics.compute.drafts import replacing
+    from ppl_topics.compute.atomic import replacing
     from ppl_topics.taxonomy import rooted_acyclic
 
     separator = {".csv": ",", ".tsv": "\t"}[one_of("the ending of --out", out.suffix.lower(), (".csv", ".tsv"))]
@@ -151,7 +151,7 @@ COMMANDS = graph, paths, update, likelihood, cut_graph
 def _write_graphml(found: "nx.DiGraph", path: Path) -> None:
     import networkx as nx
 
-    from ppl_topics.compute.drafts import replacing
+    from ppl_topics.compute.atomic import replacing
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_topics.compute.drafts import replacing
+from ppl_topics.compute.atomic import replacing
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError
 from ppl_topics.results import Fit

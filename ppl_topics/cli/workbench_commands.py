@@ -94,7 +94,7 @@ def compare(
     if out is not None:
         from matplotlib.figure import Figure
 
-        from ppl_topics.compute.drafts import replacing
+        from ppl_topics.compute.atomic import replacing
 
         _write(found.table, out / _COMPARISON_FILES[0])
         _write(found.runs, out / _COMPARISON_FILES[1])

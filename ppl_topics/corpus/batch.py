@@ -11,7 +11,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ppl_topics.compute.team import ALONE, Team
+from ppl_topics.compute.processes import ALONE, ProcessGroup
 from ppl_topics.corpus.corpus import Corpus
 from ppl_topics.corpus.store.mapped import row_blocks
 
@@ -75,7 +75,7 @@ class Batch:
     labels: Tensor | None = None  # (B, ...), as `TopicModel.encode_labels` gives them
     covariates: Tensor | None = None  # (B, C)
     share: float = 1.0  # of a step's documents, if other processes have the rest
-    _left: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+    _cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, corpus: Corpus, labels: np.ndarray | None = None) -> "Batch":
@@ -90,13 +90,13 @@ class Batch:
     def device(self) -> torch.device:
         return self.lengths.device
 
-    def leave(self, name: str, value: T) -> T:
+    def cache(self, name: str, value: T) -> T:
         """A guide leaves a costly function of the parameters for the run of the model that follows it."""
-        self._left[name] = value
+        self._cache[name] = value
         return value
 
-    def take(self, name: str, compute: Callable[[], T]) -> T:
-        return self._left.pop(name) if name in self._left else compute()
+    def cached(self, name: str, compute: Callable[[], T]) -> T:
+        return self._cache.pop(name) if name in self._cache else compute()
 
     def plate(self) -> Any:
         """The document plate. It scales log densities by `num_docs / size`."""
@@ -144,20 +144,24 @@ class Batches:
     def in_order(self, size: int) -> Iterator[Batch]:
         return self._cut(np.arange(self.num_docs), size)
 
-    def shuffled(self, size: int, rng: np.random.Generator, skip: int = 0, team: Team = ALONE) -> Iterator[Batch]:
+    def shuffled(
+        self, size: int, rng: np.random.Generator, skip: int = 0, processes: ProcessGroup = ALONE
+    ) -> Iterator[Batch]:
         """This process's part of each batch of an epoch, after the first `skip`."""
-        return self._cut(rng.permutation(self.num_docs), size, skip, team)
+        return self._cut(rng.permutation(self.num_docs), size, skip, processes)
 
     def steps(self, size: int) -> int:
         return -(-self.num_docs // size)
 
-    def _cut(self, order: np.ndarray, size: int, skip: int = 0, team: Team = ALONE) -> Iterator[Batch]:
+    def _cut(self, order: np.ndarray, size: int, skip: int = 0, processes: ProcessGroup = ALONE) -> Iterator[Batch]:
         """Batches of at most `size` documents, and as even as can be: a small last one would be scaled up hugely."""
         at_home = torch.as_tensor(order, device=self._starts.device)
         steps = self.steps(size)
         for step in range(skip, steps):
             first, last = step * len(order) // steps, (step + 1) * len(order) // steps
-            start, stop = (first + (last - first) * rank // team.size for rank in (team.rank, team.rank + 1))
+            start, stop = (
+                first + (last - first) * rank // processes.size for rank in (processes.rank, processes.rank + 1)
+            )
             part = slice(start, max(stop, start + 1))  # a process that gets no document runs one that does not count
             yield self._gather(at_home[part], int(self._sizes[order[part]].sum()), (stop - start) / (last - first))
 

@@ -11,7 +11,7 @@ from ppl_topics import catalog
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError, whole
 from ppl_topics.inference import Chain, Engine, Gibbs, Kernel
-from ppl_topics.inference.gibbs.kernel import kernel_for
+from ppl_topics.inference.mcmc.kernel import kernel_for
 from ppl_topics.models import TopicModel
 from ppl_topics.models.simulation import Simulator
 from ppl_topics.results.draws import sampled

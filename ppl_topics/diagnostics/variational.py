@@ -16,11 +16,11 @@ from ppl_topics.compute.allocator import reusing_memory
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.diagnostics.findings import Diagnosis, listed
-from ppl_topics.inference.svi.sites import Site
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models.isolation import isolated
 from ppl_topics.models.parts.factors import base_constraint
 from ppl_topics.results.draws import spread
+from ppl_topics.tracing.sites import Site
 
 _COLLAPSED = 0.1  # nats of KL a document
 _DOCUMENTS, _COPIES, _ROUNDS = 64, 8, 50  # so 400 draws of each document

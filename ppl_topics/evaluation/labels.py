@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ppl_topics.compute.blas import single_threaded
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.checks import is_missing
 from ppl_topics.errors import InputError, one_of, whole
-from ppl_topics.inference.warm_start import single_threaded
 from ppl_topics.results import Fit
 from ppl_topics.results.supervision import supervised
 

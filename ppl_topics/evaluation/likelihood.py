@@ -12,11 +12,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
+from ppl_topics.compute.blas import single_threaded
 from ppl_topics.compute.workers import Workers
 from ppl_topics.errors import InputError, whole
-from ppl_topics.inference.gibbs.hpam import PachinkoSample
-from ppl_topics.inference.gibbs.samples import Sample
-from ppl_topics.inference.warm_start import single_threaded
+from ppl_topics.inference.kernels.hpam import PachinkoSample
+from ppl_topics.inference.kernels.samples import Sample
 from ppl_topics.models import LDA
 from ppl_topics.results import Fit
 from ppl_topics.results.fit import resolve_threads

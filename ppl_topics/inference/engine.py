@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ppl_topics.compute.team import ALONE, Team, join
+from ppl_topics.compute.processes import ALONE, ProcessGroup, join
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError, Interrupted, whole
-from ppl_topics.inference import limits
-from ppl_topics.inference.checkpoint import Checkpoint, identity
-from ppl_topics.inference.course import Course
+from ppl_topics.inference.runtime import limits
+from ppl_topics.inference.runtime.checkpoint import Checkpoint, identity
+from ppl_topics.inference.runtime.control import RunControl
 from ppl_topics.models import TopicModel
 from ppl_topics.results import Fit, Inferencer, Run
 from ppl_topics.results.fit import resolve_threads
@@ -31,8 +31,8 @@ class Job:
     checkpoint: Checkpoint | None = None
     #: Whether `threads` was left to the machine, so that a checkpoint's number may take its place.
     any_threads: bool = False
-    team: Team = ALONE
-    course: Course = field(default_factory=Course)
+    processes: ProcessGroup = ALONE
+    control: RunControl = field(default_factory=RunControl)
 
     @classmethod
     def checked(
@@ -51,14 +51,14 @@ class Job:
             checkpoint = Checkpoint(checkpoint)
         model, seed = model.resolved(corpus.vocabulary), whole("seed", seed, 0)
         limits.check_model(model)
-        team, count = join() if distributed else ALONE, resolve_threads(threads)
-        if team.size > 1 and threads is None:  # a machine's processes share its cores, and all take as many
-            count = int(team.listed(max(count // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)).min())
-        return cls(model, corpus, seed, count, progress and not team.rank, checkpoint, threads is None, team)
+        processes, count = join() if distributed else ALONE, resolve_threads(threads)
+        if processes.size > 1 and threads is None:  # a machine's processes share its cores, and all take as many
+            count = int(processes.listed(max(count // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)).min())
+        return cls(model, corpus, seed, count, progress and not processes.rank, checkpoint, threads is None, processes)
 
     @property
     def seconds(self) -> float:
-        return self.course.seconds
+        return self.control.seconds
 
 
 class Engine(ABC):
@@ -81,34 +81,34 @@ class Engine(ABC):
     def fit(self, job: Job, run: Callable[[Job], Fit] | None = None, **marks: Any) -> Fit:
         """`run`, with a checkpoint, Ctrl-C and progress. `marks` tell it from other fits of the same job."""
         name = type(self).__name__
-        if job.team.size > 1 and not self.spreads(job):
+        if job.processes.size > 1 and not self.spreads(job):
             raise InputError(
                 f"{type(job.model).__name__} by {name} cannot be shared among processes. SVI can, for every model, "
                 "and so can LDA by Gibbs; any sampler's chains can run apart, with the engine's `jobs`"
             )
-        marks |= {"the engine": name, "the seed": job.seed, "the number of processes": job.team.size}
+        marks |= {"the engine": name, "the seed": job.seed, "the number of processes": job.processes.size}
         marks |= {f"the engine's {setting}": value for setting, value in self.settings().items()}
-        course = Course(
+        control = RunControl(
             job.checkpoint,
-            identity(job.model, job.corpus) | marks if job.checkpoint or job.team.size > 1 else None,
-            job.team,
+            identity(job.model, job.corpus) | marks if job.checkpoint or job.processes.size > 1 else None,
+            job.processes,
         )
-        with course.running(f"{type(job.model).__name__} by {name}", self.unit, job.progress and bool(self.unit)):
-            if job.checkpoint and course.threads not in (None, job.threads) and not job.any_threads:
+        with control.running(f"{type(job.model).__name__} by {name}", self.unit, job.progress and bool(self.unit)):
+            if job.checkpoint and control.threads not in (None, job.threads) and not job.any_threads:
                 raise InputError(
-                    f"{job.checkpoint.path} is the checkpoint of a fit with threads={course.threads}, and the result "
+                    f"{job.checkpoint.path} is the checkpoint of a fit with threads={control.threads}, and the result "
                     "depends on that number: give it or none, or delete the file to start afresh"
                 )
-            course.threads = course.threads or job.threads
-            job = replace(job, threads=course.threads, course=course)
-            course.check_team()
+            control.threads = control.threads or job.threads
+            job = replace(job, threads=control.threads, control=control)
+            control.check_processes()
             limits.check_memory(self.memory(job))
             fit = (run or self.run)(job)
-        if course.stopping:  # also if it came too late to cut anything short, since the caller is to stop too
+        if control.stopping:  # also if it came too late to cut anything short, since the caller is to stop too
             message = (
                 f"stopped after {fit.run.steps:,} {self.unit or 'step'}s, with the fit so far in this exception's `fit`"
             )
-            raise Interrupted(course.farewell(f"{message} (at a prompt, sys.last_value.fit)"), fit)
+            raise Interrupted(control.farewell(f"{message} (at a prompt, sys.last_value.fit)"), fit)
         return fit
 
     def settings(self) -> dict[str, Any]:
@@ -124,7 +124,7 @@ class Engine(ABC):
         levelled_off: bool | None = None,
     ) -> Fit:
         corpus, how = job.corpus, (type(self).__name__, self.kind, self.settings(), steps, levelled_off)
-        run = Run(*how, job.seed, job.threads, job.seconds, interrupted=job.course.cut_short)
+        run = Run(*how, job.seed, job.threads, job.seconds, interrupted=job.control.cut_short)
         return Fit(job.model, list(corpus.vocabulary), corpus.preprocessor, inferencer, run, parameters, trace, corpus)
 
 

@@ -1,14 +1,12 @@
 """Keeping a fit apart from the process-wide state of torch and Pyro."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import pyro
 import torch
 
-#: Pyro's handler stack, torch's generators and the BLAS thread count belong to the whole process.
-LOCK = threading.RLock()
+from ppl_topics.compute.blas import LOCK
 
 
 @contextmanager

@@ -42,7 +42,7 @@ class LogisticNormal(TopicModel):
         self.hidden_dim = whole("hidden_dim", hidden_dim)
 
     def model(self, batch: Batch) -> None:
-        topic_word = pyro.deterministic("topic_word", batch.take("topics", self.topics))
+        topic_word = pyro.deterministic("topic_word", batch.cached("topics", self.topics))
         zeros = batch.lengths.new_zeros(self.num_topics)
         with batch.plate():
             logits = pyro.sample("logits", dist.Normal(zeros, zeros + self.prior_scale).to_event(1))
@@ -51,7 +51,7 @@ class LogisticNormal(TopicModel):
 
     def guide(self, batch: Batch) -> None:
         with batch.plate():
-            loc, sharpness = self.head(self.encoder(batch.counts), batch, batch.leave("topics", self.topics()))
+            loc, sharpness = self.head(self.encoder(batch.counts), batch, batch.cache("topics", self.topics()))
             pyro.sample("logits", dist.Normal(loc, spread(sharpness)).to_event(1))
 
     def words(self, doc_topic: Tensor, topic_word: Tensor, lengths: Tensor) -> dist.Distribution:

@@ -71,14 +71,14 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         self._limits = None if num_topics is None else checked_widths(num_topics)
 
     def model(self, batch: Batch) -> None:
-        matrices = batch.take("factors", self.embeddings)
+        matrices = batch.cached("factors", self.embeddings)
         factors = [pyro.deterministic(factor_site(layer), matrix) for layer, matrix in enumerate(matrices)]
         if self.penalty is not None:
             pyro.factor("knowledge", -batch.num_docs * self.knowledge_loss())
         self.documents(batch, factors)
 
     def guide(self, batch: Batch) -> None:
-        self.guide_documents(batch, batch.leave("factors", self.embeddings()))
+        self.guide_documents(batch, batch.cache("factors", self.embeddings()))
 
     @of_parameters
     def knowledge_loss(self) -> torch.Tensor:

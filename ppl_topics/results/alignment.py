@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ppl_topics.models.axes import Axes, topic_axis
 from ppl_topics.results.hierarchy import topics_over_words
+from ppl_topics.tracing.axes import Axes, topic_axis
 
 
 def match_topics(reference: np.ndarray, topics: np.ndarray) -> np.ndarray:

@@ -10,13 +10,13 @@ import torch
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError, whole
-from ppl_topics.models.axes import NAMED, Axes, site_axes, topic_axis
 from ppl_topics.models.base import Shape
 from ppl_topics.models.isolation import isolated
 from ppl_topics.models.parts.likelihoods import Mixture, log_likelihoods
 from ppl_topics.results.alignment import match_layers, relabelled
 from ppl_topics.results.draws import fingerprint, means, sampled, spread
 from ppl_topics.results.fit import Fit
+from ppl_topics.tracing.axes import NAMED, Axes, site_axes, topic_axis
 
 Values = dict[str, np.ndarray]
 _FROM_GUIDE = 100

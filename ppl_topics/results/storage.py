@@ -9,7 +9,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from ppl_topics.compute.drafts import replacing
+from ppl_topics.compute.atomic import replacing
 from ppl_topics.errors import InputError
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_topics.compute.drafts import replacing
+from ppl_topics.compute.atomic import replacing
 from ppl_topics.errors import InputError
 from ppl_topics.results import Fit
 from ppl_topics.viz.shares import read

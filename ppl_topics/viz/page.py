@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_topics import __version__
-from ppl_topics.compute.drafts import replacing
+from ppl_topics.compute.atomic import replacing
 from ppl_topics.corpus import Corpus
 from ppl_topics.diagnostics import Choice, Diagnosis, Finding, diagnose
 from ppl_topics.errors import InputError

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_topics.compute.drafts import clear_drafts, replacing
+from ppl_topics.compute.atomic import clear_drafts, replacing
 from ppl_topics.corpus.checks import checked_texts
 from ppl_topics.corpus.files import bags, grids, sources
 from ppl_topics.corpus.files.cells import Table

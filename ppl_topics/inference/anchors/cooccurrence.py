@@ -14,7 +14,7 @@ from scipy import sparse
 from ppl_topics.compute.simd import LANES, kernel, load, padded_zeros, splat, store
 from ppl_topics.compute.workers import Workers, balanced_cuts
 from ppl_topics.errors import InputError
-from ppl_topics.inference.blocks import product, transposed_product
+from ppl_topics.inference.runtime.blocks import product, transposed_product
 
 _ENTRIES_PER_THREAD = 100_000
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl_topics.compute.blas import single_threaded
 from ppl_topics.compute.workers import Workers
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError
@@ -14,7 +15,6 @@ from ppl_topics.inference.anchors.engine import AnchorWords, checked_anchors
 from ppl_topics.inference.anchors.inferencer import AnchorInferencer
 from ppl_topics.inference.anchors.supervision import train_predictor
 from ppl_topics.inference.engine import Job
-from ppl_topics.inference.warm_start import single_threaded
 from ppl_topics.models.parts.seeds import word_groups
 from ppl_topics.models.supervised import TopicRegression
 from ppl_topics.results import Fit

@@ -6,21 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from ppl_topics.compute.blas import single_threaded
 from ppl_topics.compute.workers import Workers
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.vocabulary import column_sums
 from ppl_topics.errors import InputError, one_of, positive, share
-from ppl_topics.inference import limits
 from ppl_topics.inference.anchors.cooccurrence import Cooccurrence
 from ppl_topics.inference.anchors.inferencer import AnchorInferencer
 from ppl_topics.inference.anchors.recovery import Recovery, dirichlet_moments, left_inverse, topics_of
 from ppl_topics.inference.anchors.space import Anchors, WordSpace, label_means
 from ppl_topics.inference.anchors.spectrum import eigenpairs, rectified
-from ppl_topics.inference.anchors.start import AnchorStart
 from ppl_topics.inference.anchors.supervision import changes, train_predictor
 from ppl_topics.inference.engine import Engine, Job
-from ppl_topics.inference.svi.engine import resolve_device
-from ppl_topics.inference.warm_start import Starter, WarmStart, single_threaded
+from ppl_topics.inference.runtime import limits
+from ppl_topics.inference.runtime.devices import resolve_device
+from ppl_topics.inference.starts.anchors import AnchorStart
+from ppl_topics.inference.starts.choice import NAMED, Starter
+from ppl_topics.inference.starts.clusters import WarmStart
 from ppl_topics.models.labeled import LabeledLDA
 from ppl_topics.models.lda import LDA
 from ppl_topics.models.parts.seeds import word_columns, word_groups
@@ -167,3 +169,6 @@ def checked_anchors(anchors: list[list[str]], vocabulary: list[str], marginal: n
     for word in (word for members in columns for word in members if not marginal[word]):
         raise InputError(f"{vocabulary[word]!r} never occurs beside another word, so it is no anchor; choose another")
     return columns
+
+
+NAMED["anchors"] = AnchorWords

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ppl_topics.inference.anchors.space import label_means
-from ppl_topics.inference.warm_start import inverse_frequencies, tf_idf
+from ppl_topics.inference.starts.clusters import inverse_frequencies, tf_idf
 from ppl_topics.models.parts.response import Response
 
 _NEWTON_BELOW = 400  # unknowns; for more, a Hessian costs more than it saves

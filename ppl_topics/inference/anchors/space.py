@@ -15,7 +15,7 @@ from scipy import sparse
 from ppl_topics.inference.anchors.cooccurrence import Cooccurrence
 from ppl_topics.inference.anchors.own_rows import Anchors, OwnRows
 from ppl_topics.inference.anchors.spectrum import Spectrum
-from ppl_topics.inference.blocks import numbered_blocks, product
+from ppl_topics.inference.runtime.blocks import numbered_blocks, product
 
 _PRIOR_DOCUMENTS = 30  # a rare word's label mean is drawn towards the corpus's, as by this many documents
 

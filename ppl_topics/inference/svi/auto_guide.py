@@ -10,13 +10,13 @@ from torch.distributions import biject_to
 
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError
-from ppl_topics.inference.svi.sites import Site, unwrapped
-from ppl_topics.inference.svi.structure import Structure
 from ppl_topics.models.base import Start
 from ppl_topics.models.parts.conjugate import DirichletFactor, optimal_proportions
 from ppl_topics.models.parts.encoders import Encoder, TopicHead, read_against_topics, spread
 from ppl_topics.models.parts.factors import NormalFactor, SimplexFactor, base_constraint, normal_on
 from ppl_topics.models.parts.weibull import Weibull
+from ppl_topics.tracing.sites import Site, unwrapped
+from ppl_topics.tracing.structure import Structure
 
 _GAIN = 8
 

@@ -11,16 +11,17 @@ import torch
 
 from ppl_topics.compute.allocator import reusing_memory
 from ppl_topics.corpus.batch import Batches
-from ppl_topics.errors import DivergenceError, InputError, one_of, positive, whole
-from ppl_topics.inference import limits
+from ppl_topics.errors import DivergenceError, positive, whole
 from ppl_topics.inference.engine import Engine, Job
+from ppl_topics.inference.runtime import limits
+from ppl_topics.inference.runtime.devices import resolve_device
+from ppl_topics.inference.starts.choice import check_start, starting_point
 from ppl_topics.inference.svi.inferencer import GuideInferencer
 from ppl_topics.inference.svi.optimiser import Optimiser
-from ppl_topics.inference.svi.pace import Pace
 from ppl_topics.inference.svi.start import warm_up
+from ppl_topics.inference.svi.step_schedule import StepSchedule
 from ppl_topics.inference.svi.training import Training
 from ppl_topics.inference.svi.variational import Variational
-from ppl_topics.inference.warm_start import check_start, starting_point
 from ppl_topics.models.base import Shape
 from ppl_topics.models.isolation import isolated
 from ppl_topics.results import Fit
@@ -79,7 +80,7 @@ class SVI(Engine):
         if type(job.model) in SPECIAL:
             return SPECIAL[type(job.model)](self, job)
         device, corpus = resolve_device(self.device), job.corpus
-        if job.team.size > 1 and device.type == "cuda" and device.index is None:
+        if job.processes.size > 1 and device.type == "cuda" and device.index is None:
             device = resolve_device(f"cuda:{os.environ.get('LOCAL_RANK', torch.cuda.current_device())}")
         start_rng, order_rng = np.random.default_rng(job.seed).spawn(2)
         seed = int(order_rng.integers(2**63))
@@ -89,17 +90,19 @@ class SVI(Engine):
             if self._step_size(job, variational) > _ONE_THREAD_BELOW:
                 stack.callback(torch.set_num_threads, 1)
                 torch.set_num_threads(job.threads)
-            if job.course.saved is None and (start := starting_point(self.start, job, start_rng)) is not None:
+            if job.control.saved is None and (start := starting_point(self.start, job, start_rng)) is not None:
                 warm_up(variational, start, start_rng, job.threads)
             optimiser = self.optimiser(variational.to(device), device)
             batches = Batches(corpus.counts, labels, corpus.covariates, device)
-            pace = Pace(self, variational, batches, warm=self.start != "random")
-            records = Training(optimiser, batches, pace, order_rng, job.team).run(job)
+            step_schedule = StepSchedule(self, variational, batches, warm=self.start != "random")
+            records = Training(optimiser, batches, step_schedule, order_rng, job.processes).run(job)
 
         columns = np.array(records).reshape(-1, 3).T[:, None]
         trace = {"step": columns[0].astype(np.int64), "elbo": columns[1], "seconds": columns[2]}
         inferencer = GuideInferencer(variational)
-        fit = self.result(job, inferencer, inferencer.parameters, trace, len(records), pace.schedule.levelled_off)
+        fit = self.result(
+            job, inferencer, inferencer.parameters, trace, len(records), step_schedule.schedule.levelled_off
+        )
         if not optimiser.healthy:
             step = int(optimiser.applied) + 1
             message = f"SVI stopped at step {step}: its loss or gradient was not finite. Try a lower learning_rate"
@@ -113,14 +116,3 @@ class SVI(Engine):
             (self.batch_size or (200 if variational.amortised else 1000)) / len(corpus), 1
         )
         return sum(map(torch.numel, tensors)) + limits.widths(job.model)[0] * (len(corpus.vocabulary) + entries)
-
-
-def resolve_device(name: str | torch.device) -> torch.device:
-    try:
-        device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
-    except (RuntimeError, TypeError) as error:
-        raise InputError(f"device must be auto, cpu, cuda or cuda:N, not {name!r}") from error
-    one_of("device", device.type, ("cpu", "cuda"))
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"device {name!r} was asked for, but torch finds {torch.cuda.device_count()} CUDA devices")
-    return device

@@ -19,15 +19,15 @@ import torch
 from pyro import poutine
 from torch import Tensor, nn
 
-from ppl_topics.compute.team import ALONE, Team
+from ppl_topics.compute.processes import ALONE, ProcessGroup
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import DivergenceError, InputError
 from ppl_topics.inference.engine import Job
-from ppl_topics.inference.gibbs.graph_lda.inferencer import GraphInferencer, snapshot
-from ppl_topics.inference.gibbs.graph_lda.sampler import DOCUMENT_MOVES, Sampler, learned, moves_for
-from ppl_topics.inference.gibbs.graph_lda.start import blank, started
-from ppl_topics.inference.gibbs.samples import check_size
+from ppl_topics.inference.kernels.graph_lda.inferencer import GraphInferencer, snapshot
+from ppl_topics.inference.kernels.graph_lda.sampler import DOCUMENT_MOVES, Sampler, learned, moves_for
+from ppl_topics.inference.kernels.graph_lda.start import blank, started
+from ppl_topics.inference.kernels.samples import check_size
 from ppl_topics.inference.svi.engine import SPECIAL, SVI
 from ppl_topics.models import GraphLDA, Shape, TopicModel
 from ppl_topics.models.parts.concepts import EXIT, FREE
@@ -43,8 +43,8 @@ _NEGLIGIBLE = 1e-3  # of a token; dropping smaller expected counts keeps the mov
 class _Paths:
     """Every document's present paths. `slots` are the sampler's active slots, which are the program's."""
 
-    def __init__(self, sampler: Sampler, team: Team = ALONE) -> None:
-        self.sampler, self.state, self._team = sampler, sampler.state, team
+    def __init__(self, sampler: Sampler, processes: ProcessGroup = ALONE) -> None:
+        self.sampler, self.state, self._processes = sampler, sampler.state, processes
         self.slots = np.flatnonzero(self.state.active)
         self.number = np.full(len(self.state.active) + 1, EXIT)
         self.number[self.slots] = np.arange(len(self.slots))
@@ -76,18 +76,18 @@ class _Paths:
         self.state.set_columns(self.slots, counts * (counts > _NEGLIGIBLE))
 
     def resample(self, documents: np.ndarray) -> None:
-        self.state.random ^= self._team.rank * 0x9E3779B97F4A7C15 % 2**63  # a stream for each process
+        self.state.random ^= self._processes.rank * 0x9E3779B97F4A7C15 % 2**63  # a stream for each process
         chosen = np.unique(documents)
         for run in np.split(chosen, 1 + np.flatnonzero(np.diff(chosen) > 1)):  # neighbours go in one call
             self.state.begin, self.state.end = run[0], run[-1] + 1
             self.sampler.run(self._moves)
         self.state.begin, self.state.end = 0, len(self.state.start)
-        if self._team.size > 1:
+        if self._processes.size > 1:
             self._exchange(documents)
 
     def _exchange(self, documents: np.ndarray) -> None:
         """Every process keeps all paths, since the transitions are counted from them."""
-        s, joined = self.state, self._team.joined
+        s, joined = self.state, self._processes.joined
         rows = (documents[:, None] * s.paths + np.arange(s.paths)).ravel()
         tokens = np.concatenate([np.arange(s.start[document], s.stop[document]) for document in documents])
         for places, tables in ((rows, (s.path, s.length, s.tau, s.level_counts)), (tokens, (s.cells,))):
@@ -178,10 +178,10 @@ def fit_graph(engine: SVI, job: Job) -> Fit:
     check_size(job.corpus)
     if len(model.slots()) > _MOST_SLOTS:
         raise InputError(f"SVI fits graphs of up to {_MOST_SLOTS:,} slots; use inference.Gibbs for this one")
-    rng, saved = np.random.default_rng(job.seed), job.course.saved
+    rng, saved = np.random.default_rng(job.seed), job.control.saved
     sampler = blank(model, job.corpus, rng) if saved else started(model, job.corpus, rng, flat=engine.start != "random")
     if saved:
-        with job.course.restoring():
+        with job.control.restoring():
             sampler.restore(saved["extra"]["model._extra_state"])
 
     def concluded(fit: Fit) -> Fit:
@@ -194,7 +194,9 @@ def fit_graph(engine: SVI, job: Job) -> Fit:
 
     try:
         return concluded(
-            replace(engine, start="random").run(replace(job, model=GuidedGraphLDA(model, _Paths(sampler, job.team))))
+            replace(engine, start="random").run(
+                replace(job, model=GuidedGraphLDA(model, _Paths(sampler, job.processes)))
+            )
         )
     except DivergenceError as error:
         raise DivergenceError(str(error), error.step, concluded(error.fit)) from None

@@ -1,8 +1,7 @@
 """New documents under a trained guide."""
 
 import copy
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -10,42 +9,17 @@ import torch
 from scipy import sparse
 
 from ppl_topics.corpus import Corpus
-from ppl_topics.corpus.batch import Batch, Batches
-from ppl_topics.errors import InputError
-from ppl_topics.inference.fold_in import FoldIn
-from ppl_topics.inference.svi.refinement import refine
-from ppl_topics.inference.svi.variational import Pass, Variational
+from ppl_topics.inference.predict.batches import new_batches, read_layers, score_words
+from ppl_topics.inference.predict.fold_in import FoldIn
+from ppl_topics.inference.predict.refinement import refine
+from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.isolation import isolated
 from ppl_topics.models.parts.conjugate import SampledFactor
 from ppl_topics.models.parts.frozen import freeze
-from ppl_topics.models.parts.likelihoods import TINY, log_likelihoods, word_log_probs
+from ppl_topics.models.parts.likelihoods import log_likelihoods
 from ppl_topics.results.hierarchy import Layered, topics_over_words
-
-_BATCH = 2048
-
-
-def new_batches(variational: Variational, corpus: Corpus) -> Iterator[Batch]:
-    """The documents' labels are withheld: they must not leak into features."""
-    needed, given = variational.shape.num_covariates, Shape.of(corpus).num_covariates
-    if needed and given != needed:
-        raise InputError(
-            f"the model was fitted with {needed} covariates, and these documents have {given}; "
-            "give a corpus, a frame or a file that has them"
-        )
-    return Batches(corpus.counts, None, corpus.covariates if needed else None).in_order(_BATCH)
-
-
-def read_layers(variational: Variational, runs: Iterable[Pass], count: int) -> list[np.ndarray]:
-    """The (D, K) weights of the lowest `count` layers, from a run on each of `new_batches`."""
-    parts = [list(islice(variational.model.document_weights(run.values), count)) for run in runs]
-    return [torch.cat(layer).clamp_min_(TINY).numpy() for layer in zip(*parts, strict=True)]
-
-
-def score_words(variational: Variational, runs: Iterable[Pass], held_out: sparse.csr_matrix) -> torch.Tensor:
-    """log p(word | document) at each nonzero entry of `held_out`, from the same runs."""
-    pairs = zip(runs, Batches(held_out).in_order(_BATCH), strict=True)
-    return torch.cat([word_log_probs(run.sites[variational.words].fn, batch.counts) for run, batch in pairs])
+from ppl_topics.tracing.program import Pass
 
 
 class GuideInferencer(Layered):

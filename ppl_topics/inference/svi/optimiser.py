@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from ppl_topics.compute.adam import Adam
-from ppl_topics.compute.team import ALONE, Team
+from ppl_topics.compute.processes import ALONE, ProcessGroup
 from ppl_topics.corpus.batch import Batch
-from ppl_topics.inference.svi.sites import unwrapped
-from ppl_topics.inference.svi.variational import Pass, Variational
+from ppl_topics.inference.svi.variational import Variational, natural_sites
+from ppl_topics.tracing.program import Pass
+from ppl_topics.tracing.sites import unwrapped
 
 _CLIP = 5.0  # a gradient is cut to this many times the running average of the norms
 
@@ -43,12 +44,12 @@ class Optimiser:
         self.healthy = torch.ones((), dtype=torch.bool, device=device)
         self._usual_norm = torch.full((), torch.inf, device=device)
 
-    def step(self, batch: Batch, rates: Rates, team: Team = ALONE) -> Tensor:
+    def step(self, batch: Batch, rates: Rates, processes: ProcessGroup = ALONE) -> Tensor:
         """Update, and return the batch's estimate of the true bound, per document."""
         before = [buffer.clone() for buffer in self._statistics]
         bound, targets = self._backward(batch, rates.kl_weight)
-        if team.size > 1:
-            self._average([bound, *targets.values()], batch.share, team)
+        if processes.size > 1:
+            self._average([bound, *targets.values()], batch.share, processes)
         gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
         norm = torch.nn.utils.get_total_norm(gradients).to(bound.device)
         self.healthy &= (bound + norm + sum(target.sum() for target in targets.values())).isfinite()
@@ -70,7 +71,7 @@ class Optimiser:
             factor: (site.value.detach() * site.value.grad)
             .mul_(-batch.num_docs)
             .add_(unwrapped(site.fn).concentration.detach())
-            for factor, site in run.natural_sites()
+            for factor, site in natural_sites(run)
         }
 
     def move_factors(self, targets: dict[Any, Tensor], rates: Rates) -> None:
@@ -99,14 +100,14 @@ class Optimiser:
                 for name, tensor in adam.moments(parameter).items():
                     tensor.copy_(torch.tensor(moments[parameter][name]))
 
-    def _average(self, estimates: list[Tensor], share: float, team: Team) -> None:
+    def _average(self, estimates: list[Tensor], share: float, processes: ProcessGroup) -> None:
         """Each process has estimated the whole bound from its part of the batch, with the global terms and penalties
         in full. The shares sum to 1, so in the weighted mean those count once."""
         for parameter in self.parameters:  # a program may use one on some documents only
             parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
         running = [buffer for buffer in self._statistics if buffer.is_floating_point()]
         tensors: list[Any] = [*estimates, *running, *(parameter.grad for parameter in self.parameters)]
-        team.add(*(tensor.mul_(share) for tensor in tensors))
+        processes.add(*(tensor.mul_(share) for tensor in tensors))
 
     def _backward(self, batch: Batch, kl_weight: float) -> tuple[Tensor, dict[Any, Tensor]]:
         """The bound and the targets, averaged over draws. The gradients are summed."""

@@ -6,25 +6,30 @@ from typing import Any
 import numpy as np
 import torch
 
-from ppl_topics.compute.team import Team
+from ppl_topics.compute.processes import ProcessGroup
 from ppl_topics.corpus.batch import Batch, Batches
 from ppl_topics.errors import whole
-from ppl_topics.inference.checkpoint import like
 from ppl_topics.inference.engine import Job
+from ppl_topics.inference.runtime.checkpoint import like
 from ppl_topics.inference.svi.optimiser import Optimiser
-from ppl_topics.inference.svi.pace import Pace
+from ppl_topics.inference.svi.step_schedule import StepSchedule
 
 _CHECK_EVERY = 50  # steps between looks at whether an update was refused; each look waits for the device
 
 
 class Training:
     def __init__(
-        self, optimiser: Optimiser, batches: Batches, pace: Pace, rng: np.random.Generator, team: Team
+        self,
+        optimiser: Optimiser,
+        batches: Batches,
+        step_schedule: StepSchedule,
+        rng: np.random.Generator,
+        processes: ProcessGroup,
     ) -> None:
-        self.optimiser, self.batches, self.pace, self.rng = optimiser, batches, pace, rng
-        self.team = team
-        self.variational, self.schedule = optimiser.variational, pace.schedule
-        self.per_epoch, self.taken = batches.steps(pace.batch_size), 0
+        self.optimiser, self.batches, self.step_schedule, self.rng = optimiser, batches, step_schedule, rng
+        self.processes = processes
+        self.variational, self.schedule = optimiser.variational, step_schedule.schedule
+        self.per_epoch, self.taken = batches.steps(step_schedule.batch_size), 0
         self.records: list[tuple[int, float, float]] = []
         self._bound = torch.zeros_like(optimiser.healthy, dtype=torch.float64)  # of the present epoch so far
         self._shuffle = rng.bit_generator.state  # from which the present epoch's order is drawn
@@ -32,22 +37,26 @@ class Training:
 
     def run(self, job: Job) -> list[tuple[int, float, float]]:
         """Each finished epoch's number, bound and time."""
-        course, schedule = job.course, self.schedule
-        if course.saved is not None:
-            with course.restoring():
-                self.restore(course.saved)
-        elif self.team.size > 1:  # the same parameters, and draws of their own
-            self.team.share([(0, value) for value in self.variational.state_dict().values() if torch.is_tensor(value)])
-            torch.manual_seed(int(torch.randint(2**62, (self.team.size,))[self.team.rank]))
-        course.begin(self.saved)
-        going = not course.pause(self.saved, schedule, self.taken / self.per_epoch)
+        control, schedule = job.control, self.schedule
+        if control.saved is not None:
+            with control.restoring():
+                self.restore(control.saved)
+        elif self.processes.size > 1:  # the same parameters, and draws of their own
+            self.processes.share(
+                [(0, value) for value in self.variational.state_dict().values() if torch.is_tensor(value)]
+            )
+            torch.manual_seed(int(torch.randint(2**62, (self.processes.size,))[self.processes.rank]))
+        control.begin(self.saved)
+        going = not control.pause(self.saved, schedule, self.taken / self.per_epoch)
         while going and len(self.records) != schedule.total:
             schedule.step = len(self.records) + 1
-            for batch in self.batches.shuffled(self.pace.batch_size, self.rng, self.taken % self.per_epoch, self.team):
+            for batch in self.batches.shuffled(
+                self.step_schedule.batch_size, self.rng, self.taken % self.per_epoch, self.processes
+            ):
                 going = self._step(batch)
                 if going and self.taken % self.per_epoch == 0:
                     going = self._close_epoch(job)
-                if not (going := going and not course.pause(self.saved, schedule, self.taken / self.per_epoch)):
+                if not (going := going and not control.pause(self.saved, schedule, self.taken / self.per_epoch)):
                     break
         if self._proven is not None and not self.variational.is_finite():
             self.variational.load_state_dict(self._proven)
@@ -58,7 +67,7 @@ class Training:
         check = self.taken % _CHECK_EVERY == 0 or self._proven is None
         before = copy.deepcopy(self.variational.state_dict()) if check else None
         first, last = (step * self.batches.num_docs // self.per_epoch for step in (self.taken, self.taken + 1))
-        self._bound += (last - first) * self.optimiser.step(batch, self.pace.rates(self.taken), self.team)
+        self._bound += (last - first) * self.optimiser.step(batch, self.step_schedule.rates(self.taken), self.processes)
         self.taken += 1
         if check and not self.optimiser.healthy:
             return False
@@ -88,7 +97,7 @@ class Training:
             "taken": self.taken,
             "bound": self._bound.item(),
             "shuffle": self._shuffle,
-            "generator": self.team.joined(generator.numpy()),
+            "generator": self.processes.joined(generator.numpy()),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -106,6 +115,6 @@ class Training:
         self.rng.bit_generator.state = self._shuffle = saved["shuffle"]
         device, generator = (
             self._bound.device,
-            torch.tensor(np.split(saved["generator"], self.team.size)[self.team.rank]),
+            torch.tensor(np.split(saved["generator"], self.processes.size)[self.processes.rank]),
         )
         torch.cuda.set_rng_state(generator, device) if device.type == "cuda" else torch.set_rng_state(generator)

@@ -1,7 +1,7 @@
 """A model together with a complete guide, and their evidence lower bound."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,68 +10,39 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import kl_divergence
 
-from ppl_topics.corpus.batch import Batch, example_batch
+from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError
 from ppl_topics.inference.svi.auto_guide import AutoGuide
-from ppl_topics.inference.svi.sites import ParameterStore, Recorder, Site, centre, unwrapped
-from ppl_topics.inference.svi.structure import Structure, checking_size, examine, recording, typical_value
 from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.parts.conjugate import DirichletFactor, MeanFieldDirichlet, unexpanded
+from ppl_topics.tracing.program import Pass, Program
+from ppl_topics.tracing.sites import Site, centre, unwrapped
+from ppl_topics.tracing.structure import Structure, recording
 
 
-@dataclass
-class Pass:
-    """One run of the guide and the model on a batch."""
-
-    sites: dict[str, Site] = field(default_factory=dict)
-    posteriors: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def values(self) -> dict[str, Any]:
-        return {name: site.value for name, site in self.sites.items()}
-
-    def natural_sites(self) -> list[tuple[DirichletFactor, Site]]:
-        factors = ((_factor(q), name) for name, q in self.posteriors.items())
-        return [(factor, self.sites[name]) for factor, name in factors if factor is not None]
+def natural_sites(run: Pass) -> list[tuple[DirichletFactor, Site]]:
+    factors = ((_factor(q), name) for name, q in run.posteriors.items())
+    return [(factor, run.sites[name]) for factor, name in factors if factor is not None]
 
 
 def _factor(q: Any) -> DirichletFactor | None:
     return getattr(unwrapped(q), "factor", None)
 
 
-class Variational(nn.Module):
-    """Construct it under `isolated`. It checks the program on a made-up batch, so loading needs no data.
+class Variational(Program):
+    """Construct it under `isolated`."""
 
-    For another `engine` than SVI it is the checked program alone, with no guide.
-    """
-
-    _marker: Tensor
-
-    def __init__(
-        self, model: TopicModel, shape: Shape, labels: np.ndarray | None, collapsed: bool = True, engine: str = "SVI"
-    ) -> None:
-        super().__init__()
+    def __init__(self, model: TopicModel, shape: Shape, labels: np.ndarray | None, collapsed: bool = True) -> None:
         self.collapsed = collapsed  # see `models.parts.conjugate`
-        self.model: TopicModel = model.built(shape)
-        self.register_buffer("_marker", torch.empty(0), persistent=False)  # tells which device the module is on
-        self.store = ParameterStore(self.model)
+        super().__init__(model, shape, labels)
+
+    def _check(self, batch: Batch) -> Structure:
         #: A `SampledFactor` for each site that an engine samples by other means. It overrules the guide.
         self.sampled = nn.ModuleDict()
-        self.shape, self.label_example = shape, None if labels is None else labels[:1].copy()
-        self.model.eval()
-        batch, guided = self.example_batch(checking_size(self.model, shape)), {}
-        with recording(self.model, batch) as sites:
-            if engine == "SVI":
-                guided = dict(self.record("guide", batch, lambda site: self._checked_draw(site).detach(), sites))
-                sites.clear()
-            structure = examine(self.record("model", batch, partial(typical_value, engine=engine), sites), batch)
+        with recording(self.model, batch) as guided:
+            self.record("guide", batch, lambda site: self._checked_draw(site).detach(), guided)
+        structure = super()._check(batch)
         latent = [name for name, site in structure.sites.items() if site.latent]
-        self.words = structure.words
-        self.observed = {name for name, site in structure.sites.items() if site.observed and not site.deterministic}
-        self.is_mixture, self.proportions = structure.is_mixture, structure.proportions
-        self._check_shared_sites(structure, engine)
-        if engine != "SVI":
-            return
         sampled = [name for name, site in guided.items() if site.latent]
         for name in sampled:
             self._check_guide_site(guided[name], structure.sites[name] if name in latent else None, structure.conjugate)
@@ -79,22 +50,14 @@ class Variational(nn.Module):
         # A site that only documents without labels have is not listed, and gets the sampled estimate.
         self._analytic = dict.fromkeys(latent, sampled == [name for name in latent if name in sampled])
         unguided = [name for name in latent if name not in sampled]
-        self.auto = AutoGuide(structure, unguided, partial(self.model.make_encoder, shape))
+        self.auto = AutoGuide(structure, unguided, partial(self.model.make_encoder, self.shape))
         local = [name for name in latent if structure.sites[name].local]
         posteriors = self.run(batch).posteriors
         self._integrated = {name for name, q in posteriors.items() if isinstance(unwrapped(q), MeanFieldDirichlet)}
         #: Whether some document-level site has a network for a guide, and no closed-form update.
         self.amortised = not all(getattr(unwrapped(posteriors[name]), "closed_form", False) for name in local)
         self.train()
-
-    def _check_shared_sites(self, structure: Structure, engine: str) -> None:
-        """A site outside the plate that grows with the batch would be shared by strangers, and not be scaled."""
-        batch = self.example_batch(len(structure.sites["doc_topic"].value) + 1)
-        with recording(self.model, batch) as sites:
-            self.record("model", batch, partial(typical_value, engine=engine), sites)
-        for name, site in structure.sites.items():
-            if not (site.local or site.deterministic) and name in sites and sites[name].value.shape != site.value.shape:
-                raise InputError(f"site {name!r} has a value for each document: move it inside `with batch.plate():`")
+        return structure
 
     @staticmethod
     def _check_guide_site(site: Site, prior: Site | None, conjugate: list[str]) -> None:
@@ -110,14 +73,6 @@ class Variational(nn.Module):
                 f"the guide gives {site.name!r} a conjugate factor, but the model does not use that site as Dirichlet "
                 "topics of a mixture and nothing else; leave the site out of the guide"
             )
-
-    def example_batch(self, size: int = 3) -> Batch:
-        shape = self.shape
-        return example_batch(shape.vocab_size, shape.num_covariates, self.label_example, size, self._marker.device)
-
-    def description(self) -> dict[str, Any]:
-        """What a saved fit needs in order to construct it again."""
-        return {"num_covariates": self.shape.num_covariates, "label_example": self.label_example}
 
     def topic_parameters(self) -> list[nn.Parameter]:
         """Those that some layer's topics depend on, which a warm start sets."""
@@ -158,11 +113,6 @@ class Variational(nn.Module):
         self.record("model", batch, value, result.sites)
         return result
 
-    def shared_values(self, run: Pass) -> dict[str, Tensor]:
-        """The global sites, latent or computed from the latent ones."""
-        skipped = {*self.observed, "doc_topic"}
-        return {name: site.value for name, site in run.sites.items() if not site.local and name not in skipped}
-
     def sample(self, batch: Batch, given: Mapping[str, Tensor] | None = None) -> Pass:
         """A draw of every site that is not `given`, also of those that `run` integrates analytically."""
         given = given or {}
@@ -177,10 +127,6 @@ class Variational(nn.Module):
         self.eval()
         values = self.run(self.example_batch(), draw=False).values.values()
         return all(value.isfinite().all() for value in values if isinstance(value, Tensor))
-
-    def replay(self, batch: Batch, values: dict[str, Tensor]) -> dict[str, Site]:
-        """Run the model alone, with its latent sites at these values."""
-        return self.record("model", batch, lambda site: values[site.name])
 
     def terms(self, run: Pass) -> dict[str, Tensor]:
         """The bound by site, for the whole corpus: log likelihoods, and minus KL divergences."""
@@ -227,8 +173,3 @@ class Variational(nn.Module):
             return None
         alpha = run.sites["doc_topic"].fn.concentration
         return alpha[0] if len(unexpanded(alpha)) == 1 else None
-
-    def record(self, program: str, batch: Batch, choose: Any, into: dict[str, Site] | None = None) -> dict[str, Site]:
-        with Recorder(choose, self.store, {} if into is None else into) as recorder:
-            self.model.call(program, batch)
-        return recorder.sites

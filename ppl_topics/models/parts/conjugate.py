@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.distributions.kl import register_kl
 
 from ppl_topics.corpus.batch import SparseCounts
-from ppl_topics.models.parts.sharing import Sharer
+from ppl_topics.models.parts.responsibilities import Responsibilities
 
 _LOG_FLOOR = -30.0  # a product of two geometric means must stay a normal float32
 
@@ -96,7 +96,7 @@ def optimal_proportions(
     γ_k ← α_k + θ̃_k·Σ_w x_w·φ_kw / (θ̃·φ_w),   θ̃ = exp(ψ(γ)).
     """
     with torch.no_grad():
-        share, weights = Sharer(counts, topics), topics.new_ones(counts.shape[0], len(topics))
+        share, weights = Responsibilities(counts, topics), topics.new_ones(counts.shape[0], len(topics))
         for _ in range(steps):
             weights = weights if mask is None else weights * mask  # the topics that a document may use
             gamma = prior + share.once(weights)

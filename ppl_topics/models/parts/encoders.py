@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ppl_topics.corpus.batch import Batch, SparseCounts
-from ppl_topics.models.parts.sharing import Sharer
+from ppl_topics.models.parts.responsibilities import Responsibilities
 from ppl_topics.models.parts.sparse import embed
 from ppl_topics.models.parts.weibull import Weibull
 
@@ -54,7 +54,7 @@ def read_against_topics(guess: Tensor, batch: Batch, topics: Tensor) -> Tensor:
     disjoint clusters. A share of the guess is kept, which is what trains the network.
     """
     assert batch.counts is not None
-    shared = Sharer(batch.counts, topics).leaving_one_out(guess, alpha=0.02, steps=4)
+    shared = Responsibilities(batch.counts, topics).leaving_one_out(guess, alpha=0.02, steps=4)
     return torch.lerp(shared, guess, 0.1)
 
 

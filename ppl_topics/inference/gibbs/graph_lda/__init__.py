@@ -1,6 +1,0 @@
-"""GraphLDA's collapsed sampler. Each move is a compiled function of one `State`; `sampler.SWEEP` lists them."""
-
-from ppl_topics.inference.gibbs.graph_lda.inferencer import GraphInferencer
-from ppl_topics.inference.gibbs.graph_lda.kernel import GraphKernel
-
-__all__ = ["GraphInferencer", "GraphKernel"]

@@ -1,0 +1,76 @@
+"""Adding documents and words to a fitted graph. The target is the posterior given the old documents' paths."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ppl_topics.corpus import Corpus
+from ppl_topics.errors import InputError
+from ppl_topics.inference.engine import Job
+from ppl_topics.inference.kernels.graph_lda.inferencer import GraphInferencer
+from ppl_topics.inference.kernels.graph_lda.kernel import GraphKernel
+from ppl_topics.inference.kernels.graph_lda.sampler import Sampler
+from ppl_topics.inference.kernels.graph_lda.state import Documents
+from ppl_topics.inference.kernels.samples import check_size
+from ppl_topics.inference.mcmc.gibbs import Gibbs
+from ppl_topics.inference.mcmc.kernel import Chain
+from ppl_topics.inference.runtime.checkpoint import digest
+from ppl_topics.models.graph_lda import GraphLDA
+from ppl_topics.models.parts.concepts import EXIT, FREE, WHOLE_PATH
+from ppl_topics.results import Fit
+
+
+class UpdateKernel(GraphKernel):
+    """The corpus holds the `earlier` fit's documents and then the new ones, which have these `labels`."""
+
+    def __init__(
+        self, model: GraphLDA, corpus: Corpus, chain: Chain, earlier: GraphInferencer, labels: np.ndarray | None
+    ) -> None:
+        sampler = Sampler(model, Documents.of(corpus.counts), None, chain.rng)
+        s, path, documents = sampler.state, earlier.saved["path"], earlier.saved["documents"]
+        width = max(path.shape[1] + 1, 0 if labels is None else labels.shape[1])
+        s.labels = np.full((len(s.path), width), EXIT)
+        s.labels[:, 0] = FREE
+        s.labels[: len(path), 0], s.labels[: len(path), 1 : 1 + path.shape[1]] = WHOLE_PATH, path
+        if labels is not None:
+            s.labels[len(path) :: s.paths, : labels.shape[1]] = sampler.slots.relabel(labels)
+
+        if not chain.resumed:
+            cells = sampler.random_cells()
+            s.path[: len(path)], s.tau[: len(path)] = path, documents["tau"]
+            cells[: len(documents["cells"])] = documents["cells"]
+            sampler.set_hyperparameters(earlier.saved["draws"][-1])
+            s.set_active(earlier.saved["draws"][-1]["active"])
+            sampler.load(s.path, cells, documents["edges"])
+            sampler.insert()
+        super().__init__(model, corpus, chain, sampler)
+        self.earlier_nodes = earlier.nodes
+
+
+def update(
+    fit: Fit,
+    earlier: GraphInferencer,
+    documents: Any,
+    engine: Any,
+    seed: int,
+    threads: int | None,
+    progress: bool = False,
+    checkpoint: Any = None,
+) -> Fit:
+    if not isinstance(engine := engine or Gibbs(), Gibbs):
+        raise InputError(f"a graph is updated by an inference.Gibbs engine, not by {engine!r}")
+    new = Corpus.of(documents, fit.preprocessor)
+    vocabulary = list(dict.fromkeys([*fit.vocabulary, *filter(fit.preprocessor.accepts, new.vocabulary)]))
+    new = new.with_vocabulary(vocabulary, fit.preprocessor)
+    if not new.num_tokens:
+        raise InputError(f"none of the {len(new)} new documents has a word to add")
+    old = earlier.training_counts()
+    old.resize(old.shape[0], len(vocabulary))
+    corpus = Corpus.from_counts(sparse.vstack([old, new.counts]), vocabulary)
+    corpus = corpus.with_vocabulary(vocabulary, fit.preprocessor)
+    check_size(corpus)
+    job = Job.checked(earlier.model, corpus, seed, threads, progress, checkpoint)
+    options = {"earlier": earlier, "labels": earlier.model.encode_labels(new)}
+    marks = {"the earlier fit": digest([earlier.saved["path"], earlier.saved["documents"], options["labels"]])}
+    return engine.fit(job, lambda job: engine.sample(engine, job, UpdateKernel, lambda _: options), **marks)

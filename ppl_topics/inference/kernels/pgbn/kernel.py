@@ -1,0 +1,201 @@
+"""PGBN's sampler (Zhou, Cong and Chen 2015). With θ¹ and Φ¹ summed out, the words' layer is LDA in which every
+document has its own prior a¹. A sweep draws, in this order, since the later steps sum θ out:
+
+    the tokens' topics and η¹;  the rates c;  counts upwards;  ηᵗ, Φᵗ and r;  θ downwards.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ppl_topics.compute.gamma import log_gamma_draws
+from ppl_topics.compute.simd import padded_zeros, stream
+from ppl_topics.compute.workers import balanced_cuts
+from ppl_topics.corpus import Corpus
+from ppl_topics.inference.kernels import dirichlet
+from ppl_topics.inference.kernels.lda import LDAKernel
+from ppl_topics.inference.kernels.pgbn import moves
+from ppl_topics.inference.kernels.pgbn.inferencer import PGBNInferencer, joined, rate_settings
+from ppl_topics.inference.kernels.pruning import stacked_samplers
+from ppl_topics.inference.mcmc.kernel import Chain, Kernel, register
+from ppl_topics.inference.runtime.checkpoint import concentration, like
+from ppl_topics.inference.runtime.limits import Needs, needs
+from ppl_topics.inference.runtime.schedule import Plateau
+from ppl_topics.models import LDA, PGBN
+from ppl_topics.models.gamma_belief import factor_site, weight_site
+from ppl_topics.models.lda import ETA_PRIOR
+from ppl_topics.results import Inferencer
+from ppl_topics.results.draws import Dirichlets
+
+_DOCUMENTS_PER_THREAD = 500
+
+
+class _Words(LDAKernel):
+    priors: np.ndarray
+
+    def document_prior(self) -> np.ndarray:
+        return self.priors
+
+
+@register(PGBN)
+class PGBNKernel(Kernel):
+    """State: `words.topics`; `theta` (D, ΣK), whose bottom layer is unused; `rates` (D, T); `factors`; `r`; `eta`."""
+
+    plateau = Plateau(tolerance=0.006, least=200, most=1500)
+    matches_topics = False
+
+    def __init__(self, model: PGBN, corpus: Corpus, chain: Chain) -> None:
+        self.model, self.rng, self.workers = model, chain.rng, chain.workers
+        widths, size = model.num_topics, len(corpus)
+        self.edges = np.cumsum([0, *widths])
+        self.local = (*map(weight_site, range(len(widths))), "rates")
+        self.words = _Words(LDA(widths[0], alpha=1.0, eta=model.eta), corpus, Chain(chain.rng, chain.workers))
+        self.words.priors = padded_zeros(size, widths[0])
+        self.r = np.full(widths[-1], model.fixed_top_shape or 3 / widths[-1])
+        self.eta = np.full(len(widths) - 1, model.eta or 0.05)
+        self._rate_prior, rates = rate_settings(model)
+        self.rates = np.tile(rates, (size, 1))
+        self.theta, self.shapes = np.zeros((2, size, self.edges[-1]))
+        self.counts = np.zeros((size, self.edges[-1]), np.int32)
+        cuts = balanced_cuts(np.ones(size), min(self.workers.count, 1 + size // _DOCUMENTS_PER_THREAD))
+        self._shards = [slice(*span) for span in pairwise(cuts)]
+
+        self._links = [np.zeros((width, below), np.int32) for below, width in pairwise(widths)]
+        self.factors = [self.rng.dirichlet(np.ones(below), width) for below, width in pairwise(widths)]
+        if chain.start is not None:
+            bottom, *upper = stacked_samplers(corpus, widths, chain)
+            self.words.assign(bottom.topics)
+            self.words.eta = model.eta or bottom.eta
+            for layer, sampler in enumerate(upper, 1):
+                self.factors[layer - 1] = sampler.estimates(self.rng)["topic_word"]
+                self.counts[:, self.edges[layer] : self.edges[layer + 1]] = sampler.doc_topic[:, : widths[layer]]
+        if not model.rate:
+            self.rates[:, 0] = 5 / (5 + corpus.lengths)
+        self.resample_weights()
+
+    def sweep(self) -> None:
+        self.words.sweep()
+        tables, exposure = self.resample_counts()
+        self.resample_factors()
+        if not self.model.top_shape:
+            shape, rate = self.model.top_shape_prior
+            self.r = self.rng.standard_gamma(shape + tables) / (rate + exposure)
+        self.resample_weights()
+
+    def resample_counts(self) -> tuple[np.ndarray, float]:
+        """The rates, and the upward pass. Returns the top layer's tables and their Poisson exposure."""
+        weights, edges = joined(self.factors, self.edges), self.edges
+
+        def upward(job: tuple[slice, np.uint64]) -> tuple[np.ndarray, ...]:
+            rows, links, tables = job[0], np.zeros(weights.shape, np.int32), np.zeros(len(self.r), np.int64)
+            state = self.words.doc_topic[rows], self.theta[rows], self.shapes[rows], self.counts[rows], self.rates[rows]
+            exposure = moves.upward_all(job[1], edges, weights, self._rate_prior, *state, links, tables)
+            return links, tables, np.array(exposure)
+
+        links, tables, exposure = (
+            np.sum(parts, 0, parts[0].dtype) for parts in zip(*self.workers.map(upward, self._jobs()), strict=True)
+        )
+        self._links = [links[edges[t] : edges[t + 1], edges[t - 1] : edges[t]].copy() for t in range(1, len(edges) - 1)]
+        return tables, exposure
+
+    def resample_factors(self) -> None:
+        """ηᵗ with Φᵗ summed out, and then Φᵗ ~ Dirichlet(ηᵗ + links)."""
+        for number, links in enumerate(self._links):
+            width, eta = links.shape[1], self.eta[number]
+            if not self.model.eta:
+                tables = dirichlet.Tally(links, width, links.sum()).tables(np.full(width, eta), self.rng).sum()
+                rate = ETA_PRIOR[1] - width * dirichlet.log_beta_sum(width * eta, links.sum(1), self.rng)
+                self.eta[number] = eta = self.rng.standard_gamma(ETA_PRIOR[0] + tables) / rate
+            draws = log_gamma_draws(eta + links, self.rng)
+            self.factors[number] = np.exp(np.maximum(draws - np.logaddexp.reduce(draws, 1, keepdims=True), -200))
+
+    def resample_weights(self) -> None:
+        weights = joined(self.factors, self.edges)
+
+        def downward(job: tuple[slice, np.uint64]) -> None:
+            state = (array[job[0]] for array in (self.theta, self.shapes, self.counts, self.rates, self.words.priors))
+            moves.downward_all(job[1], self.edges, weights, self.r, *state)
+
+        self.workers.map(downward, self._jobs())
+
+    def log_joint(self) -> float:
+        """log p(words, their topics | a¹, c¹, η¹). The densities of the θ above are left out: at small shapes they are
+        unbounded, and their noise would drown everything else."""
+        parts = self.workers.map(
+            lambda rows: moves.log_counts(
+                self.words.doc_topic[rows], self.shapes[rows], self.rates[rows], self.edges[1]
+            ),
+            self._shards,
+        )
+        words = dirichlet.Tally(self.words.word_topic, self.edges[1], len(self.words.topics))
+        value = words.log_rising(np.full(self.edges[1], self.words.eta))
+        return (
+            sum(parts)
+            + value
+            + dirichlet.log_normaliser(len(self.words.word_topic) * self.words.eta, self.words.topic_sizes)
+        )
+
+    def statistics(self) -> dict[str, Any]:
+        return {"eta": np.array([self.words.eta, *self.eta]), "top_shape": self.r.copy()}
+
+    def concentrations(self) -> list[np.ndarray]:
+        """Each Φᵗ's Dirichlet, given the counts."""
+        bottom = self.words.word_topic[:, : self.edges[1]].T + self.words.eta
+        return [bottom, *(eta + links for eta, links in zip(self.eta, self._links, strict=True))]
+
+    def estimates(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        layers = enumerate(self.concentrations())
+        return {factor_site(t): counts / counts.sum(1, keepdims=True) for t, counts in layers} | self.statistics()
+
+    def draw(self, rng: np.random.Generator) -> dict[str, Any]:
+        """θ¹ ~ Gamma(a¹ + n, c¹ + 1)."""
+        bottom = slice(self.edges[1])
+        logs = log_gamma_draws(self.shapes[:, bottom] + self.words.doc_topic[:, bottom], rng)
+        weights = np.hsplit(self.theta, self.edges[1:-1])
+        weights[0] = np.exp(np.maximum(logs, -80)) / (self.rates[:, :1] + 1)
+        factors = [Dirichlets(self.words.word_topic[:, bottom].T, self.words.eta), *self.factors]
+        sites = self.statistics() | {factor_site(layer): factor for layer, factor in enumerate(factors)}
+        return sites | dict(zip(self.local, [*weights, self.rates], strict=True))
+
+    def start_at(self, sites: dict[str, np.ndarray]) -> None:
+        upper = range(1, len(self.edges) - 1)
+        eta = sites.get("eta", [self.words.eta, *self.eta])
+        self.words.start_at(
+            {"doc_topic": sites["doc_topic"], "topic_word": sites["topic_word"], "eta": np.array(eta[0])}
+        )
+        self.eta[:], self.r[:], self.rates[:] = eta[1:], sites.get("top_shape", self.r), sites.get("rates", self.rates)
+        self.factors = [sites[factor_site(layer)].astype(float) for layer in upper]
+        self.theta[:] = np.hstack([sites[name] for name in self.local[:-1]])
+        self.shapes[:] = self.theta @ joined(self.factors, self.edges)
+        self.shapes[:, self.edges[-2] :] = self.r
+        self.words.priors[:, : self.edges[1]] = self.shapes[:, : self.edges[1]]
+
+    def conclude(self, means: dict[str, np.ndarray]) -> tuple[Inferencer, dict[str, np.ndarray]]:
+        factors = [np.ascontiguousarray(means.pop(factor_site(layer))) for layer in range(len(self.edges) - 1)]
+        return PGBNInferencer(self.model, factors, means["top_shape"]), means
+
+    def saved(self) -> dict[str, Any]:
+        return {"words": self.words.saved(), "arrays": self._arrays()}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.words.restore(saved["words"])
+        for name, array in self._arrays().items():
+            array[...] = like(saved["arrays"][name], array, 0, 1e30)
+        concentration(self.eta, self.eta)
+
+    @classmethod
+    def memory(cls, model: Any, corpus: Corpus) -> Needs:
+        bottom = needs(corpus, model.num_topics[0], token=8, document_topic=8, word_topic=28)
+        return bottom | {
+            "fewer topics in all layers": sum(model.num_topics) * (20 * len(corpus) + 12 * sum(model.num_topics))
+        }
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        arrays = {name: getattr(self, name) for name in ("r", "eta", "rates", "theta", "shapes", "counts")}
+        arrays |= {f"links {layer}": links for layer, links in enumerate(self._links, 1)}
+        arrays |= {f"factor {layer}": factor for layer, factor in enumerate(self.factors, 1)}
+        return arrays | {"priors": self.words.priors[:, : self.edges[1]]}
+
+    def _jobs(self) -> list[tuple[slice, np.uint64]]:
+        return [(rows, stream(self.rng)) for rows in self._shards]

@@ -1,0 +1,1 @@
+"""Markov chains: one driver, the contract of a kernel, and the engines Gibbs and NUTS."""

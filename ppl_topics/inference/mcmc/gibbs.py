@@ -1,0 +1,48 @@
+"""Gibbs's settings."""
+
+from dataclasses import KW_ONLY, dataclass
+
+from ppl_topics.errors import InputError
+from ppl_topics.inference.engine import Job
+from ppl_topics.inference.mcmc.driver import MCMC, Driver
+from ppl_topics.inference.mcmc.kernel import Kernel, kernel_for
+from ppl_topics.inference.runtime import limits
+
+
+@dataclass(frozen=True)
+class Gibbs(Driver, MCMC):
+    """Markov chain Monte Carlo by a model's hand-written kernel.
+
+    sweeps: run exactly this many, warm-up included. Left out, warm-up lasts until the log joint levels off.
+    warmup: sweeps before the first kept draw; by default half of them all.
+    thin:   record statistics, and keep a draw, every `thin` sweeps.
+    start:  "warm" (from clusters of documents, different for each chain) or "random".
+    moves:  the names of the moves to run, for a kernel that has several; by default all of them.
+    draw_memory: the megabytes of whole draws that each chain may keep for diagnostics and intervals. Left out,
+            it keeps as many as fit in 4, but at least 25 if 32 allow.
+    jobs:   run the chains as this many of joblib's jobs (-1 for all that its backend has), and not on threads.
+    kernel: a kernel of your own, in place of the one that is registered for the model.
+    """
+
+    _: KW_ONLY
+    kernel: type[Kernel] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.kernel is not None and not (isinstance(self.kernel, type) and issubclass(self.kernel, Kernel)):
+            raise InputError(f"kernel must be a subclass of inference.Kernel, not {self.kernel!r}")
+
+    def driver(self) -> Driver:
+        return self
+
+    def kernel_of(self, job: Job) -> type[Kernel]:
+        return self.kernel or kernel_for(job.model)
+
+    def spreads(self, job: Job) -> bool:
+        return vars(self.kernel_of(job)).get("spreads", False) and not self.jobs
+
+    def memory(self, job: Job) -> limits.Needs:
+        needs = self.kernel_of(job).memory(job.model, job.corpus)
+        return {
+            f"{remedy}, or fewer chains" if self.chains > 1 else remedy: self.chains * n for remedy, n in needs.items()
+        }

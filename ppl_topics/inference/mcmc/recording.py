@@ -1,0 +1,149 @@
+"""A running chain, and what is remembered of it."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ppl_topics.compute.blas import single_threaded
+from ppl_topics.inference.mcmc.kernel import Kernel
+from ppl_topics.inference.runtime.checkpoint import like
+from ppl_topics.inference.runtime.schedule import Schedule
+from ppl_topics.results.alignment import match_topics, relabelled
+from ppl_topics.results.draws import Draws, Packed, pack, size_of, spread
+from ppl_topics.tracing.axes import Axes
+
+# Topics swap places within a chain only when they hold few tokens, which is also when matching them is cheap.
+_MATCH_BELOW = 2_000_000  # K²·V
+_WANTED = 25  # draws a chain; documents are left out to make room for this many
+_FEWEST_DOCUMENTS, _PROBED_DOCUMENTS = 100, 20_000
+_SLACK = 1.05  # sparse draws differ in size
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Which whole draws the chains store: the sweeps, and the documents whose rows of the `local` sites are kept."""
+
+    steps: list[int]
+    local: list[str]
+    documents: np.ndarray
+
+    @classmethod
+    def within(cls, budget: float, ample: float, kernel: Kernel, size: int, kept: range) -> Self:
+        """Evenly spaced over the `kept` sweeps, in `budget` bytes a chain, for a corpus of `size` documents.
+        Beyond the draws that are wanted, it stays within `ample` bytes."""
+        first = kernel.draw(np.random.default_rng(0))
+        probe = cls([], [name for name in first if name in kernel.local], spread(size, _PROBED_DOCUMENTS))
+        packed = probe.packed(first)
+        each = _SLACK * size_of({name: packed[name] for name in probe.local}) / len(probe.documents)
+        shared = _SLACK * size_of(packed) - each * len(probe.documents)
+        room = (budget / min(len(kept), _WANTED) - shared) / each if each else size
+        documents = spread(size, max(int(room), _FEWEST_DOCUMENTS))
+        draw = shared + each * len(documents)
+        count = min(int(budget / draw), max(int(ample / draw), _WANTED))
+        return cls([kept[place] for place in spread(len(kept), count)], probe.local, documents)
+
+    def packed(self, draw: dict[str, Any]) -> dict[str, Packed]:
+        everything = self.documents[-1] == len(self.documents) - 1
+        rows = slice(None) if everything else self.documents
+        return {name: pack(value[rows] if name in self.local else value) for name, value in draw.items()}
+
+
+class Record:
+    """One chain: its kernel, its statistics, the sums of its kept estimates, and its stored draws.
+
+    `keeper` saves and restores the kernel. `rngs` are the chain's own generator and the one for its draws.
+    Given `axes`, the topics of each estimate are matched to the earlier ones.
+    """
+
+    def __init__(
+        self, kernel: Kernel, keeper: Any, rngs: list[np.random.Generator], axes: Callable[[], Axes] | None
+    ) -> None:
+        self.kernel, self._keeper, self._rngs, self._axes = kernel, keeper, rngs, axes
+        self.trace: defaultdict[str, list[Any]] = defaultdict(list)
+        self.sums: dict[str, np.ndarray] = {}
+        self.stored: dict[int, dict[str, Packed]] = {}
+        self.step = self.kept = 0
+
+    def advance(
+        self, until: int, schedule: Schedule, thin: int, plan: Plan | None, clock: Callable[[], float],
+        pause: Callable[[], bool] = bool,
+    ) -> None:  # fmt: skip
+        while self.step < until:
+            self.kernel.sweep()
+            self.step += 1
+            if self.step in schedule.recorded(thin):
+                self.note(clock(), self.step in schedule.kept(thin))
+            if plan is not None and self.step in plan.steps:
+                self.stored[self.step] = plan.packed(self.kernel.draw(self._rngs[1]))
+            if pause():
+                return
+
+    def note(self, seconds: float, keep: bool) -> None:
+        for name, value in self._row(self.kernel.log_joint(), seconds, keep).items():
+            self.trace[name].append(np.array(value))
+        if keep:
+            self.keep()
+
+    def _row(self, log_joint: float, seconds: float, keep: bool) -> dict[str, Any]:
+        return (
+            {"log_joint": log_joint} | self.kernel.statistics() | {"step": self.step, "seconds": seconds, "kept": keep}
+        )
+
+    def keep(self) -> None:
+        draw = self.kernel.estimates(self._rngs[1])
+        if self.kept and self._axes and len(draw["topic_word"]) * draw["topic_word"].size < _MATCH_BELOW:
+            with single_threaded():
+                order = match_topics(self.sums["topic_word"], draw["topic_word"])
+            if (np.diff(order) < 0).any():
+                draw = relabelled(draw, self._axes(), [order])
+        for name, value in draw.items():
+            if self.kept:
+                self.sums[name] += value
+            else:
+                self.sums[name] = np.array(value, np.float64)
+        self.kept += 1
+
+    def means(self) -> dict[str, np.ndarray]:
+        """Row by row, however the sums lie in memory: that decides the last bit of whatever is summed from them."""
+        return {name: np.divide(total, self.kept, order="C") for name, total in self.sums.items()}
+
+    def saved(self) -> dict[str, Any]:
+        return {
+            "kernel": self._keeper.saved(),
+            "rngs": [rng.bit_generator.state for rng in self._rngs],
+            "step": self.step,
+            "kept": self.kept,
+            "trace": {name: np.array(values) for name, values in self.trace.items()},
+            "sums": self.sums,
+            "stored": Draws([], np.empty(0), 0, list(self.stored), [list(self.stored.values())]).state(),
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._keeper.restore(saved["kernel"])
+        self.step, self.kept = like(saved["step"], 0, 0), like(saved["kept"], 0, 0)
+        if self.kept:
+            examples = self.kernel.estimates(self._rngs[1]).items()
+            self.sums = {name: like(np.array(saved["sums"][name]), np.empty(np.shape(x))) for name, x in examples}
+            self._keeper.restore(saved["kernel"])  # which may have taken note of that estimate
+        if saved["trace"]:
+            size = len(saved["trace"]["step"])
+            for name, example in self._row(0, 0, False).items():
+                if np.shape(values := saved["trace"][name]) != (size, *np.shape(example)):
+                    raise ValueError(f"its trace of {name} has the wrong shape")
+                self.trace[name] = list(values)
+        if self.kept > len(self.trace.get("step", ())):
+            raise ValueError("its trace is too short")
+        for rng, state in zip(self._rngs, saved["rngs"], strict=True):
+            rng.bit_generator.state = state
+        stored = Draws.from_state(saved["stored"])
+        self.stored = dict(zip(stored.steps, stored.chains[0], strict=True))
+
+
+def trim(records: list[Record], budget: float) -> None:
+    """Drop the earliest stored draws while the chains hold more than `budget` bytes each."""
+    used = sum(size_of(draw) for record in records for draw in record.stored.values())
+    while used > budget * len(records):
+        used -= sum(size_of(record.stored.pop(min(record.stored))) for record in records)

@@ -1,0 +1,59 @@
+"""One chain of any sampler, moved by hand."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ppl_topics.compute.workers import Workers
+from ppl_topics.errors import InputError, whole
+from ppl_topics.inference.engine import Job
+from ppl_topics.inference.mcmc.chains import Recipe
+from ppl_topics.inference.mcmc.driver import MCMC, checked_moves
+from ppl_topics.inference.mcmc.gibbs import Gibbs
+from ppl_topics.inference.mcmc.kernel import Kernel
+from ppl_topics.results import Fit
+from ppl_topics.results.draws import sampled
+
+
+class Stepper:
+    """The first chain that `pt.fit(model, corpus, engine, seed=seed, threads=1)` would run.
+
+    `kernel` is the live state, whose arrays change in place: for LDA, `kernel.topics` has each token's topic.
+    """
+
+    def __init__(self, model: Any, corpus: Any, engine: MCMC | None = None, *, seed: int = 0) -> None:
+        self._job = job = Job.checked(model, corpus, seed, threads=1)
+        self._engine = engine = engine or Gibbs()
+        if not isinstance(engine, MCMC):
+            raise InputError(f"only a sampler can be stepped: inference.Gibbs or inference.NUTS, not {engine!r}")
+        kernel, driver, options = engine.kernel_of(job), engine.driver(), engine.kernel_options
+        self._moves = checked_moves(driver.moves, kernel, job)
+        recipe, self._rng = Recipe(job, kernel, 1, driver.start, self._moves, options), np.random.default_rng(job.seed)
+        self.kernel: Kernel = recipe.record(0, Workers(1), None).kernel
+        self.steps = 0
+
+    def step(self, count: int = 1, moves: Sequence[str] | str | None = None) -> Self:
+        """Run `count` sweeps, of all moves or of those named (see `kernel.moves`)."""
+        chosen = self._moves if moves is None else checked_moves(Gibbs(moves=moves).moves, type(self.kernel), self._job)
+        self.kernel.choose(chosen)
+        for _ in range(whole("count", count, 0)):
+            self.kernel.sweep()
+            self.steps += 1
+        return self
+
+    def log_joint(self) -> float:
+        return self.kernel.log_joint()
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Copies of the kernel's statistics and of the program's sites. A site that is summed out is drawn afresh."""
+        return sampled(self.kernel.statistics() | self.kernel.draw(self._rng), self._rng)
+
+    def fit(self) -> Fit:
+        """The present state as a fit, to read its topics or its graph."""
+        estimates = self.kernel.estimates(self._rng)
+        inferencer, parameters = self.kernel.conclude({name: np.array(v, np.float64) for name, v in estimates.items()})
+        return self._engine.result(self._job, inferencer, parameters, {}, self.steps)
+
+    def __repr__(self) -> str:
+        return f"Stepper({self._job.model!r} after {self.steps:,} steps, log joint {self.log_joint():,.1f})"

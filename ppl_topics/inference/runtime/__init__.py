@@ -1,0 +1,1 @@
+"""What surrounds an engine's loop: stopping, checkpoints, progress, devices and limits."""

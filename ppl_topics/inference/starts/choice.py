@@ -1,0 +1,37 @@
+"""An engine's `start` setting."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ppl_topics.errors import one_of
+from ppl_topics.inference.engine import Job
+from ppl_topics.inference.starts.clusters import WarmStart
+from ppl_topics.models.lda import LDA
+
+
+class Starter(ABC):
+    """An engine whose result other engines can start from."""
+
+    @abstractmethod
+    def start(self, job: Job, rng: np.random.Generator) -> WarmStart: ...
+
+
+#: The engines that `start` can name. Each adds itself.
+NAMED: dict[str, type[Starter]] = {}
+
+
+def check_start(start: Any) -> None:
+    if not isinstance(start, Starter):
+        one_of("start", start, ("warm", "random", *NAMED))
+
+
+def starting_point(start: Any, job: Job, rng: np.random.Generator) -> WarmStart | None:
+    """What an engine's `start` setting stands for. None is a random start."""
+    start = NAMED[start]() if isinstance(start, str) and start in NAMED else start
+    if isinstance(start, Starter):
+        return start.start(job, rng)
+    if start == "random":
+        return None
+    return WarmStart(job.corpus, rng, job.model.topic_hints(job.corpus) if isinstance(job.model, LDA) else None)

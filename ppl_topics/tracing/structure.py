@@ -1,0 +1,148 @@
+"""One checked run of a program: is it a topic model, and which of its sites are conjugate?"""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ppl_topics.corpus.batch import Batch, SparseCounts
+from ppl_topics.errors import InputError
+from ppl_topics.models.base import Shape, TopicModel
+from ppl_topics.models.checking import check_mixture, check_named_sites, explained
+from ppl_topics.models.parts.likelihoods import CountDistribution, Mixture, SparseMultinomial
+from ppl_topics.tracing.sites import Site, centre, unwrapped
+
+
+@dataclass(frozen=True)
+class Structure:
+    sites: dict[str, Site]
+    words: str  # the site that observes the counts
+    conjugate: list[str]  # the global Dirichlet sites whose only use is as rows of a mixture's topics
+    topics: str | None  # that one of them which is all of those topics
+    proportions: str | None  # a local Dirichlet site whose only use is as the weights of those topics
+    #: Whether a document's words are `doc_topic`'s mixture of `topic_word` and nothing else.
+    is_mixture: bool
+
+
+def checking_size(model: TopicModel, shape: Shape) -> int:
+    """A batch size that is no other size of the model, so that a wrong shape cannot pass by chance."""
+    taken = {shape.vocab_size, shape.num_covariates, *np.ravel(getattr(model, "num_topics", ())).tolist()}
+    return next(size for size in itertools.count(3) if size not in taken)
+
+
+@contextmanager
+def recording(model: TopicModel, batch: Batch) -> Iterator[dict[str, Site]]:
+    """A dict to record sites in, with which a failure is explained."""
+    sites: dict[str, Site] = {}
+    with explained(model, batch, lambda: {name: site.value for name, site in sites.items()}):
+        yield sites
+
+
+def typical_value(site: Site, engine: str = "SVI") -> Tensor:
+    """A latent site's value in the checked run: a leaf, so that gradients show what depends on it."""
+    if isinstance(site.fn, CountDistribution | torch.distributions.Multinomial) and site.local:
+        raise InputError(f"site {site.name!r} draws counts and observes nothing: give it obs=batch.counts")
+    if site.fn.support.is_discrete:
+        raise InputError(
+            f"{engine} needs continuous latent sites, but {site.name!r} is discrete: sum it out in the model"
+        )
+    try:
+        value = centre(site.fn)
+    except NotImplementedError:
+        value = None
+    if value is None or not value.isfinite().all():  # heavy tails
+        value = site.fn.sample((9,)).median(0).values
+    return value.detach().clone().requires_grad_()
+
+
+def examine(sites: dict[str, Site], batch: Batch) -> Structure:
+    assert batch.counts is not None
+    observing = [site for site in sites.values() if site.observed and not site.deterministic]
+    observing.sort(key=lambda site: site.value is not batch.counts)  # another site may have the counts' shape
+    words = next((site for site in observing if _is_counts(site.value, batch.counts)), None)
+    if words is None:
+        raise InputError("the model never observes the words: give one site obs=batch.counts")
+    if not words.local:
+        raise InputError(f"site {words.name!r} observes the words, so it belongs inside `with batch.plate():`")
+    if words.fn.batch_shape + words.fn.event_shape != batch.counts.shape or len(words.fn.event_shape) != 1:
+        raise InputError(
+            f"site {words.name!r} must have batch shape (documents,) = ({batch.size},) and event shape (words,) = "
+            f"({batch.vocab_size},), not {tuple(words.fn.batch_shape)} and {tuple(words.fn.event_shape)}"
+        )
+    _check_plates(sites, batch)
+    check_named_sites({name: site.value for name, site in sites.items()}, batch)
+    if sites["doc_topic"].latent and not sites["doc_topic"].local:
+        raise InputError("site 'doc_topic' belongs inside `with batch.plate():`")
+    if not isinstance(fn := words.fn, Mixture):
+        return Structure(sites, words.name, [], None, None, False)
+    check_mixture(words.name, fn)
+
+    others = [site.fn.log_prob(_detached(site)).sum() for site in sites.values() if site is not words]
+    dirichlets = [s for s in sites.values() if s.latent and isinstance(unwrapped(s.fn), torch.distributions.Dirichlet)]
+    conjugate = [
+        site.name
+        for site in dirichlets
+        if not site.local and _rows_of(fn.topics, site.value) and _unused(site.value, [*others, fn.weights.sum()])
+    ]
+    topics = next((name for name in conjugate if sites[name].value is fn.topics), None)
+    proportions = next(
+        (s.name for s in dirichlets if s.local and s.value is fn.weights and _unused(s.value, others)), None
+    )
+    ordered = topics and proportions and list(sites).index(topics) < list(sites).index(proportions)
+    proportions = proportions if ordered and isinstance(fn, SparseMultinomial) else None
+    return Structure(sites, words.name, conjugate, topics, proportions, _is_named_mixture(fn, sites))
+
+
+def _is_counts(value: Tensor | SparseCounts, counts: SparseCounts) -> bool:
+    return value is counts or (isinstance(value, Tensor) and value.shape == counts.shape)
+
+
+def _detached(site: Site) -> Tensor:
+    return site.value.detach() if site.latent else site.value
+
+
+def _unused(value: Tensor, terms: list[Tensor]) -> bool:
+    uses = [term for term in terms if term.requires_grad]
+    return not uses or torch.autograd.grad(uses, value, retain_graph=True, allow_unused=True)[0] is None
+
+
+def _rows_of(topics: Tensor, value: Tensor) -> bool:
+    """Whether each row of `value` is copied into a row of `topics`, as by `torch.cat`. Each row's gradient then is the
+    marker of that row."""
+    if value is topics or not topics.requires_grad or value.shape[-1] != topics.shape[1]:
+        return value is topics
+    columns = torch.linspace(1, 2, topics.shape[1], device=topics.device)
+    markers = torch.arange(1, len(topics) + 1, device=topics.device)[:, None] * columns
+    (gradient,) = torch.autograd.grad(topics, value, markers, retain_graph=True, allow_unused=True)
+    if gradient is None:
+        return False
+    rows = gradient.reshape(-1, len(columns))
+    found = rows[:, 0].long().clamp(1, len(topics)) - 1
+    return torch.equal(rows, markers[found]) and torch.equal(topics[found], value.reshape(rows.shape))
+
+
+def _is_named_mixture(fn: Mixture, sites: dict[str, Site]) -> bool:
+    topics, weights = sites["topic_word"].value, sites["doc_topic"].value
+    if fn.topics is not topics and not (fn.topics.shape == topics.shape and torch.allclose(fn.topics, topics)):
+        return False
+    first, second = (each / each.sum(1, keepdim=True) for each in (fn.weights, weights))
+    return torch.allclose(first, second, atol=1e-6)
+
+
+def _check_plates(sites: dict[str, Site], batch: Batch) -> None:
+    for name, site in sites.items():
+        if site.deterministic:
+            continue
+        if site.latent and site.value.dtype == torch.float64 != torch.get_default_dtype():
+            raise InputError(f"site {name!r} is in float64, as tensors made from NumPy's arrays are; add .float()")
+        if name == "topic_word" and site.local:
+            raise InputError("site 'topic_word' is shared by all documents: move it above `with batch.plate():`")
+        if site.local and site.fn.batch_shape != (batch.size,):
+            raise InputError(
+                f"site {name!r} has batch shape {tuple(site.fn.batch_shape)} in a plate of {batch.size} documents: put "
+                "the documents first, and declare the other dimensions with .to_event()"
+            )
