@@ -10,7 +10,7 @@ from scipy import special
 import ppl_topics as pt
 from ppl_topics.inference import SVI
 from ppl_topics.inference.svi.optimiser import Optimiser, Rates
-from ppl_topics.inference.svi.variational import Variational
+from ppl_topics.inference.svi.variational import Variational, natural_sites
 from ppl_topics.models import LDA, Batch, Shape, SparseMultinomial, TopicModel
 from ppl_topics.models.isolation import isolated
 from tests import user_models
@@ -79,7 +79,7 @@ def test_only_a_site_used_as_topics_alone_is_conjugate():
     with isolated(0):
         for kind, conjugate in ((user_models.Plain, 1), (Penalised, 0), (user_models.Dense, 0)):
             variational = Variational(kind(2), Shape(list("abc")), None)
-            assert len(variational.run(variational.example_batch()).natural_sites()) == conjugate
+            assert len(natural_sites(variational.run(variational.example_batch()))) == conjugate
 
 
 @pytest.mark.parametrize("poison", ["loss", "gradient"])
