@@ -1,7 +1,7 @@
 """Sparse minibatches as tensors: what a Pyro program is given."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -75,6 +75,7 @@ class Batch:
     labels: Tensor | None = None  # (B, ...), as `TopicModel.encode_labels` gives them
     covariates: Tensor | None = None  # (B, C)
     share: float = 1.0  # of a step's documents, if other processes have the rest
+    _index: Tensor | None = field(default=None, repr=False)
     _cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -85,6 +86,15 @@ class Batch:
     @property
     def size(self) -> int:
         return len(self.lengths)
+
+    @cached_property
+    def index(self) -> Tensor:
+        """(B,) the documents' row numbers in their corpus."""
+        return torch.arange(self.size, device=self.device) if self._index is None else self._index
+
+    def numbered(self, index: np.ndarray, num_docs: int) -> Self:
+        """The same documents, as these rows of a corpus of `num_docs`."""
+        return replace(self, num_docs=num_docs, _index=torch.tensor(index, dtype=torch.int64, device=self.device))
 
     @property
     def device(self) -> torch.device:
@@ -99,19 +109,19 @@ class Batch:
         return self._cache.pop(name) if name in self._cache else compute()
 
     def plate(self) -> Any:
-        """The document plate. It scales log densities by `num_docs / size`."""
-        index = torch.arange(self.size, device=self.device)
-        return pyro.plate(DOCUMENTS, self.num_docs, subsample=index, dim=-1, device=self.device)
+        """The document plate. It yields `index`, and scales log densities by `num_docs / size`."""
+        return _Plate(DOCUMENTS, self.num_docs, subsample=self.index, dim=-1, device=self.device)
 
 
-def example_batch(
-    vocab_size: int, num_covariates: int, label: np.ndarray | None = None, size: int = 3, device: Any = "cpu"
-) -> Batch:
-    """Made-up documents of one word each, on which a program can be run without data."""
-    counts = sparse.csr_matrix((np.ones(size), np.zeros(size), np.arange(size + 1)), (size, vocab_size))
-    labels = None if label is None else np.repeat(label, size, axis=0)
-    covariates = np.zeros((size, num_covariates)) if num_covariates else None
-    return next(Batches(counts, labels, covariates, device).in_order(size))
+class _Plate(pyro.plate):
+    def _postprocess_message(self, message: Any) -> None:
+        """Pyro picks the rows of `pyro.param` and `pyro.subsample` only for a batch smaller than the corpus. But a
+        whole corpus may be shuffled."""
+        size, self.subsample_size = self.subsample_size, 0
+        try:
+            super()._postprocess_message(message)
+        finally:
+            self.subsample_size = size
 
 
 class Batches:
@@ -176,5 +186,5 @@ class Batches:
         counts = SparseCounts(offsets, rows, words, values, torch.Size((len(documents), self.vocab_size)))
         data = self._labels, self._covariates
         labels, covariates = (None if each is None else each[documents].to(self._device) for each in data)
-        lengths = self._lengths[documents].to(self._device)
-        return Batch(counts, lengths, self.vocab_size, self.num_docs, labels, covariates, share)
+        lengths, index = self._lengths[documents].to(self._device), documents.to(self._device)
+        return Batch(counts, lengths, self.vocab_size, self.num_docs, labels, covariates, share, index)

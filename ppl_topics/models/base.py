@@ -3,16 +3,19 @@
 import copy
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 import numpy as np
 from pyro.nn import PyroModule, pyro_method
+from scipy import sparse
 from torch import Tensor, nn
 
 from ppl_topics.corpus import Corpus
-from ppl_topics.corpus.batch import Batch
+from ppl_topics.corpus.batch import Batch, Batches
 from ppl_topics.models.parts.encoders import Encoder
+
+_EXAMPLES = 3  # documents whose covariates a fit keeps
 
 
 @dataclass(frozen=True)
@@ -21,10 +24,34 @@ class Shape:
 
     vocabulary: list[str]
     num_covariates: int = 0
+    num_docs: int = 0  # 0 if it is not known
+    #: The first few documents' covariates. A program is checked and rebuilt on them: made-up ones might not be valid.
+    covariate_example: np.ndarray | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
-        return cls(corpus.vocabulary, 0 if corpus.covariates is None else corpus.covariates.shape[1])
+        if corpus.covariates is None:
+            return cls(corpus.vocabulary, 0, len(corpus))
+        return cls(corpus.vocabulary, corpus.covariates.shape[1], len(corpus), np.array(corpus.covariates[:_EXAMPLES]))
+
+    def state(self) -> dict[str, Any]:
+        """All but the vocabulary, which a fit saves anyway."""
+        return {name: value for name, value in vars(self).items() if name != "vocabulary"}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any], vocabulary: list[str]) -> Self:
+        return cls(vocabulary, state["num_covariates"], state.get("num_docs", 0), state.get("covariate_example"))
+
+    def example_batch(self, size: int = 3, label: np.ndarray | None = None, device: Any = "cpu") -> Batch:
+        """The first documents, repeated if need be, with one stand-in word each: enough to run a program on."""
+        counts = sparse.csr_matrix((np.ones(size), np.zeros(size), np.arange(size + 1)), (size, self.vocab_size))
+        labels = None if label is None else np.repeat(label, size, axis=0)
+        num_docs = self.num_docs or size
+        index, covariates = np.arange(size) % min(num_docs, _EXAMPLES), None
+        if self.num_covariates:
+            known = self.covariate_example
+            covariates = np.zeros((size, self.num_covariates)) if known is None else known[index]
+        return next(Batches(counts, labels, covariates, device).in_order(size)).numbered(index, num_docs)
 
     @property
     def vocab_size(self) -> int:
@@ -45,8 +72,8 @@ class Start(Protocol):
 
 
 class TopicModel(PyroModule):
-    """A Pyro program `model(batch)` that names the sites `topic_word` (K, V) and `doc_topic` (B, K), sampled or
-    deterministic, and observes `batch.counts` inside `batch.plate()`. Everything else here is optional.
+    """A Pyro program `model(batch)` that names the sites `topic_word`, (K, V) or (G, K, V), and `doc_topic` (B, K),
+    sampled or deterministic, and observes `batch.counts` inside `batch.plate()`. Everything else here is optional.
 
     Engines work on a copy, so the object that a user makes only holds settings and never changes.
     """
@@ -101,13 +128,20 @@ class TopicModel(PyroModule):
         """Whether the topics' order means nothing, so that draws may be relabelled to agree with each other."""
         return not self.layer_names(0)
 
+    @property
+    def standard_priors(self) -> bool:
+        """Whether the priors are of the forms that the class's hand-written kernel, if it has one, was written for."""
+        return True
+
     def encode_labels(self, corpus: Corpus) -> np.ndarray | None:
         """What `batch.labels` holds. By default numeric labels as they are, and nothing for other labels."""
         return corpus.labels if corpus.labels is not None and corpus.labels.dtype != object else None
 
     def factors(self, sites: Mapping[str, Tensor]) -> list[Tensor]:
-        """Each layer's (K, K below) matrix, bottom first, from the values of the program's sites."""
-        return [sites["topic_word"]]
+        """Each layer's (K, K below) matrix, bottom first, from the values of the program's sites.
+        Topics that vary by group are averaged over the groups."""
+        topics = sites["topic_word"]
+        return [topics.mean(0) if topics.ndim == 3 else topics]
 
     def document_weights(self, sites: Mapping[str, Tensor]) -> Iterable[Tensor]:
         """Each layer's (B, K) topic weights, bottom first, from the values of the program's sites."""

@@ -40,11 +40,14 @@ def check_named_sites(values: Mapping[str, Any], batch: Batch) -> None:
         if name not in values:
             raise InputError(f"the model has no site {name!r}: name it with pyro.sample or pyro.deterministic")
     topics, weights = values["topic_word"], values["doc_topic"]
-    if topics.dim() != 2 or topics.shape[1] != batch.vocab_size:
-        raise InputError(f"site 'topic_word' must have shape (topics, {batch.vocab_size}), not {tuple(topics.shape)}")
-    if weights.shape != (batch.size, len(topics)):
+    if topics.dim() not in (2, 3) or topics.shape[-1] != batch.vocab_size:
         raise InputError(
-            f"site 'doc_topic' must have shape (documents, topics) = ({batch.size}, {len(topics)}), "
+            f"site 'topic_word' must have shape (topics, {batch.vocab_size}), or (groups, topics, {batch.vocab_size}) "
+            f"if topics vary by group, not {tuple(topics.shape)}"
+        )
+    if weights.shape != (batch.size, topics.shape[-2]):
+        raise InputError(
+            f"site 'doc_topic' must have shape (documents, topics) = ({batch.size}, {topics.shape[-2]}), "
             f"not {tuple(weights.shape)}: sample it inside `with batch.plate():`"
         )
     if (weights < 0).any():

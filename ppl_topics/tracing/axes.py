@@ -9,7 +9,7 @@ import torch
 from pyro import poutine
 from pyro.poutine.util import site_is_subsample
 
-from ppl_topics.corpus.batch import DOCUMENTS, Batch, example_batch
+from ppl_topics.corpus.batch import DOCUMENTS, Batch
 from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.isolation import isolated
 
@@ -27,7 +27,7 @@ def site_axes(model: TopicModel, shape: Shape) -> Axes:
     An axis may have K entries by chance, as with K covariates. So the program is run again with more topics, and only
     an axis that grows is the topics'. For a model that cannot be widened, lengths decide.
     """
-    batch = example_batch(shape.vocab_size, shape.num_covariates, size=1)
+    batch = shape.example_batch(1)
     sites, widths = _shapes(model, shape, batch)
     wider, wider_widths = sites, widths
     with suppress(AttributeError, IndexError, RuntimeError, TypeError, ValueError):
@@ -42,7 +42,8 @@ def site_axes(model: TopicModel, shape: Shape) -> Axes:
         pairs = enumerate(zip(sizes, wider.get(name, sites[name])[1], strict=True))
         names = ["document" if local and not axis else known.get(pair, f"{name}_dim_{axis}") for axis, pair in pairs]
         axes[name] = tuple(names)
-    return axes | NAMED
+    grouped = {"topic_word": ("group", *NAMED["topic_word"])} if len(axes.get("topic_word", ())) == 3 else {}
+    return axes | NAMED | grouped
 
 
 def _shapes(model: TopicModel, shape: Shape, batch: Batch) -> tuple[dict[str, tuple[bool, Any]], list[int]]:

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ppl_topics.corpus.batch import Batch, example_batch
+from ppl_topics.corpus import Corpus
+from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError
 from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.tracing.sites import ParameterStore, Recorder, Site
@@ -28,7 +29,7 @@ class Pass:
 
 
 class Program(nn.Module):
-    """Construct it under `isolated`. It checks the program on a made-up batch, so loading needs no data."""
+    """Construct it under `isolated`. It checks the program on `shape`'s example batch, so loading needs no corpus."""
 
     _marker: Tensor
 
@@ -39,6 +40,10 @@ class Program(nn.Module):
         self.store = ParameterStore(self.model)
         self.engine, self.shape, self.label_example = engine, shape, None if labels is None else labels[:1].copy()
         self._check(self.example_batch(checking_size(self.model, shape)))
+
+    @classmethod
+    def of(cls, model: TopicModel, corpus: Corpus, engine: str = "SVI") -> Self:
+        return cls(model, Shape.of(corpus), model.encode_labels(corpus), engine)
 
     def _check(self, batch: Batch) -> Structure:
         with recording(self.model, batch) as sites:
@@ -59,12 +64,11 @@ class Program(nn.Module):
                 raise InputError(f"site {name!r} has a value for each document: move it inside `with batch.plate():`")
 
     def example_batch(self, size: int = 3) -> Batch:
-        shape = self.shape
-        return example_batch(shape.vocab_size, shape.num_covariates, self.label_example, size, self._marker.device)
+        return self.shape.example_batch(size, self.label_example, self._marker.device)
 
     def description(self) -> dict[str, Any]:
         """What a saved fit needs in order to construct it again."""
-        return {"num_covariates": self.shape.num_covariates, "label_example": self.label_example}
+        return self.shape.state() | {"label_example": self.label_example, "engine": self.engine}
 
     def shared_values(self, run: Pass) -> dict[str, Tensor]:
         """The global sites, latent or computed from the latent ones."""

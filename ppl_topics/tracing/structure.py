@@ -30,7 +30,12 @@ class Structure:
 
 def checking_size(model: TopicModel, shape: Shape) -> int:
     """A batch size that is no other size of the model, so that a wrong shape cannot pass by chance."""
-    taken = {shape.vocab_size, shape.num_covariates, *np.ravel(getattr(model, "num_topics", ())).tolist()}
+    taken = {
+        shape.vocab_size,
+        shape.num_covariates,
+        shape.num_docs,
+        *np.ravel(getattr(model, "num_topics", ())).tolist(),
+    }
     return next(size for size in itertools.count(3) if size not in taken)
 
 
@@ -46,6 +51,8 @@ def typical_value(site: Site, engine: str = "SVI") -> Tensor:
     """A latent site's value in the checked run: a leaf, so that gradients show what depends on it."""
     if isinstance(site.fn, CountDistribution | torch.distributions.Multinomial) and site.local:
         raise InputError(f"site {site.name!r} draws counts and observes nothing: give it obs=batch.counts")
+    if site.fn.support.is_discrete and engine == "Gibbs":
+        return site.fn.sample()
     if site.fn.support.is_discrete:
         raise InputError(
             f"{engine} needs continuous latent sites, but {site.name!r} is discrete: sum it out in the model"
@@ -93,7 +100,7 @@ def examine(sites: dict[str, Site], batch: Batch) -> Structure:
         (s.name for s in dirichlets if s.local and s.value is fn.weights and _unused(s.value, others)), None
     )
     ordered = topics and proportions and list(sites).index(topics) < list(sites).index(proportions)
-    proportions = proportions if ordered and isinstance(fn, SparseMultinomial) else None
+    proportions = proportions if ordered and isinstance(fn, SparseMultinomial) and fn.groups is None else None
     return Structure(sites, words.name, conjugate, topics, proportions, _is_named_mixture(fn, sites))
 
 
@@ -111,22 +118,28 @@ def _unused(value: Tensor, terms: list[Tensor]) -> bool:
 
 
 def _rows_of(topics: Tensor, value: Tensor) -> bool:
-    """Whether each row of `value` is copied into a row of `topics`, as by `torch.cat`. Each row's gradient then is the
-    marker of that row."""
-    if value is topics or not topics.requires_grad or value.shape[-1] != topics.shape[1]:
+    """Whether `topics` use `value` only by copying its rows, as `torch.cat` and indexing do. Then if each row of
+    `value` is moved by a marker of its own, each row of `topics` moves by one such marker or not at all."""
+    if value is topics or not topics.requires_grad or value.shape[-1] != topics.shape[-1]:
         return value is topics
-    columns = torch.linspace(1, 2, topics.shape[1], device=topics.device)
-    markers = torch.arange(1, len(topics) + 1, device=topics.device)[:, None] * columns
-    (gradient,) = torch.autograd.grad(topics, value, markers, retain_graph=True, allow_unused=True)
-    if gradient is None:
+    rows, probe = value.reshape(-1, value.shape[-1]), torch.zeros_like(topics, requires_grad=True)
+    sizes = torch.arange(2, len(rows) + 2).to(rows).log()  # so that no average of two markers is a third
+    markers = sizes[:, None] * torch.linspace(1, 2, rows.shape[1]).to(rows)
+    try:  # the derivative along the markers, as the gradient of a gradient
+        (gradient,) = torch.autograd.grad(topics, value, probe, create_graph=True)
+        moves = torch.autograd.grad(gradient, probe, markers.reshape(value.shape))[0].flatten(0, -2)
+    except RuntimeError:  # the topics do not use it, or not in a way that copies
         return False
-    rows = gradient.reshape(-1, len(columns))
-    found = rows[:, 0].long().clamp(1, len(topics)) - 1
-    return torch.equal(rows, markers[found]) and torch.equal(topics[found], value.reshape(rows.shape))
+    moved = moves.any(1)
+    found = torch.searchsorted(sizes, moves[moved, 0].contiguous()).clamp_max(len(rows) - 1)
+    copied = torch.equal(moves[moved], markers[found]) and torch.equal(topics.flatten(0, -2)[moved], rows[found])
+    return copied and bool(moved.any())
 
 
 def _is_named_mixture(fn: Mixture, sites: dict[str, Site]) -> bool:
-    topics, weights = sites["topic_word"].value, sites["doc_topic"].value
+    topics, weights = sites["topic_word"].value, sites["doc_topic"].value.to(fn.weights.dtype)
+    if fn.groups is not None:
+        return False
     if fn.topics is not topics and not (fn.topics.shape == topics.shape and torch.allclose(fn.topics, topics)):
         return False
     first, second = (each / each.sum(1, keepdim=True) for each in (fn.weights, weights))
@@ -135,12 +148,12 @@ def _is_named_mixture(fn: Mixture, sites: dict[str, Site]) -> bool:
 
 def _check_plates(sites: dict[str, Site], batch: Batch) -> None:
     for name, site in sites.items():
+        if name == "topic_word" and site.local and (site.latent or site.value.dim() == 3):
+            raise InputError("site 'topic_word' is shared by all documents: move it above `with batch.plate():`")
         if site.deterministic:
             continue
         if site.latent and site.value.dtype == torch.float64 != torch.get_default_dtype():
             raise InputError(f"site {name!r} is in float64, as tensors made from NumPy's arrays are; add .float()")
-        if name == "topic_word" and site.local:
-            raise InputError("site 'topic_word' is shared by all documents: move it above `with batch.plate():`")
         if site.local and site.fn.batch_shape != (batch.size,):
             raise InputError(
                 f"site {name!r} has batch shape {tuple(site.fn.batch_shape)} in a plate of {batch.size} documents: put "

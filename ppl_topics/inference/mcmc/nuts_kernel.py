@@ -15,7 +15,7 @@ from ppl_topics.inference.mcmc.keeper import Keeper
 from ppl_topics.inference.mcmc.kernel import Chain, Kernel
 from ppl_topics.inference.predict.draws import DrawsInferencer
 from ppl_topics.inference.runtime.checkpoint import concentration, like
-from ppl_topics.models import Shape, TopicModel
+from ppl_topics.models import TopicModel
 from ppl_topics.models.parts.likelihoods import log_likelihoods
 from ppl_topics.results import Inferencer
 from ppl_topics.tracing.density import Density, in_double, log_joint
@@ -30,7 +30,7 @@ def checked_density(model: TopicModel, corpus: Corpus) -> Density:
     """The model's density on the whole corpus, if NUTS can sample it. The chains of a fit share one."""
     with in_double():
         labels = model.encode_labels(corpus)
-        program = Program(model, Shape.of(corpus), labels, engine="NUTS").eval()
+        program = Program.of(model, corpus, "NUTS").eval()
         few = Density(program, program.example_batch(1)), Density(program, program.example_batch(2))
         if (size := few[0].size + (len(corpus) - 1) * (few[1].size - few[0].size)) > MOST_DIMENSIONS:
             raise InputError(

@@ -1,6 +1,7 @@
 """Reading new documents through a program, a batch at a time."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -25,7 +26,8 @@ def new_batches(program: Program, corpus: Corpus) -> Iterator[Batch]:
             f"the model was fitted with {needed} covariates, and these documents have {given}; "
             "give a corpus, a frame or a file that has them"
         )
-    return Batches(corpus.counts, None, corpus.covariates if needed else None).in_order(_BATCH)
+    batches = Batches(corpus.counts, None, corpus.covariates if needed else None).in_order(_BATCH)
+    return (replace(batch, num_docs=program.shape.num_docs or batch.num_docs) for batch in batches)
 
 
 def read_layers(program: Program, runs: Iterable[Pass], count: int) -> list[np.ndarray]:

@@ -21,6 +21,7 @@ from ppl_topics.tracing.program import Pass, Program
 from ppl_topics.tracing.sites import Site, unwrapped
 from ppl_topics.tracing.structure import typical_value
 
+Values = dict[str, np.ndarray]
 _STEPS = 60
 
 
@@ -31,7 +32,10 @@ class DrawsInferencer(Layered):
 
     kind = "program draws"
 
-    def __init__(self, program: Program, factors: list[np.ndarray], draws: list[dict[str, np.ndarray]]) -> None:
+    def __init__(
+        self, program: Program, factors: list[np.ndarray], draws: list[Values], fixed: Values | None = None
+    ) -> None:
+        self.fixed = fixed or {}
         self.program, self.factors, self.draws, self.is_mixture = program, factors, draws, program.is_mixture
         self.topics, self.num_covariates = topics_over_words(factors), program.shape.num_covariates
         with in_double(), torch.no_grad():
@@ -61,16 +65,18 @@ class DrawsInferencer(Layered):
         return torch.stack(found).logsumexp(0).numpy() - np.log(len(found))
 
     def state(self) -> dict[str, Any]:
-        return self.program.description() | {"factors": self.factors, "draws": self.draws}
+        return self.program.description() | {"factors": self.factors, "draws": self.draws, "fixed": self.fixed}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], model: TopicModel, vocabulary: list[str]) -> Self:
         with in_double():
-            shape = Shape(vocabulary, state["num_covariates"])
-            program = Program(model, shape, state["label_example"], engine="NUTS").eval()
-        return cls(program, state["factors"], state["draws"])
+            shape = Shape.from_state(state, vocabulary)
+            program = Program(model, shape, state["label_example"], state.get("engine", "NUTS")).eval()
+        return cls(program, state["factors"], state["draws"], state.get("fixed"))
 
     def _start(self, draw: dict[str, np.ndarray], batch: Batch) -> Pass:
+        draw = self.fixed | draw
+
         def value(site: Site) -> torch.Tensor:
             if site.name in self.program.observed:  # a label, withheld from a new document
                 return site.fn.sample()

@@ -96,7 +96,7 @@ class GuideInferencer(Layered):
     @classmethod
     def from_state(cls, state: dict[str, Any], model: TopicModel, vocabulary: list[str]) -> Self:
         with isolated(0):
-            shape = Shape(vocabulary, state["num_covariates"])
+            shape = Shape.from_state(state, vocabulary)
             variational = Variational(model, shape, state["label_example"], state.get("collapsed", True))
         tensors = {name: torch.tensor(array) for name, array in state["tensors"].items()}
         variational.sampled.update({name: SampledFactor(tensors[f"sampled.{name}.value"]) for name in state["sampled"]})

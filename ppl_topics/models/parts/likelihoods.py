@@ -1,12 +1,15 @@
 """Distributions over word counts that score the nonzero counts only."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import torch
 from pyro.distributions import TorchDistribution, constraints
 from torch import Tensor
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from ppl_topics.corpus.batch import SparseCounts
+from ppl_topics.errors import InputError
 from ppl_topics.models.parts.softmax import log_probs_at
 from ppl_topics.models.parts.sparse import rates_at
 
@@ -68,34 +71,76 @@ class CountDistribution(TorchDistribution):
 
 
 class Mixture(CountDistribution):
-    """Each token picks a topic by `weights` (B, K), and then a word from `topics` (K, V), whose rows sum to 1."""
+    """Each token picks a topic by `weights` (B, K), and then a word from `topics` (K, V), whose rows sum to 1.
 
-    def __init__(self, weights: Tensor, topics: Tensor) -> None:
-        if weights.dim() != 2 or topics.dim() != 2 or weights.shape[1] != topics.shape[0]:
+    Topics that vary by group or period are (G, K, V), and `groups` (B,) gives each document's. Without `groups`
+    they are (B, K, V), a set for each document. `self.groups` is None only for (K, V).
+    """
+
+    def __init__(self, weights: Tensor, topics: Tensor, groups: Tensor | None = None) -> None:
+        name = type(self).__name__
+        if weights.dim() != 2 or topics.dim() not in (2, 3) or weights.shape[1] != topics.shape[-2]:
             raise ValueError(
-                f"{type(self).__name__} takes weights (documents, topics) and topics (topics, words), "
+                f"{name} takes weights (documents, topics) and topics (topics, words) or (groups, topics, words), "
                 f"not {tuple(weights.shape)} and {tuple(topics.shape)}"
             )
-        self.weights, self.topics = weights, topics
-        super().__init__(len(weights), topics.shape[1])
+        if groups is None and topics.dim() == 3 and len(topics) != len(weights):
+            raise ValueError(f"{name} has topics for {len(topics)} groups: give it each document's, as groups=")
+        if groups is not None and (topics.dim() != 3 or groups.shape != weights.shape[:1]):
+            raise ValueError(
+                f"{name} takes groups (documents,) with topics (groups, topics, words), "
+                f"not {tuple(groups.shape)} with {tuple(topics.shape)}"
+            )
+        self.weights, self.topics = weights if weights.is_floating_point() else weights.to(topics.dtype), topics
+        self.groups: Tensor | None = None
+        if topics.dim() == 3:
+            self.groups = torch.arange(len(topics), device=topics.device) if groups is None else _whole(groups, topics)
+        super().__init__(len(weights), topics.shape[-1])
 
     def word_log_probs(self, counts: SparseCounts) -> Tensor:
         return self._log_rates(counts) - self.weights.sum(1).log()[counts.rows]
 
+    def flattened(self, counts: SparseCounts) -> tuple[SparseCounts, Tensor]:
+        """The same mixture with no groups: each group has a copy of the vocabulary, and the topics are (K, G·V)."""
+        if self.groups is None:
+            return counts, self.topics
+        table = self.topics.transpose(1, 2).flatten(0, 1)
+        words = self.groups[counts.rows] * self.topics.shape[2] + counts.words
+        return replace(counts, words=words, shape=torch.Size((len(self.groups), len(table)))), table.T
+
     def _log_rates(self, counts: SparseCounts) -> Tensor:
-        if counts.small:
+        if self.groups is None and counts.small:
             return ((self.weights @ self.topics)[counts.rows, counts.words] + TINY).log()
-        return (rates_at(counts, self.weights, self.topics.T) + TINY).log()
+        if self.groups is not None and (counts.small or len(counts.words) < self.topics[:, 0].numel()):
+            columns = self.topics[self.groups[counts.rows], :, counts.words]  # less to copy than the whole table
+            return ((self.weights[counts.rows] * columns).sum(1) + TINY).log()
+        counts, topics = self.flattened(counts)
+        return (rates_at(counts, self.weights, topics.T) + TINY).log()
 
     def _draw_words(self, rows: Tensor) -> Tensor:
-        return draw_columns(self.topics, draw_columns(self.weights, rows))
+        first = 0 if self.groups is None else self.groups[rows] * self.topics.shape[1]
+        return draw_columns(self.topics.flatten(0, -2), first + draw_columns(self.weights, rows))
+
+
+def _whole(groups: Tensor, topics: Tensor) -> Tensor:
+    """Groups as indices. The sparse products do not check theirs; a graph that is being recorded cannot."""
+    index = groups.long()
+    if not is_in_torch_dispatch_mode() and (wrong := (index != groups) | (index < 0) | (index >= len(topics))).any():
+        raise InputError(
+            f"a document's group is {groups[wrong][0].item():g}, but the model has topics for the groups 0 to "
+            f"{len(topics) - 1}"
+        )
+    return index
 
 
 class SparseMultinomial(Mixture):
-    """counts[d] ~ Multinomial(lengths[d], weights[d]·topics), where the rows of `weights` sum to 1."""
+    """counts[d] ~ Multinomial(lengths[d], weights[d]·topics), where the rows of `weights` sum to 1.
+    With (G, K, V) topics, document d uses topics[groups[d]]."""
 
-    def __init__(self, weights: Tensor, topics: Tensor, lengths: Tensor | None = None) -> None:
-        super().__init__(weights, topics)
+    def __init__(
+        self, weights: Tensor, topics: Tensor, lengths: Tensor | None = None, groups: Tensor | None = None
+    ) -> None:
+        super().__init__(weights, topics, groups)
         self.lengths = lengths
 
 
