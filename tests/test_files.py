@@ -1,6 +1,5 @@
 """Files as people save them, other libraries' counts, and damaged files."""
 
-import csv
 import datetime
 import gzip
 import io
@@ -18,7 +17,8 @@ from scipy import sparse
 
 from ppl_topics import Corpus, InputError
 from ppl_topics.corpus import checks
-from ppl_topics.corpus.files import grids, streams
+from ppl_topics.corpus.files import request, streams
+from tests.saving import as_csv, as_xlsx, read, read_both_ways, save
 
 HEADER = ["id", "text", "score"]
 ROWS = [
@@ -29,26 +29,6 @@ ROWS = [
 ]
 WORDS = ["apple", "pear", "plum"]
 COUNTS = np.array([[2, 0, 1], [0, 0, 0], [0, 3, 1], [0, 0, 0]])
-
-
-def as_csv(rows, **dialect):
-    csv.writer(text := io.StringIO(), **dialect).writerows(rows)
-    return text.getvalue()
-
-
-def as_xlsx(**sheets):
-    book = openpyxl.Workbook()
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(data := io.BytesIO())
-    return data.getvalue()
-
-
-def read(folder, name, content, *arguments, **options):
-    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return Corpus.read(folder / name, *arguments, **options)
 
 
 CLEAN = as_csv([HEADER, *ROWS])
@@ -82,7 +62,7 @@ SAVED = {
 
 @pytest.mark.parametrize("name", SAVED)
 def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, name):
-    corpus = read(tmp_path, name, SAVED[name], label="score")
+    corpus = read_both_ways(save(tmp_path, name, SAVED[name]), label="score")
     assert corpus.texts.tolist() == [row[1] for row in ROWS]
     assert corpus.columns["id"].tolist() == [row[0] for row in ROWS]
     assert corpus.labels.tolist() == [4.5, 3, 1, 1200.5]
@@ -102,10 +82,12 @@ def test_an_encoding_is_found_far_into_a_file(tmp_path, text, encoding):
     assert read(tmp_path, "a.txt", "\n".join(lines).encode(encoding)).texts[-1] == text
 
 
-def test_a_close_call_is_refused_and_a_given_encoding_is_used(tmp_path):
-    with pytest.raises(InputError, match="give its encoding"):
-        read(tmp_path, "a.txt", "The café was clean and very close to the station".encode("mac-roman"))
-    assert "café" in Corpus.read(tmp_path / "a.txt", encoding="mac-roman").vocabulary
+def test_a_detected_encoding_is_named_and_a_given_one_is_used(tmp_path):
+    (note,) = read(tmp_path, "a.csv", SAVED["windows.csv"]).skipped
+    assert "cp1252" in note and "café" in note
+    assert read(tmp_path, "a.txt", "café".encode("mac-roman"), encoding="mac-roman").skipped == ()
+    with pytest.raises(InputError, match="mixes encodings"):
+        read(tmp_path, "a.txt", "café\n".encode() * 50_000 + b"caf\xe9")
     assert read(tmp_path, "a.txt", "naïve".encode("cp1252"), encoding="cp1252").vocabulary == ["naïve"]
     assert read(tmp_path, "a.csv", CLEAN.encode("utf-8-sig"), encoding="utf8").columns["id"][0] == "007"
     with pytest.raises(InputError, match="'hex' is not an encoding"):
@@ -147,31 +129,10 @@ def test_any_cells_survive_any_dialect(tmp_path_factory, cells, separator, encod
 
 
 def test_columns_that_appear_late_stay_in_their_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(grids, "PART_ROWS", 2)
+    monkeypatch.setattr(request, "PART_ROWS", 2)
     records = [{"text": "a", "x": 1}, {"text": "b"}, {"text": "c"}, {"text": "d", "y": 2**70}, {"text": "e"}]
     columns = read(tmp_path, "a.jsonl", "\n".join(map(json.dumps, records))).columns
     assert (columns["x"].tolist(), columns["y"].tolist()) == ([1, *[None] * 4], [*[None] * 3, 2**70, None])
-
-
-@pytest.mark.parametrize(
-    ("cells", "labels"),
-    [
-        (["1", "N/A", "#DIV/0!", "２"], [1, None, None, 2]),
-        (["None", "mild"], ["None", "mild"]),
-        (["north", "North ", "North", "Süd", "Su\u0308d"], ["North", "North", "North", "Süd", "Süd"]),
-        (["1", "2", "other"], ["1", "2", "other"]),
-        (["1,200", "3"], "could be 1200 or 1.2"),
-        ([*map(str, range(30)), "about 4"], "holds numbers, but also 'about 4'"),
-    ],
-)
-def test_labels(tmp_path, cells, labels):
-    content = as_csv([["text", "y"], *(["word", cell] for cell in cells)])
-    if isinstance(labels, str):
-        with pytest.raises(InputError, match=labels):
-            read(tmp_path, "a.csv", content, label="y")
-    else:
-        corpus = read(tmp_path, "a.csv", content, label="y")
-        assert (corpus.labels.tolist(), corpus.columns["y"].tolist()) == (labels, cells)
 
 
 def test_a_workbooks_cells_come_as_they_show(tmp_path):

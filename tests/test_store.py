@@ -2,6 +2,7 @@
 
 import json
 import mmap
+import multiprocessing
 import os
 import pickle
 import tracemalloc
@@ -16,8 +17,8 @@ import ppl_topics as pt
 from ppl_topics import Corpus, InputError
 from ppl_topics.cli import main
 from ppl_topics.compute.workers import Workers
-from ppl_topics.corpus.files import grids
-from ppl_topics.corpus.store import counting, mapped, store_file
+from ppl_topics.corpus.files import request
+from ppl_topics.corpus.store import counting, mapped, opening, store_file
 from ppl_topics.corpus.store import stored as stored_corpus
 
 FIXTURE = Path(__file__).parent / "fixtures" / "store-1.ppc"
@@ -37,7 +38,7 @@ def records(size=120):
 @pytest.fixture
 def source(tmp_path, monkeypatch):
     """A file that takes many blocks of every kind."""
-    monkeypatch.setattr(grids, "PART_ROWS", 16)
+    monkeypatch.setattr(request, "PART_ROWS", 16)
     monkeypatch.setattr(counting, "_BLOCK", 400)
     monkeypatch.setattr(stored_corpus, "cores", lambda: 1)
     monkeypatch.setattr(mapped, "BLOCK", 50)
@@ -116,7 +117,7 @@ def test_a_fit_reads_the_stores_own_pages_and_equals_one_from_memory(source):
 
 
 def test_memory_does_not_grow_with_the_documents(tmp_path, monkeypatch):
-    monkeypatch.setattr(grids, "PART_ROWS", 200)
+    monkeypatch.setattr(request, "PART_ROWS", 200)
     monkeypatch.setattr(mapped, "BLOCK", 2000)
 
     def peak(size):
@@ -199,3 +200,33 @@ def test_the_commands(source, monkeypatch, capsys):
     for name in "a.ppc", "a.jsonl":
         assert main(["fit", name, "--out", f"{name}.out", *options]) == 0
     assert Path("a.ppc.out/documents.csv").read_text() == Path("a.jsonl.out/documents.csv").read_text()
+
+
+@pytest.mark.parametrize("copied", [True, False], ids=["small", "large"])
+def test_a_store_that_is_written_over_while_in_use_gives_an_error(tmp_path, monkeypatch, copied):
+    monkeypatch.setattr(opening, "MAX_COPIED", 2**30 * copied)
+    corpus = Corpus.prepare(["cats dogs"] * 3000, path := tmp_path / "a.ppc", max_df=1.0)
+    counts, labelled = corpus.counts, corpus.with_data(range(3000))
+    path.write_bytes(FIXTURE.read_bytes())
+    for use in (lambda: corpus.texts[0], labelled.split, lambda: pt.fit("lda", corpus, num_topics=2)):
+        with pytest.raises(InputError, match="written over while it was in use"):
+            use()
+    assert not copied or counts.sum() == 6000  # what a running kernel holds is still whole
+
+
+def test_a_store_that_is_touched_or_replaced_by_another_file_stays_in_use(tmp_path):
+    corpus = Corpus.prepare(["cats dogs"], path := tmp_path / "a.ppc")
+    os.utime(path, (0, 0))
+    assert corpus.num_tokens == 2
+    Corpus.prepare(["mice"], path)
+    assert corpus.texts[0] == "cats dogs"
+
+
+def prepare_in_many_blocks(path):
+    request.PART_ROWS = 16
+    return Corpus.prepare(path, path.with_suffix(".ppc"), "body", threads=2)
+
+
+def test_prepare_in_a_pool(source):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert_same(pool.apply(prepare_in_many_blocks, [source]), Corpus.read(source, "body"))

@@ -5,12 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ppl_topics.corpus import checks
 from ppl_topics.corpus.corpus import Corpus, Covariates
 from ppl_topics.corpus.covariates import Covariate, encode
 from ppl_topics.corpus.files import bags, sources
-from ppl_topics.corpus.files.cells import Table, find_column, joined, typed
+from ppl_topics.corpus.files.cells import Table, find_column, joined
+from ppl_topics.corpus.files.request import Notes, Request
+from ppl_topics.corpus.files.values import typed
 from ppl_topics.corpus.store import store_file
+from ppl_topics.corpus.store.stored import StoredCorpus
 from ppl_topics.corpus.text.preprocessor import Preprocessor
 from ppl_topics.corpus.text.stop_words import language_name, stop_list
 from ppl_topics.corpus.vocabulary import Limits
@@ -23,58 +28,76 @@ def read_file(path: Path, text: str | None, label: str | None, covariates: Covar
     if store_file.is_store(path) or (path.suffix.lower() == store_file.SUFFIX and path.is_file()):
         given = _given(options, ("tokenizer",), f"{path} is a store, whose words were chosen when it was prepared")
         return _from_store(store_file.open_store(path, given.get("tokenizer")), text, label, covariates, path)
-    encoding, sheet, form, vocabulary = (options.pop(key) for key in ("encoding", "sheet", "format", "vocabulary"))
-    if form := bags.format_of(path) if form is None else one_of("format", form, bags.FORMATS):
-        options |= {"text": text, "label": label, "covariates": covariates, "sheet": sheet}
-        return _from_bags(bags.read_bags(path, form, vocabulary, encoding), path, options)
-    if vocabulary is not None:
+    if form := counts_format(path, options["format"]):
+        encoding, vocabulary, notes = options.pop("encoding"), options.pop("vocabulary"), Notes()
+        options |= {"text": text, "label": label, "covariates": covariates, "format": None}
+        corpus = _from_bags(bags.read_bags(path, form, vocabulary, encoding, notes), path, options)
+        return replace(corpus, skipped=tuple(notes))
+    return _from_source(file_source(path, text, options), {}, label, _kinds(covariates), options)
+
+
+def counts_format(path: Path, form: str | None) -> str | None:
+    """None for a file of text."""
+    if form is None:
+        return bags.format_of(path)
+    return None if one_of("format", form, [*bags.FORMATS, *bags.LAYOUTS, *sources.FORMATS]) in sources.FORMATS else form
+
+
+def file_source(path: Path, text: str | None, options: Options) -> sources.Source:
+    """The documents in a file or folder, for `read` and `prepare` alike. It takes its own options out of `options`."""
+    encoding, sheet, form = (options.pop(key, None) for key in ("encoding", "sheet", "format"))
+    if options.pop("vocabulary", None) is not None:
         raise InputError(f"a vocabulary goes with counts; if {path} holds them, give its format too")
-    names = text_names(text, options.get("preprocessor"))
-    table = joined(sources.Source(path, names, encoding, sheet))
-    column = sources.text_column(table, names, text is not None, path)
-    return _from_table(table, column, label, _kinds(covariates), path, options)
+    return sources.Source.of_file(_request(path, text, options, encoding), sheet, form)
 
 
 def read_frame(frame: Any, text: str | None, label: str | None, covariates: Covariates, options: Options) -> Corpus:
-    table, kinds, source = sources.frame_table(frame), _kinds(covariates), "the frame"
-    column = sources.text_column(table, text_names(text, options.get("preprocessor")), text is not None, source)
+    table, index, kinds = sources.frame_table(frame), sources.frame_index(frame), _kinds(covariates)
     categorical = {name for name, dtype in zip(table, frame.dtypes, strict=True) if dtype.name == "category"}
-    table = sources.frame_index(frame) | table
     for name, kind in kinds.items():
-        if kind is None and find_column(table, name, "covariate", source) in categorical:
+        if kind is None and find_column(index | table, name, "covariate", "the frame") in categorical:
             kinds[name] = "category"
-    return _from_table(table, column, label, kinds, source, options)
+    source = sources.Source(_request(Path(), text, options), [(table, None)], "the frame")
+    return _from_source(source, index, label, kinds, options)
 
 
-def text_names(text: str | None, preprocessor: Preprocessor | None) -> list[str]:
-    """What the text column may be called: as the user says, or else as it was in training, or else "text"."""
-    earlier = None if preprocessor is None else preprocessor.text_column
-    return [str(text)] if text is not None else [earlier, "text"] if earlier else ["text"]
+def _request(path: Path, text: str | None, options: Options, encoding: str | None = None) -> Request:
+    """The text column is called as the user says, or else as it was in training, or else "text"."""
+    earlier = getattr(options.get("preprocessor"), "text_column", None)
+    names = [str(text)] if text is not None else [earlier, "text"] if earlier else ["text"]
+    return Request(path, names, text is not None, encoding)
 
 
-def _from_table(
-    table: Table, column: str, label: str | None, covariates: Covariates, source: object, options: Options
+def _from_source(
+    source: sources.Source, index: Table, label: str | None, covariates: Covariates, options: Options
 ) -> Corpus:
-    texts = sources.texts_of(table.pop(column))
+    parts = list(source)
+    texts = [text for part in parts for text in part.texts]
+    table = index | joined((part.columns, len(part.texts)) for part in parts)
+    table.pop(source.column or "", None)
     columns = {name: checks.checked_column(name, values, len(texts)) for name, values in table.items()}
-    labels, coding = _roles(columns, label, covariates, source)  # first, since counting takes longer
+    rows = None if parts[0].rows is None else np.concatenate([np.asarray(part.rows, np.int64) for part in parts])
+    roles = _roles(columns, label, covariates, source.name, source.request.semicolons)  # first: counting takes longer
     corpus = Corpus.from_texts(texts, **options)
-    preprocessor = options.get("preprocessor") or replace(corpus.preprocessor, text_column=column)
-    return _with_roles(replace(corpus, columns=columns, preprocessor=preprocessor), labels, coding)
+    preprocessor = options.get("preprocessor") or replace(corpus.preprocessor, text_column=source.column)
+    corpus = replace(corpus, columns=columns, preprocessor=preprocessor, source_rows=rows)
+    return _with_roles(replace(corpus, skipped=tuple(source.request.notes)), *roles)
 
 
-def _from_store(corpus: Corpus, text: str | None, label: str | None, covariates: Covariates, path: Path) -> Corpus:
+def _from_store(
+    corpus: StoredCorpus, text: str | None, label: str | None, covariates: Covariates, path: Path
+) -> Corpus:
     if text is not None:
         find_column([corpus.preprocessor.text_column or "text"], text, "text", path)
-    return _with_roles(corpus, *_roles(corpus.columns, label, covariates, path))
+    return _with_roles(corpus, *_roles(corpus.columns, label, covariates, path, corpus._semicolons))
 
 
 def _roles(
-    columns: Mapping[str, Any], label: str | None, covariates: Covariates, source: object
+    columns: Mapping[str, Any], label: str | None, covariates: Covariates, source: object, semicolons: bool
 ) -> tuple[list[Any] | None, tuple[Covariate, ...]]:
-    labels = None if label is None else typed(columns[find_column(columns, label, "label", source)], label)
+    labels = None if label is None else typed(columns[find_column(columns, label, "label", source)], label, semicolons)
     kinds = {find_column(columns, name, "covariate", source): kind for name, kind in _kinds(covariates).items()}
-    return labels, tuple(Covariate.of(name, columns[name], kind) for name, kind in kinds.items())
+    return labels, tuple(Covariate.of(name, columns[name], kind, semicolons) for name, kind in kinds.items())
 
 
 def _with_roles(corpus: Corpus, labels: list[Any] | None, coding: tuple[Covariate, ...]) -> Corpus:

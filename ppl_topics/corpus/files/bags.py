@@ -12,10 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from ppl_topics.corpus.checks import as_list
+from ppl_topics.corpus.files.request import Notes
 from ppl_topics.corpus.files.streams import kind_of, lines, opened
 from ppl_topics.errors import InputError
 
 FORMATS = {"matrix-market": (".mtx", ".mm"), "uci": (".uci",), "lda-c": (".ldac", ".lda-c", ".blei", ".dat")}
+#: Matrix Market files whose shape does not tell which way they lie.
+LAYOUTS = ("document-term", "term-document")
 Bags = tuple[sparse.coo_matrix, list[str]]
 
 
@@ -27,7 +30,7 @@ def format_of(path: Path) -> str | None:
     return next((name for name, kinds in FORMATS.items() if kind_of(path) in kinds), None)
 
 
-def read_bags(path: Path, form: str, vocabulary: Any, encoding: str | None) -> Bags:
+def read_bags(path: Path, form: str, vocabulary: Any, encoding: str | None, notes: Notes) -> Bags:
     """Counts and their words. `vocabulary` is a file, the words, or None for the file that lies beside the counts."""
     if not path.is_file():
         raise InputError(f"{path} does not exist")
@@ -40,7 +43,7 @@ def read_bags(path: Path, form: str, vocabulary: Any, encoding: str | None) -> B
         try:
             if form == "lda-c":
                 return from_pairs(_lda_c(content), words)
-            return _triples(content, len(words), form == "uci"), words
+            return _triples(content, len(words), form, notes), words
         except UnicodeError:
             raise
         except (ValueError, OverflowError) as error:
@@ -114,15 +117,15 @@ def _lda_c(content: Iterator[tuple[int, str]]) -> Iterator[list[tuple[int, float
         yield pairs
 
 
-def _triples(content: Iterator[tuple[int, str]], num_words: int, uci: bool) -> sparse.coo_matrix:
+def _triples(content: Iterator[tuple[int, str]], num_words: int, form: str, notes: Notes) -> sparse.coo_matrix:
     """Both formats give three sizes, then a line for each count: its row and column from 1, and its value."""
-    text = (line for _, line in content)
+    text, uci = (line for _, line in content), form == "uci"
     if not uci:
         banner = next(text, "").lower().split()
         if banner[:3] != ["%%matrixmarket", "matrix", "coordinate"] or banner[4:] != ["general"]:
             raise ValueError("its first line must declare a general matrix in coordinate form")
         text = (line for line in text if not line.startswith("%"))
-    sizes = " ".join(islice(text, 3 if uci else 1)).split()
+    sizes = (declared := " ".join(islice(text, 3 if uci else 1))).split()
     if len(sizes) != 3 or not all(size.isdecimal() for size in sizes):
         raise ValueError("it must begin with the numbers of documents, words and counts")
     height, width, entries = map(int, sizes)
@@ -134,12 +137,36 @@ def _triples(content: Iterator[tuple[int, str]], num_words: int, uci: bool) -> s
     table = np.concatenate(parts)
     if len(table) != entries:
         raise ValueError(f"it declares {entries:,} counts and holds {len(table):,}, so it is cut short or altered")
-    if num_words not in (height, width):
-        raise ValueError(f"its shape is ({height:,}, {width:,}), but the vocabulary has {num_words:,} words")
     if max(height, width) > max(num_words, 10**6 + 100 * entries):
         raise ValueError(f"it declares {max(height, width):,} documents for only {entries:,} counts")
     places = table[:, :2]
     if not ((places >= 1) & (places <= (height, width)) & (places == np.floor(places))).all():
         raise ValueError(f"rows must be numbered from 1 to {height:,}, and columns from 1 to {width:,}")
     matrix = sparse.coo_matrix((table[:, 2], tuple(places.T.astype(np.int64) - 1)), (height, width))
-    return matrix if width == num_words else matrix.T  # R's term-document matrices have a row for each word
+    if form == "matrix-market" and height == num_words != width:
+        form = _layout(matrix, padded=declared.rstrip("\n").endswith("  "))
+    if form == "term-document":
+        notes.add("The matrix was read with a row for each word")
+        matrix = matrix.T
+    # gensim makes a matrix only as wide as the highest id that is used.
+    if matrix.shape[1] != num_words and not (matrix.shape[1] == matrix.col.max(initial=-1) + 1 < num_words):
+        raise ValueError(f"its shape is ({height:,}, {width:,}), but the vocabulary has {num_words:,} words")
+    if unused := num_words - matrix.shape[1]:
+        notes.add(
+            f"The last {unused:,} of the vocabulary's words are not in the matrix; check that the two belong together"
+        )
+        matrix.resize(matrix.shape[0], num_words)
+    return matrix
+
+
+def _layout(matrix: sparse.coo_matrix, padded: bool) -> str:
+    """Of a matrix with as many rows as words. R writes words as rows, column by column. gensim writes documents as
+    rows, one by one, below a line of sizes that is `padded` with spaces."""
+    height, width = matrix.shape
+    if width > height or width > matrix.col.max(initial=-1) + 1 or (np.diff(matrix.row) < 0).any():
+        return "term-document"
+    if not padded:
+        raise ValueError(
+            f"its {height:,} rows could be the documents or the words; give the format, {' or '.join(LAYOUTS)}"
+        )
+    return "document-term"

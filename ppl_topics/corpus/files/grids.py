@@ -1,87 +1,87 @@
-"""Tables as people lay them out: a header somewhere near the top, blank rows, and totals or notes at the foot."""
+"""The rows of a sheet or a CSV file as documents. A row that has text is one; whatever is not is listed."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice, zip_longest
-from typing import NamedTuple
 
-from ppl_topics.corpus.files.cells import Table, folded
+from ppl_topics.corpus.files.cells import folded
+from ppl_topics.corpus.files.headers import HEAD, Header, Row, filled, find_header
+from ppl_topics.corpus.files.request import Notes, Part, Request, batched, quoted
+from ppl_topics.corpus.files.values import is_no_number
 from ppl_topics.errors import InputError
 
-Row = list[str]
-HEAD = 100  # rows among which the header is looked for
-PART_ROWS, PART_CHARACTERS = 20_000, 2**21  # a table is read in parts of at most about this size
-_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|average|mean|итого)\W*", re.IGNORECASE)
-_UNIT = re.compile(r"\(.{0,20}\)|\[.{0,20}\]|[-=:]+")
+Numbered = tuple[int, Row]
+_SUMS = "((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|итого)"
+_SUM, _TOTAL = (re.compile(rf"\s*({words})\W*", re.IGNORECASE) for words in (_SUMS, f"{_SUMS}|average|mean"))
+_FIGURE = re.compile(r"\s*[-+−$€£¥.]{0,2}\d")  # how a number, a price or a date begins
+_ERRORS = frozenset(("#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"))
 
 
-class Header(NamedTuple):
-    """The greater is the likelier, among the ways to read a file."""
+class ShortRow(Row):
+    """A line with too few cells. It may be a total or a note, but as a document it is refused, with this `problem`."""
 
-    named: bool  # it has the text column's name
-    width: int
-    row: int
+    problem: str
 
 
-def filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip())
-
-
-def find_header(head: Sequence[Row], names: Iterable[str]) -> Header:
-    """The row that names the text column, if only titles stand above it; or else the first that is no title."""
-    widths = [filled(row) for row in head]
-    for name in map(folded, names):
-        for i, (row, width) in enumerate(zip(head, widths, strict=True)):
-            above = max(widths[:i], default=0)
-            apart = i > 0 and not widths[i - 1]
-            if width > 1:
-                titled = 2 * above <= width or (apart and i < 20)
-            else:
-                titled = max(widths) == 1 and (i == 1 or (apart and i < 6))
-            if (titled or not above) and any(len(cell) < 1000 and folded(cell) == name for cell in row):
-                return Header(True, width, i)
-    usual = Counter(filter(None, widths)).most_common(1)
-    wide = (Header(False, width, i) for i, width in enumerate(widths) if width and 2 * width > usual[0][0])
-    return next(wide, Header(False, 0, 0))
-
-
-def parts(rows: Iterable[Row], names: Sequence[str], source: object) -> Iterator[Table]:
-    """The rows below the header, by column. `names` are what the text column may be called."""
-    rows = iter(rows)
+def parts(rows: Iterable[Row], request: Request) -> Iterator[Part]:
+    """The rows below the header, by column."""
+    rows, notes = iter(rows), request.notes
     head = list(islice(rows, HEAD))
-    found = find_header(head, names)
-    if not found.width:
-        raise InputError(f"{source} holds no documents")
-    header, body = [cell.strip() for cell in head[found.row]], head[found.row + 1 :]
-    if found.width > 1:
-        if len(body) > 1 and any(cell.startswith('{"ImportId"') for cell in body[1]):  # Qualtrics' two further headers
-            body = body[2:]
-        elif body and all(_UNIT.fullmatch(cell.strip()) for cell in body[0] if cell.strip()):
-            body = body[1:]
-    keys = [folded(name) for name in header]
-    text = next((keys.index(folded(name)) for name in names if folded(name) in keys), None)
-    kept = _records(chain(body, rows), head[found.row], text) if found.width > 1 else answers(chain(body, rows))
-    columns = _distinct(header)
-    for part in batched(kept):
-        cells = zip_longest(columns, zip_longest(*part, fillvalue=""))
-        yield {
-            name or f"column {i + 1}": list(column or [""] * len(part))
-            for i, (name, column) in enumerate(cells)
-            if name or any(column or ())
-        }
+    header = find_header(head, request)
+    if not header.cells:
+        return
+    columns = _distinct([cell.strip() for cell in header.cells])
+    text = columns.index(_text_column(head, header, columns, request))
+    for number, row in enumerate(head[: header.row], 1):
+        if filled(row):
+            notes.add("Passed over above the header", _described(number, row))
+    below = list(enumerate(head, 1))[header.row + 1 :]
+    rest = enumerate(rows, len(head) + 1)
+    if header.alone:
+        kept = answers(chain(below, rest))
+    else:
+        kept = _records(chain(_without_subheaders(below, header.cells, text, notes), rest), header.cells, text, notes)
+    for part in batched(kept, lambda item: sum(map(len, item[1]))):
+        for number, row in part:
+            if text < len(row) and len(row[text]) < 8 and row[text] in _ERRORS:
+                notes.add("Left empty, since a spreadsheet's error stands for the text", f"row {number} {row[text]}")
+                row[text] = ""
+        numbers, body = zip(*part, strict=True)
+        cells = enumerate(zip_longest(columns, zip_longest(*body, fillvalue="")))
+        used = ((name or f"column {i + 1}", column) for i, (name, column) in cells if name or any(column or ()))
+        yield {name: list(column or [""] * len(part)) for name, column in used}, numbers
 
 
-def batched(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    part, size = [], 0
-    for row in rows:
-        part.append(row)
-        size += sum(map(len, row))
-        if len(part) == PART_ROWS or size > PART_CHARACTERS:
-            yield part
-            part, size = [], 0
-    if part:
-        yield part
+def _text_column(head: list[Row], header: Header, columns: Row, request: Request) -> str:
+    place = f"row {header.row + 1}"
+    if header.named and header.rival is not None:
+        raise InputError(
+            f"{request.path} could have its header in {place}, {quoted(header.cells)}, or in row {header.rival + 1}, "
+            f"{quoted(head[header.rival])}; delete what stands above the header, and give every column a name"
+        )
+    names = [name or f"column {i + 1}" for i, name in enumerate(columns) if name or not header.alone]
+    try:
+        column = request.text_column(names)
+    except InputError as error:
+        if header.rival is not None and header.rival > header.row:
+            advice = f"if row {header.rival + 1} is the header, delete the rows above it"
+        elif titles := [row for row in head[: header.row] if filled(row)]:
+            advice = f"if the file is one column, {quoted(titles[0])}, give that as the text column"
+        else:
+            advice = "if that is a document, put a row of names above it"
+        raise InputError(f"{error}. These come from {place}; {advice}") from None
+    if not header.named and header.alone:
+        request.notes.add(
+            f"Row {header.row + 1}, {quoted(header.cells)}, was taken as the header; if it is a document, put a row "
+            "that says text above it"
+        )
+    columns[:] = [f"column {i + 1}" if f"column {i + 1}" == column else name for i, name in enumerate(columns)]
+    return column
+
+
+def _described(number: int, row: Row) -> str:
+    return f"row {number} {quoted(row)}"
 
 
 def _distinct(header: Row) -> Row:
@@ -96,35 +96,75 @@ def _distinct(header: Row) -> Row:
     return names
 
 
-def answers(rows: Iterable[Row]) -> Iterator[Row]:
+def answers(rows: Iterable[Numbered]) -> Iterator[Numbered]:
     """With one column, a blank line is a document with no text, unless nothing follows it."""
     blank = 0
-    for row in rows:
-        if row:
-            yield from ([""] for _ in range(blank))
-            yield row
-        blank = 0 if row else blank + 1
+    for number, row in rows:
+        if len(row) == 1 or any(row):
+            yield from ((earlier, [""]) for earlier in range(number - blank, number))
+            yield number, row
+            blank = 0
+        else:
+            blank += 1
 
 
-def _records(rows: Iterable[Row], header: Row, text: int | None) -> Iterator[Row]:
-    """Without blank rows and repeats of the header, and without the totals and notes that end the table."""
-    foot: list[Row] = []
-    apart = False
-    for row in rows:
-        first = next((cell for cell in row if cell.strip()), None)
-        if first is None:
-            apart = True
-        elif row != header:
-            wordless = text is not None and not (text < len(row) and row[text].strip())
-            total = len(first) < 20 and _TOTAL.fullmatch(first.strip()) and (wordless or _only_figures(row, first))
-            note = wordless and (apart or foot) and filled(row) == 1 and " " in first.strip()
-            if total or note:
-                foot.append(row)
-            else:
-                yield from foot
-                yield row
-                foot, apart = [], False
+def _without_subheaders(rows: list[Numbered], header: Row, text: int, notes: Notes) -> list[Numbered]:
+    """Survey programs put the questions below the names, and people put units there."""
+    if not rows or not filled(first := rows[0][1]):
+        return rows
+    later = [
+        [cell for cell in column if cell.strip()] for column in zip_longest(*(r for _, r in rows[1:]), fillvalue="")
+    ]
+    figures = {i for i, cells in enumerate(later) if cells and all(map(_FIGURE.match, cells)) and i != text}
+    given = {i for i, cell in enumerate(first) if cell.strip()}
+    wordy = bool(given & figures) and not any(_FIGURE.match(first[i]) for i in given & figures)
+    echoes = sum(_squeezed(cell) == _squeezed(name) != "" for cell, name in zip(first, header, strict=False))
+    if len(rows) > 1 and any(cell.startswith('{"ImportId"') for cell in rows[1][1]):  # Qualtrics' CSV
+        count = 2
+    else:  # Qualtrics' workbooks, SurveyMonkey, and units
+        count = int(echoes > 1 or "Open-Ended Response" in first or (wordy and given <= figures))
+    described = [_described(*row) for row in rows[: count or 1]]
+    if count:
+        notes.add("Passed over as a further header or units", *described)
+    elif wordy and not all(is_no_number(first[i]) for i in given & figures):
+        notes.add("Kept as a document, though it has words above numbers; delete it if it is a header", *described)
+    return rows[count:]
 
 
-def _only_figures(row: Row, first: str) -> bool:
-    return not any(character.isalpha() for cell in row if cell is not first for character in cell)
+def _squeezed(cell: str) -> str:
+    return folded(cell[:1000]).replace(" ", "")
+
+
+def _records(rows: Iterable[Numbered], header: Row, text: int, notes: Notes) -> Iterator[Numbered]:
+    """Without blank rows and repeats of the header, and without the totals that end the table and their notes."""
+    foot: list[Numbered] = []
+    blank, last = 0, None
+    for number, row in rows:
+        if not (text < len(row) and row[text].strip()):
+            cells = [cell for cell in row if cell.strip()]
+            if not cells:
+                blank += 1
+                continue
+            if _is_total(cells, _TOTAL) or (foot and len(cells) == 1):
+                foot.append((number, row))
+                blank = 0
+                continue
+        if blank:
+            notes.add("Passed over as blank", *(f"row {earlier}" for earlier in range(number - blank, number)))
+            blank = 0
+        if row == header:
+            notes.add("Passed over as a repeat of the header", f"row {number}")
+            continue
+        for last in (*foot, (number, row)):
+            if isinstance(last[1], ShortRow):
+                raise InputError(last[1].problem)
+            yield last
+        foot.clear()
+    if foot:
+        notes.add("Passed over as a total or a note below it", *(_described(*row) for row in foot))
+    elif last and _is_total([cell for cell in last[1] if cell.strip()], _SUM):
+        notes.add("Kept as a document, since it has text; delete it if it is a total", _described(*last))
+
+
+def _is_total(cells: Row, label: re.Pattern[str]) -> bool:
+    return len(cells[0]) < 20 and bool(label.fullmatch(cells[0])) and not any(map(str.isalpha, "".join(cells[1:])))

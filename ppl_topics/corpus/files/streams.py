@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,10 +16,9 @@ from ppl_topics.errors import InputError
 MAX_EXPANSION, EXPANSION_FLOOR = 200, 100 * 2**20
 _BLOCK = 2**16
 _ENCODINGS = (
-    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman", "cp850", "iso8859-2", "koi8-r", "cp874"),
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman", "koi8-r", "cp874"),
     *("cp932", "euc-jis-2004", "gb18030", "big5hkscs", "cp949", *(f"cp{page}" for page in range(1250, 1259))),
 )
-_MISREAD = re.compile("[a-z][À-ÖØ-ÞŠŒŽŸ‡ˆ‰]")  # what a Mac's "café" and "it’s" become
 
 
 def kind_of(path: Path) -> str:
@@ -76,40 +74,20 @@ def opened(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
 
 
 def encoding_of(path: Path) -> str:
-    """UTF-8, unless the first stretch that is not ASCII says otherwise. A close call is refused, not guessed."""
-    with opened_bytes(path) as file:
-        while (sample := file.read(_BLOCK) + file.readline(_BLOCK)).isascii() and b"\0" not in sample:
-            if not sample:
-                return "utf-8"
-    text = sample.decode("utf-8", "replace")
-    faults = text.count("\ufffd") - sample.count("\ufffd".encode())
-    # With more good letters than bad it is damaged UTF-8, which any one-byte encoding would read as nonsense.
-    if sample.count(0) * 100 < len(sample) and 2 * faults <= len(text) - len(text.encode("ascii", "ignore")):
-        return "utf-8"
-    if b"\0" not in sample:
-        sample = b"".join(line for line in sample.splitlines(keepends=True) if not line.isascii())
-    return _legacy_encoding(sample, path)
-
-
-def _legacy_encoding(sample: bytes, path: Path) -> str:
+    """chardet's verdict on the first lines that are not plain ASCII. Where it has none, UTF-8, which fails aloud."""
     import chardet
 
-    ranked = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False)
-    scores = {found["encoding"]: found["confidence"] for found in ranked if found["encoding"]}
-    if not scores:
-        raise InputError(f"{path} does not hold text; if it does, give its encoding, such as utf-16")
-    best, top = next(iter(scores.items()))
-    # English with a few accents scores alike in every western encoding, and nearly always comes from Windows.
-    if 1.02 * scores.get("cp1252", 0) > top and not _MISREAD.search(sample.decode("cp1252", "replace")):
-        return "cp1252"
-    for other, score in scores.items():
-        close = (1.25 if other == "cp1252" else 1.02) * score > top
-        if close and sample.decode(other, "replace") != sample.decode(best, "replace"):
-            raise InputError(
-                f"{path} is not UTF-8, and could be {best} or {other}; give its encoding (in the Americas and "
-                "western Europe, Windows writes cp1252 and old Macs mac-roman), or save it as UTF-8"
-            )
-    return best
+    sample = b""
+    with opened_bytes(path) as file:
+        while len(sample) <= _BLOCK and (block := file.read(_BLOCK) + file.readline(_BLOCK)):
+            if _telling(block):
+                sample += b"".join(filter(_telling, block.splitlines(keepends=True)))
+    found = chardet.detect(sample, max_bytes=_BLOCK, include_encodings=_ENCODINGS, compat_names=False)
+    return found["encoding"] if found["encoding"] and found["confidence"] > 0.01 else "utf-8"
+
+
+def _telling(data: bytes) -> bool:
+    return not data.isascii() or b"\0" in data
 
 
 def lines(file: TextIO, path: Path) -> Iterator[str]:

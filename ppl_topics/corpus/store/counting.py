@@ -1,5 +1,6 @@
 """Counting the words of more text than fits in memory, on every core."""
 
+import multiprocessing
 import os
 import signal
 import threading
@@ -81,7 +82,8 @@ def count_blocks(blocks: Iterable[Texts], preprocessor: Preprocessor, processes:
 
 def _counted(blocks: Iterator[Texts], preprocessor: Preprocessor, processes: int) -> Iterator[Counted]:
     first = deque(islice(blocks, _FEW_BLOCKS))
-    alone = processes == 1 or len(first) < _FEW_BLOCKS
+    # A worker of a multiprocessing.Pool may not have children.
+    alone = processes == 1 or len(first) < _FEW_BLOCKS or multiprocessing.current_process().daemon
     blocks = chain((first.popleft() for _ in range(len(first))), blocks)
     if alone:
         yield from map(preprocessor.count, blocks)

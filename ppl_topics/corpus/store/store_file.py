@@ -22,13 +22,14 @@ from scipy import sparse
 from ppl_topics.compute.workers import Workers
 from ppl_topics.corpus.checks import checked_words
 from ppl_topics.corpus.store.counting import Texts, cores
-from ppl_topics.corpus.store.mapped import blocks, map_file, row_blocks, row_sums, wrapped
+from ppl_topics.corpus.store.mapped import blocks, row_blocks, row_sums, wrapped
+from ppl_topics.corpus.store.opening import OpenStore
 from ppl_topics.corpus.store.stored import Chosen, Columns, StoredCorpus
 from ppl_topics.corpus.text.preprocessor import Preprocessor
 from ppl_topics.corpus.vocabulary import Limits
 from ppl_topics.errors import InputError
 
-MAGIC, VERSION, SUFFIX = b"\x89ppl-topics store\r\n\0", 1, ".ppc"
+MAGIC, VERSION, SUFFIX = b"\x89ppl-topics store\r\n\0", 2, ".ppc"
 _HEAD, _FOOT = struct.Struct(f"<{len(MAGIC)}sI"), struct.Struct("<Q32s")
 _ALIGN = 64
 _PARTS = ("data", "indices", "indptr")
@@ -49,6 +50,8 @@ def write(file: BinaryIO, corpus: StoredCorpus) -> None:
     arrays |= {f"tokens.{part}": getattr(corpus._all_counts, part) for part in _PARTS}
     arrays |= {"lengths": corpus.lengths, "unknown": corpus.unknown, "texts": texts.data, "texts.ends": texts.ends}
     arrays |= {"columns": columns.data, "columns.pieces": columns.pieces.ravel()}
+    if corpus.source_rows is not None:
+        arrays["source_rows"] = corpus.source_rows
     description = {
         "vocabulary": corpus.vocabulary,
         "tokens": corpus._all_words,
@@ -56,6 +59,8 @@ def write(file: BinaryIO, corpus: StoredCorpus) -> None:
         "limits": asdict(limits),
         "preprocessor": corpus.preprocessor.state(),
         "own_phrases": bool(corpus._own_phrases),
+        "skipped": corpus.skipped,
+        "semicolons": corpus._semicolons,
     }
     write_arrays(file, arrays, description)
 
@@ -77,13 +82,12 @@ def write_arrays(file: BinaryIO, arrays: dict[str, np.ndarray], description: dic
 def open_store(path: Path, tokenizer: Any = None) -> StoredCorpus:
     """Every byte is checked, since the kernels that will index these arrays check nothing."""
     try:
-        with path.open("rb") as file:
-            content = map_file(file)
+        opened = OpenStore(path)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error}") from error
     try:
         with Workers(cores()) as workers:
-            return _corpus(*read_arrays(content, workers), path.absolute(), tokenizer, workers)
+            return _corpus(*read_arrays(opened.content, workers), opened, tokenizer, workers)
     except _NewerError as error:
         raise InputError(
             f"{path} was prepared by a newer ppl_topics (format {error}; this one reads up to {VERSION}): upgrade"
@@ -123,7 +127,7 @@ def read_arrays(content: np.ndarray, workers: Workers) -> tuple[dict[str, np.nda
 
 
 def _corpus(
-    arrays: dict[str, np.ndarray], description: dict[str, Any], path: Path, tokenizer: Any, workers: Workers
+    arrays: dict[str, np.ndarray], description: dict[str, Any], opened: OpenStore, tokenizer: Any, workers: Workers
 ) -> StoredCorpus:
     vocabulary, words, names = checked_words(description["vocabulary"]), description["tokens"], description["columns"]
     _require(_distinct_strings(words) and _distinct_strings(names), "its words are not distinct strings")
@@ -140,6 +144,8 @@ def _corpus(
     _check_ends(arrays["texts.ends"], size, len(arrays["texts"]))
     texts: Any = Texts(arrays["texts"], arrays["texts.ends"])
     columns: Any = Columns(names, arrays["columns"], arrays["columns.pieces"].reshape(-1, 3), size)
+    rows, skipped = arrays.get("source_rows"), description.get("skipped", [])  # the first format has neither
+    _require((rows is None or len(rows) == size) and _distinct_strings(skipped), "its notes do not fit")
     preprocessor = Preprocessor.from_state(description["preprocessor"], tokenizer)
     return StoredCorpus(
         tokens,
@@ -149,7 +155,11 @@ def _corpus(
         columns=columns,
         texts=texts,
         _own_phrases=description["own_phrases"],
-        path=path,
+        skipped=tuple(skipped),
+        source_rows=rows,
+        path=opened.path,
+        _opened=opened,
+        _semicolons=bool(description.get("semicolons")),
         _ready=Chosen(vocabulary, counts, unknown, lengths),
     )
 

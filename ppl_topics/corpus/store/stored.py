@@ -16,9 +16,12 @@ from ppl_topics.corpus.checks import checked_column
 from ppl_topics.corpus.corpus import Corpus
 from ppl_topics.corpus.store.counting import cores, count_blocks
 from ppl_topics.corpus.store.mapped import MatrixSpool, Spool, row_blocks, row_sums, take_rows
+from ppl_topics.corpus.store.opening import OpenStore
 from ppl_topics.corpus.text.preprocessor import Counted, Preprocessor
 from ppl_topics.corpus.vocabulary import Limits, Projection
 from ppl_topics.errors import InputError
+
+_MAPPED = frozenset(("counts", "lengths", "unknown", "texts", "columns", "source_rows", "_all_counts"))
 
 
 class Chosen(NamedTuple):
@@ -94,6 +97,18 @@ class StoredCorpus(Corpus):
     path: Path
     #: Counts that exist already. They hold while the documents, the vocabulary and the words accepted stay the same.
     _ready: Chosen | None = None
+    _opened: OpenStore | None = None
+    _semicolons: bool = False  # whether its file had them between cells
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _MAPPED and self._opened is not None:
+            self._opened.check()
+        return super().__getattribute__(name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._opened is not None:
+            self._opened.check()
+        return vars(self) | {"_opened": None}  # a pickle holds the arrays themselves
 
     @cached_property
     def vocabulary(self) -> list[str]:

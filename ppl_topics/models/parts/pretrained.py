@@ -1,12 +1,14 @@
 """Pretrained word vectors, matched to a vocabulary by word."""
 
 import os
+import re
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ppl_topics.corpus.files.sources import opened
+from ppl_topics.corpus.files.streams import opened
 from ppl_topics.errors import InputError
 
 
@@ -36,7 +38,19 @@ def word_vectors(source: Any, vocabulary: list[str]) -> np.ndarray:
 
 
 def _read(path: Path, wanted: set[str]) -> dict[str, list[str]]:
+    """A vector is a line's last D fields, since a token may hold spaces, as "at name@domain.com" does in glove.840B."""
     with opened(path) as file:
-        rows = (line.rstrip().partition(" ") for line in file)
-        vectors = {word: numbers.split() for word, _, numbers in rows if word in wanted}
-    return {word: numbers for word, numbers in vectors.items() if len(numbers) > 1}  # word2vec's header has one
+        start = [line for line in islice(file, 100) if line.strip()]
+        if start and re.fullmatch(r"\d+ \d+\s*", start[0]):  # word2vec's sizes
+            del start[0]
+        size = min((line.rstrip().count(" ") for line in start), default=0)
+        if not size:
+            raise InputError(f"{path} must hold a word and its numbers on each line, with spaces between them")
+        beginnings = {word.partition(" ")[0] for word in wanted}
+        vectors: dict[str, list[str]] = {}
+        for line in chain(start, file):
+            if line.partition(" ")[0] in beginnings:
+                word, *numbers = line.rstrip().rsplit(" ", size)
+                if word in wanted:
+                    vectors.setdefault(word, numbers)
+    return vectors
