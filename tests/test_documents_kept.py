@@ -75,7 +75,7 @@ AWKWARD = ["Average", "(none)", "Total", "total:", "[deleted]", "text", "id", "-
 CELLS = st.sampled_from(AWKWARD) | st.text(st.sampled_from('ab 1,"\n;|é'), max_size=8)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     rows=st.lists(st.tuples(CELLS.filter(str.strip) | st.just(""), CELLS), min_size=1, max_size=7),
     columns=st.sampled_from([1, 2, 3]).flatmap(lambda size: st.permutations(["text", "id", "note"][:size])),

@@ -122,7 +122,7 @@ def _without_subheaders(rows: list[Numbered], header: Row, text: int, notes: Not
     if len(rows) > 1 and any(cell.startswith('{"ImportId"') for cell in rows[1][1]):  # Qualtrics' CSV
         count = 2
     else:  # Qualtrics' workbooks, SurveyMonkey, and units
-        count = int(echoes > 1 or "Open-Ended Response" in first or (wordy and given <= figures))
+        count = int(echoes > 1 or "Open-Ended Response" in first or (wordy and given <= figures - {0}))
     described = [_described(*row) for row in rows[: count or 1]]
     if count:
         notes.add("Passed over as a further header or units", *described)

@@ -46,7 +46,7 @@ def find_header(head: Sequence[Row], request: Request) -> Header:
 
 
 def _in_table(head: Sequence[Row], used: list[int], wide: list[int], naming: list[int]) -> tuple[int, list[int]]:
-    """A title is narrower than the table. The first row that is not is the last that can be the header."""
+    """A title is narrower than the table. The first row that is no title is the last that can be the header."""
     width = max(Counter(extent(head[i]) for i in wide).items(), key=lambda pair: pair[::-1])[0]
     first = next((i for i in used if extent(head[i]) >= width and 2 * filled(head[i]) >= width), wide[0])
     possible = [i for i in naming if i <= first]

@@ -50,8 +50,8 @@ def from_decimal(value: Any) -> Any:
 def typed(cells: Iterable[Any], column: str, semicolons: bool = False, kind: str | None = None) -> list[Any]:
     """A column's values: numbers if every cell is one or is a mark such as N/A, and None for an empty cell.
 
-    Otherwise they are categories, and those that differ only in `spelling` or a final point take the commonest form. `semicolons` tells
-    that the file had them between its cells. A `kind`, "number" or "category", settles what would be in doubt.
+    Otherwise they are categories, and those that differ only in `spelling` or a final point take the commonest form.
+    `semicolons` tells that the file had them between its cells. A `kind`, "number" or "category", settles doubts.
     """
     cells = map(from_decimal, cells.tolist() if isinstance(cells, np.ndarray) else cells)
     values = [cell.strip() or None if isinstance(cell, str) else None if is_missing(cell) else cell for cell in cells]
