@@ -4,7 +4,6 @@ import inspect
 from types import SimpleNamespace
 
 import numpy as np
-from numba import njit
 
 from ppl_topics import diagnostics
 from ppl_topics.diagnostics.calibration import Z_LIMIT, batch_means
@@ -42,7 +41,6 @@ def mutant(module, old="", new="", **replaced):
     """A copy of a module of compiled moves with one piece of its source changed, or some of its imports replaced."""
     source = inspect.getsource(module)
     assert not old or source.count(old) == 1
-    names = {"uncached": njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)}
-    exec(source.replace(old, new).replace("@routine", "@uncached"), names)
+    exec(source.replace(old, new), names := {})  # code without a file is not cached
     names.update(replaced)
     return SimpleNamespace(**names)

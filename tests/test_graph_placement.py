@@ -11,11 +11,10 @@ from scipy import sparse
 from scipy.special import logsumexp, softmax
 
 import ppl_topics as pt
-from ppl_topics.compute.simd import load, store
+from ppl_topics.compute.simd import load, logarithm, store
 from ppl_topics.inference import Gibbs
 from ppl_topics.inference.kernels.graph_lda import start
 from ppl_topics.inference.kernels.graph_lda.placing.placer import Placer, Transitions
-from ppl_topics.inference.kernels.graph_lda.products import logarithm
 from ppl_topics.models import HLDA, HPAM, GraphLDA
 from tests.graph_oracles import geometric, tau_rule
 

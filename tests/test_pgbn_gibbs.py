@@ -8,6 +8,7 @@ import torch
 from scipy import special, stats
 
 import ppl_topics as pt
+from ppl_topics.compute import variates
 from ppl_topics.diagnostics.calibration import geweke, label_free
 from ppl_topics.inference.kernels.pgbn import PGBNInferencer, PGBNKernel, moves
 from ppl_topics.inference.kernels.pgbn import kernel as kernel_module
@@ -53,7 +54,7 @@ def test_geweke_catches_counts_that_do_not_reach_the_upper_layers():
 def test_gamma_draws(shape):
     state, draws = 1, []
     for _ in range(5000):
-        state, draw = moves.gamma(np.uint64(state), shape)
+        state, draw = variates.gamma(np.uint64(state), shape)
         draws.append(draw)
     assert (
         stats.kstest(draws, stats.gamma(shape).cdf).pvalue

@@ -1,21 +1,23 @@
-"""A 32-lane float32 vector type and a random stream, for numba kernels.
+"""Float32 vectors and a random stream, for numba kernels.
 
-The vector is a portable LLVM type: it compiles to four AVX2 registers, two AVX-512 ones or eight NEON ones.
+A vector is a portable LLVM type. `load` and `splat` give one of 32 lanes, for many topics: four AVX2 registers, two
+AVX-512 ones or eight NEON ones. `gather` gives one of any literal width, such as a lane for each level of a path.
+In arithmetic a scalar on the right stands for every lane.
 Loads and stores are unchecked, so a row that they touch must be padded to whole vectors (see `padded_zeros`).
-numba's disk cache watches only a kernel's own file: delete `__pycache__` after editing this one.
 """
 
+import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import DTypeLike
 
+from ppl_topics.compute.compiling import compiler
 from ppl_topics.compute.memory import working_zeros
 
 LANES = 32
@@ -24,9 +26,9 @@ _GROUP = 8  # lanes are summed as four groups of eight, so that only the last st
 _F32, _I32 = ir.FloatType(), ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(_F32, LANES), ir.VectorType(_I32, LANES)
 
-#: Decorator for kernels: cached on disk, free of the GIL, with no checks for division by zero.
-kernel: Callable[[Callable[..., Any]], Any] = njit(cache=True, nogil=True, error_model="numpy")
-inline: Callable[[Callable[..., Any]], Any] = njit(inline="always", error_model="numpy")
+#: Decorators for a kernel, which is cached on disk and free of the GIL, and for a function that is folded into one.
+kernel = compiler(__file__, cached=True, nogil=True)
+inline = compiler(__file__, inline="always")
 
 
 def padded(size: int) -> int:
@@ -39,17 +41,18 @@ def padded_zeros(rows: int, columns: int, dtype: DTypeLike = np.float32) -> np.n
 
 
 class _Vector(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="ppl_topics.Vector")
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(name=f"ppl_topics.Vector{width}")
 
 
-_vector = _Vector()
+_vector = _Vector(LANES)
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        super().__init__(manager, kind, ir.VectorType(_F32, kind.width))
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
@@ -60,6 +63,23 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
 def _broadcast(builder: Any, scalar: Any, width: int = LANES) -> Any:
     one = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, 1), None), scalar, _I32(0))
     return _shuffle(builder, one, one, [0] * width)
+
+
+def _shifted(builder: Any, vector: Any, steps: int, fill: float) -> Any:
+    width = vector.type.count
+    order = [lane - steps if lane >= steps else width for lane in range(width)]
+    return _shuffle(builder, vector, vector.type([fill] * width), order)
+
+
+def _operands(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any]:
+    (vector, other), kind = args, signature.args[1]
+    if isinstance(kind, _Vector):
+        return vector, other
+    return vector, _broadcast(builder, context.cast(builder, other, kind, types.float32), vector.type.count)
+
+
+def _every(value: float) -> Any:
+    return ir.Constant(_FLOATS if isinstance(value, float) else _INTS, [value] * LANES)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -161,26 +181,129 @@ def pick(_: Any, vector: Any, uniform: Any) -> Any:
     return types.uint64(_vector, types.float32), emit
 
 
+@intrinsic(prefer_literal=True)
+def gather(_: Any, width: Any, array: Any, offset: Any, index: Any) -> Any:
+    """The float32 values of `array` at the flat offsets offset + index[lane]. Unchecked."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data, indices = (context.make_array(signature.args[i])(context, builder, args[i]).data for i in (1, 3))
+        vector, data = ir.VectorType(_F32, width.literal_value)(None), builder.gep(data, [args[2]])
+        for lane in range(width.literal_value):
+            at = context.cast(builder, builder.load(builder.gep(indices, [_I32(lane)])), index.dtype, types.intp)
+            value = context.cast(builder, builder.load(builder.gep(data, [at])), array.dtype, types.float32)
+            vector = builder.insert_element(vector, value, _I32(lane))
+        return vector
+
+    if isinstance(width, types.IntegerLiteral):
+        return _Vector(width.literal_value)(width, array, types.intp, index), emit
+
+
+@intrinsic
+def running(_: Any, vector: Any) -> Any:
+    """Running sums. Lanes are added in different orders, so the sums can fall by a rounding error."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums = args[0]
+        for power in range((vector.width - 1).bit_length()):
+            sums = builder.fadd(sums, _shifted(builder, sums, 2**power, 0.0))
+        return sums
+
+    return vector(vector), emit
+
+
+@intrinsic
+def last(_: Any, vector: Any) -> Any:
+    return types.float32(vector), lambda _, builder, __, args: builder.extract_element(args[0], _I32(vector.width - 1))
+
+
+@intrinsic
+def matches(_: Any, vector: Any, value: Any) -> Any:
+    """1 in the lanes that equal `value`, and 0 in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.uitofp(builder.fcmp_ordered("==", *_operands(context, builder, signature, args)), args[0].type)
+
+    return vector(vector, value), emit
+
+
+@intrinsic
+def where(_: Any, flags: Any, first: Any, second: Any) -> Any:
+    """`first` in the lanes whose flag is not 0, and `second` in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", args[0], args[0].type(None)), args[1], args[2])
+
+    return flags(flags, first, second), emit
+
+
+@intrinsic
+def crossing(_: Any, sums: Any, threshold: Any) -> Any:
+    """The lane at which running sums pass a threshold: its number, and a vector with 1 in it alone."""
+    result = types.Tuple((types.uint32, sums))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        passed = builder.fcmp_ordered("<=", *_operands(context, builder, signature, args))
+        count = builder.ctpop(builder.zext(builder.bitcast(passed, ir.IntType(sums.width)), _I32))
+        ones = builder.uitofp(passed, args[0].type)
+        return context.make_tuple(builder, result, [count, builder.fsub(_shifted(builder, ones, 1, 1.0), ones)])
+
+    return result(sums, threshold), emit
+
+
+@intrinsic
+def logarithm(_: Any, vector: Any) -> Any:
+    """Of 32 positive normal numbers, to within 2·10⁻⁷ or their rounding: with x = 2^e·m and m within a factor √2
+    of 1, it is e·log 2 + 2·atanh((m − 1)/(m + 1))."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def times_plus(first: Any, second: Any, third: Any) -> Any:
+            return builder.fadd(builder.fmul(first, second, flags=("contract",)), third, flags=("contract",))
+
+        bits = builder.bitcast(args[0], _INTS)
+        exponent = builder.ashr(builder.sub(bits, _every(0x3F3504F3)), _every(23))  # the bits of √½
+        mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, _every(23))), _FLOATS)
+        ratio = builder.fdiv(builder.fsub(mantissa, _every(1.0)), builder.fadd(mantissa, _every(1.0)))
+        square, series = builder.fmul(ratio, ratio), _every(2 / 7)
+        for power in (5, 3, 1):
+            series = times_plus(series, square, _every(2 / power))
+        return times_plus(builder.sitofp(exponent, _FLOATS), _every(math.log(2)), builder.fmul(series, ratio))
+
+    return _vector(_vector), emit
+
+
+@intrinsic
+def renormalised(_: Any, products: Any, exponents: Any) -> Any:
+    """For products of many factors: the mantissas of 32 positive `products`, and `exponents` plus theirs. The lanes
+    of `exponents` hold the bits of int32 values, so they start as a vector of zeros and are read through a view."""
+    result = types.UniTuple(_vector, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits, earlier = (builder.bitcast(vector, _INTS) for vector in args)
+        gained = builder.add(earlier, builder.sub(builder.lshr(bits, _every(23)), _every(127)))
+        kept = builder.or_(builder.and_(bits, _every(0x7FFFFF)), _every(127 << 23))
+        return context.make_tuple(builder, result, [builder.bitcast(part, _FLOATS) for part in (kept, gained)])
+
+    return result(_vector, _vector), emit
+
+
 def _define(symbol: Any, instruction: str) -> None:
     @intrinsic
-    def apply(_: Any, first: Any, second: Any) -> Any:
+    def apply(_: Any, vector: Any, other: Any) -> Any:
+        # Long vectors may fuse a product and a sum. Short ones round in the same way on every processor.
+        flags = ("contract",) if vector.width == LANES else ()
+
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return getattr(builder, instruction)(*args, flags=("contract",))
+            return getattr(builder, instruction)(*_operands(context, builder, signature, args), flags=flags)
 
-        return _vector(_vector, _vector), emit
+        return vector(vector, other), emit
 
-    @overload(symbol, inline="always")
-    def on_vectors(first, second):  # type: ignore[no-untyped-def]  # numba compares it with the lambda's signature
-        return (lambda first, second: apply(first, second)) if first == second == _vector else None
+    @overload(symbol, jit_options={"forceinline": True})
+    def on_vectors(vector, other):  # type: ignore[no-untyped-def]  # numba compares it with the lambda's signature
+        return (lambda vector, other: apply(vector, other)) if isinstance(vector, _Vector) else None
 
 
-for _symbol, _instruction in {
-    operator.add: "fadd",
-    operator.sub: "fsub",
-    operator.mul: "fmul",
-    operator.truediv: "fdiv",
-}.items():
-    _define(_symbol, _instruction)
+for _symbol in (operator.add, operator.sub, operator.mul, operator.truediv):
+    _define(_symbol, "f" + _symbol.__name__.removeprefix("true"))
 
 
 @intrinsic

@@ -4,30 +4,24 @@ Python and compiled code see the same attributes. Compiled code gets a pointer t
 addresses: a call costs no unpacking and no reference counting, and it cannot allocate or rebind an array.
 """
 
-from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, get_type_hints
 from zlib import crc32
 
 import numpy as np
 from llvmlite import ir
-from numba import from_dtype, njit, types
+from numba import from_dtype, types
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, models, register_model, unbox
 from numba.np.arrayobj import populate_array
 
+from ppl_topics.compute.compiling import compiler
+
 #: Decorators for functions of a `Struct`: one that Python may call, one that is folded into its callers, and one that
 #: is too large for that, since folding it would take seconds to compile.
-#: numba's disk cache watches only a function's own file: delete `__pycache__` after editing one that others call.
-entry_point: Callable[[Callable[..., Any]], Any] = njit(
-    cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True
-)
-inlined: Callable[[Callable[..., Any]], Any] = njit(
-    error_model="numpy", _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
-not_inlined: Callable[[Callable[..., Any]], Any] = njit(
-    error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+entry_point = compiler(__file__, cached=True, nogil=True, _nrt=False, no_cfunc_wrapper=True)
+inlined = compiler(__file__, _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+not_inlined = compiler(__file__, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 Flags = Annotated[np.ndarray, "bool", 1]
 Ints = Annotated[np.ndarray, "int64", 1]

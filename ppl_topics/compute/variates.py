@@ -1,19 +1,61 @@
-"""Random draws from the stream `s.random` of a `Struct`."""
+"""Random draws in compiled code, from the stream of `simd.uniforms`.
+
+A function takes the stream's state and returns the next one with its draw, or keeps it in `s.random` of a `Struct`.
+"""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from ppl_topics.compute.simd import uniforms
+from ppl_topics.compute.simd import inline, kernel, uniforms
 from ppl_topics.compute.structs import entry_point, inlined
+
+FLOOR = 1e-100  # draws of small shape underflow; products of two floors must not
+_LOG_FLOOR = math.log(FLOOR)
+
+
+@inline
+def fine_uniform(state: np.uint64) -> tuple[np.uint64, float]:
+    """48 bits, strictly between 0 and 1."""
+    state, high, low = uniforms(state)
+    return state, np.float64(high) + (np.float64(low) + 2.0**-25) * 2.0**-24
+
+
+@kernel
+def gamma(state: np.uint64, shape: float) -> tuple[np.uint64, float]:
+    """Gamma(shape, 1), no less than FLOOR: by Ahrens and Dieter's method below a shape of 1, which is nearly every
+    draw in a gamma belief network, and otherwise by Marsaglia and Tsang's."""
+    while shape < 1:
+        state, u = fine_uniform(state)
+        state, v, _ = uniforms(state)
+        p = u * (1 + shape / math.e)
+        if p <= 1:
+            x = math.exp(max(math.log(p) / shape, _LOG_FLOOR))
+            if v <= 1 - x or v <= math.exp(-x):
+                return state, x
+        else:
+            x = -math.log((1 + shape / math.e - p) / shape)
+            if v <= x ** (shape - 1):
+                return state, x
+    d = shape - 1 / 3
+    while True:
+        state, first, second = uniforms(state)
+        a, b = 2 * np.float64(first) - 1, 2 * np.float64(second) - 1
+        radius = a * a + b * b
+        if radius >= 1 or radius == 0:
+            continue
+        x = a * math.sqrt(-2 * math.log(radius) / radius)
+        v = (1 + x / math.sqrt(9 * d)) ** 3
+        state, u = fine_uniform(state)
+        if v > 0 and (u < 1 - 0.0331 * x**4 or math.log(u) < x * x / 2 + d * (1 - v + math.log(v))):
+            return state, d * v
 
 
 @inlined
 def uniform(s: Any) -> float:
-    """48 bits, strictly between 0 and 1."""
-    s.random, high, low = uniforms(s.random)
-    return np.float64(high) + np.float64(low) * 2.0**-24 + 2.0**-49
+    s.random, draw = fine_uniform(s.random)
+    return draw
 
 
 @inlined
@@ -37,13 +79,9 @@ def normal(s: Any) -> float:
 
 @entry_point
 def log_gamma_variate(s: Any, shape: float) -> float:
-    """The logarithm of a Gamma(shape, 1) draw: Marsaglia and Tsang (2000) at shape + 1, times U^(1/shape)."""
-    d = shape + 2 / 3
-    while True:
-        x = normal(s)
-        root = 1 + x / math.sqrt(9 * d)
-        if root > 0 and math.log(uniform(s)) < x * x / 2 + d * (1 - root * root * root + 3 * math.log(root)):
-            return math.log(d) + 3 * math.log(root) + math.log(uniform(s)) / shape
+    """The logarithm of a Gamma(shape, 1) draw, which does not underflow: one at shape + 1, times U^(1/shape)."""
+    s.random, draw = gamma(s.random, shape + 1)
+    return math.log(draw) + math.log(uniform(s)) / shape
 
 
 @inlined

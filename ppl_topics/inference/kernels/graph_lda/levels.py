@@ -12,10 +12,9 @@ import math
 
 import numpy as np
 
-from ppl_topics.compute.simd import prefetch, uniforms
+from ppl_topics.compute.simd import crossing, gather, last, matches, prefetch, running, uniforms, where
 from ppl_topics.compute.structs import entry_point, inlined
 from ppl_topics.compute.variates import logistic, normal, uniform
-from ppl_topics.inference.kernels.graph_lda.lanes import crossing, gather, last, matches, running, where
 from ppl_topics.inference.kernels.graph_lda.metropolis import TRIES, accepts, rescaled
 from ppl_topics.inference.kernels.graph_lda.state import ETA, GAMMA, TABULATED, TAU, State
 from ppl_topics.inference.kernels.graph_lda.topics import HUGE, add_word, log_words, remove_word, step_of, tally

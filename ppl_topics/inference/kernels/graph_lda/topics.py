@@ -10,10 +10,21 @@ import math
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ppl_topics.compute.simd import LANES, load, prefetch, splat, store, total
+from ppl_topics.compute.simd import (
+    LANES,
+    gather,
+    last,
+    load,
+    logarithm,
+    matches,
+    prefetch,
+    renormalised,
+    splat,
+    store,
+    total,
+    where,
+)
 from ppl_topics.compute.structs import entry_point, inlined
-from ppl_topics.inference.kernels.graph_lda.lanes import gather, last, matches, where
-from ppl_topics.inference.kernels.graph_lda.products import logarithm, renormalised
 from ppl_topics.inference.kernels.graph_lda.state import NONE, TABULATED, State
 
 ALL = np.int64(0)  # levels, for `hold`

@@ -10,49 +10,11 @@ import math
 import numpy as np
 
 from ppl_topics.compute.simd import LANES, inline, kernel, load, pick, splat, uniforms
+from ppl_topics.compute.variates import FLOOR, fine_uniform, gamma
 from ppl_topics.inference.kernels.dirichlet import restaurant_tables
 
-FLOOR = 1e-100  # draws of small shape underflow; products of two floors must not
-_LOG_FLOOR = math.log(FLOOR)
 _LARGE = 1e-16
-PRIOR_FLOOR = 1e-20  # the same for the words' layer, which is sampled in float32
-
-
-@inline
-def _uniform(state: np.uint64) -> tuple[np.uint64, float]:
-    """48 bits, and never 0."""
-    state, high, low = uniforms(state)
-    return state, np.float64(high) + (np.float64(low) + 2.0**-25) * 2.0**-24
-
-
-@kernel
-def gamma(state: np.uint64, shape: float) -> tuple[np.uint64, float]:
-    """Gamma(shape, 1), on a stream that can be seeded for each document: by Ahrens and Dieter's method below a shape
-    of 1, which is nearly every draw here, and otherwise by Marsaglia and Tsang's."""
-    while shape < 1:
-        state, u = _uniform(state)
-        state, v, _ = uniforms(state)
-        p = u * (1 + shape / math.e)
-        if p <= 1:
-            x = math.exp(max(math.log(p) / shape, _LOG_FLOOR))
-            if v <= 1 - x or v <= math.exp(-x):
-                return state, x
-        else:
-            x = -math.log((1 + shape / math.e - p) / shape)
-            if v <= x ** (shape - 1):
-                return state, x
-    d = shape - 1 / 3
-    while True:
-        state, first, second = uniforms(state)
-        a, b = 2 * np.float64(first) - 1, 2 * np.float64(second) - 1
-        radius = a * a + b * b
-        if radius >= 1 or radius == 0:
-            continue
-        x = a * math.sqrt(-2 * math.log(radius) / radius)
-        v = (1 + x / math.sqrt(9 * d)) ** 3
-        state, u = _uniform(state)
-        if v > 0 and (u < 1 - 0.0331 * x**4 or math.log(u) < x * x / 2 + d * (1 - v + math.log(v))):
-            return state, d * v
+PRIOR_FLOOR = 1e-20  # as FLOOR, for the words' layer, which is sampled in float32
 
 
 @kernel
@@ -116,7 +78,7 @@ def upward(
                 tables[child - edges[layer]] += 1 + more
                 continue
             for _ in range(1 + more):
-                state, u = _uniform(state)
+                state, u = fine_uniform(state)
                 parent, left = edges[layer + 1], u * a[child]
                 while parent < edges[layer + 2] - 1:
                     left -= theta[parent] * weights[parent, child]

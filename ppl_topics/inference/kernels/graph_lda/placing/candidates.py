@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from ppl_topics.compute.simd import LANES, load, splat, store
+from ppl_topics.compute.simd import LANES, load, logarithm, splat, store
 from ppl_topics.compute.structs import inlined, not_inlined
 from ppl_topics.inference.kernels.graph_lda.placing.state import Search
-from ppl_topics.inference.kernels.graph_lda.products import logarithm
 from ppl_topics.models.parts.concepts import EXIT
 
 _TRIAL = 0.3  # the weight of a node in a layer that the best path does not visit

@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from ppl_topics.compute.simd import LANES, load, splat, store
+from ppl_topics.compute.simd import LANES, load, logarithm, splat, store
 from ppl_topics.compute.structs import inlined, not_inlined
 from ppl_topics.inference.kernels.graph_lda.placing.state import FLOOR, Search
-from ppl_topics.inference.kernels.graph_lda.products import logarithm
 
 _STEPS = 8  # of EM
 
