@@ -13,6 +13,10 @@ class InputError(ValueError):
     """Data, a setting or a file that cannot be used. The message names the cause."""
 
 
+class InputWarning(UserWarning):
+    """Part of the data, or a setting, played no part in a result. The message says which."""
+
+
 class DivergenceError(ArithmeticError):
     """Training met a non-finite update at `step`. `fit` holds the parameters from just before it."""
 
@@ -25,7 +29,7 @@ class DivergenceError(ArithmeticError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C stopped a fit. `fit` is what it had reached, or None if it had not got past its start."""
+    """Ctrl-C or SIGTERM stopped a fit. `fit` is what it had reached, or None if it had not got past its start."""
 
     def __init__(self, message: str, fit: "Fit | None" = None) -> None:
         super().__init__(message)

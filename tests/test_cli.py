@@ -87,7 +87,7 @@ def test_settings_reach_the_model_the_engine_and_the_corpus(run, folder):
         ("fit in.csv --out x --seed q", "--seed"),
         ("topics in.csv", "not a saved"),
         ("topics out --layer 1", "layer"),
-        ("transform out in.csv --out in.csv", "--overwrite"),
+        ("transform out in.csv --out in.csv --overwrite", "is an input"),
         ("frobnicate", "frobnicate"),
     ],
 )

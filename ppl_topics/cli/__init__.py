@@ -2,8 +2,12 @@
 
 import gc
 import io
+import signal
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import typer
 
@@ -17,7 +21,7 @@ from ppl_topics.cli import (
     supervised_commands,
     workbench_commands,
 )
-from ppl_topics.errors import DivergenceError, InputError
+from ppl_topics.errors import DivergenceError, InputError, InputWarning
 
 app = typer.Typer(help="Fit, read and score topic models.", add_completion=False, rich_markup_mode=None)
 for _module in (
@@ -34,15 +38,24 @@ for _module in (
 
 # typer exports BadParameter but not its base, which also covers unknown options and commands.
 _UsageError: type[Exception] = typer.BadParameter.__mro__[1]
+INTERRUPTED = 130  # the exit code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit codes: 0 success, 1 the work failed, 2 a mistake in the input, 3 `diagnose --strict` warned, 130 Ctrl-C."""
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    """Exit codes: 0 success, 1 the work failed, 2 a mistake in the input, 3 `diagnose --strict` warned, 130 Ctrl-C
+    or SIGTERM."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a letter must not cost the results
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return typer.main.get_command(app).main(arguments or ["--help"], "ppl-topics", standalone_mode=False) or 0
+        with _warnings_as_notes(), ExitStack() as claims:  # on the outputs; see `destination`
+            code = typer.main.get_command(app).main(arguments, "ppl-topics", standalone_mode=False, obj=claims) or 0
+            if code == INTERRUPTED:
+                raise KeyboardInterrupt
+            sys.stdout.flush()
+        return code
+    except KeyboardInterrupt:
+        return INTERRUPTED
     except _UsageError as error:
         return _fail(f"{error.format_message()} See ppl-topics --help.", 2)  # type: ignore[attr-defined]
     except InputError as error:
@@ -59,9 +72,25 @@ def run() -> None:
     """`main` in a process of its own. Importing makes a million objects that live to its end, and the collector's
     passes over them would be a fifth of a small command."""
     gc.set_threshold(2000, 10, 500)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # which is what a cluster's scheduler sends
     code = main()
+    for number in (signal.SIGINT, signal.SIGTERM):  # the work is over, and the exit code is to say how it went
+        signal.signal(number, signal.SIG_IGN)
     gc.freeze()
     sys.exit(code)
+
+
+@contextmanager
+def _warnings_as_notes() -> Iterator[None]:
+    """Each on one line, once, and without the line of Python that gave it."""
+
+    @cache
+    def note(text: str) -> None:
+        print("note:", " ".join(text.splitlines()), file=sys.stderr)
+
+    with warnings.catch_warnings(action="always", category=InputWarning):
+        warnings.showwarning = lambda message, *_, **__: note(str(message))
+        yield
 
 
 def _fail(message: str, code: int) -> int:

@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
+from ppl_topics.cli import destination
 from ppl_topics.cli import options as opt
 
 
@@ -24,6 +25,7 @@ def topics(
 
 
 def transform(
+    context: Context,
     model: opt.Saved,
     source: opt.Source,
     documents: opt.Documents,
@@ -37,7 +39,7 @@ def transform(
     """Give the topic proportions of new documents, a row for each."""
     from ppl_topics.cli import output
 
-    output.check_outputs([out] if out else [], overwrite)
+    destination.claim(context, out, overwrite)
     result = opt.open_fit(model)
     corpus = source.read_for(result, documents)
     output.note(output.describe(corpus))

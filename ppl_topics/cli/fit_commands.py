@@ -4,8 +4,9 @@ import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
+from ppl_topics.cli import destination
 from ppl_topics.cli import options as opt
 from ppl_topics.cli.report_commands import EXCERPTS_NOTE, REPORT_FILE, NoExcerpts
 
@@ -17,6 +18,7 @@ _FILES = opt.MODEL_FILE, "topics.csv", "documents.csv", REPORT_FILE
 
 
 def demo(
+    context: Context,
     out: Annotated[Path | None, Option(help="The folder for the results.  [default: a new one, demo-topics]")] = None,
     threads: opt.Threads = None,
     overwrite: opt.Overwrite = False,
@@ -30,8 +32,8 @@ def demo(
     from ppl_topics.inference import Gibbs
 
     folders = (Path("demo-topics" + f"-{number}" * (number > 1)) for number in itertools.count(1))
-    out = out or next(folder for folder in folders if overwrite or not folder.exists())
-    output.check_outputs([out / name for name in _FILES], overwrite)
+    out = out or next(each for each in folders if overwrite or not each.exists() or destination.is_unfinished(each))
+    results = destination.claim_folder(context, out, _FILES, overwrite)
     corpus = state_of_the_union()
     output.note(f"{CREDIT}\n{output.describe(corpus)}")
     result = catalog.fit("lda", corpus, Gibbs(sweeps=200), num_topics=24, threads=threads, progress=not quiet)
@@ -40,10 +42,11 @@ def demo(
         "description": CREDIT.replace("`", ""),
         "by": {"year": corpus.labels},
     }
-    _present(result, corpus, out, threads, as_json, page)
+    _present(result, corpus, results, threads, as_json, page)
 
 
 def fit(
+    context: Context,
     documents: opt.Documents,
     out: Annotated[Path, Option(help="The folder for model.ppt, topics.csv, documents.csv and report.html.")],
     source: opt.Source,
@@ -67,7 +70,7 @@ def fit(
     from ppl_topics.cli import output, resuming
     from ppl_topics.diagnostics import sizing
 
-    resuming.check_folder(out, _FILES, overwrite)
+    results = resuming.claim(context, out, _FILES, overwrite)
     (runner,), settings = training.engines(model, [engine])
     settings |= opt.given(num_topics=opt.parsed(topics))
     sizes = sizing.sizes_for(model, settings)
@@ -84,27 +87,32 @@ def fit(
     with resuming.checkpointed(out, overwrite) as checkpoint:
         options: dict[str, Any] = {"seed": seed, "threads": threads, "progress": not quiet, "checkpoint": checkpoint}
         result = catalog.fit(model, corpus, runner, **settings | options)
-        _present(result, corpus, out, threads, as_json, page)
+        _present(result, corpus, results, threads, as_json, page)
     if not no_excerpts and corpus.texts is not None:
         output.note(EXCERPTS_NOTE)
 
 
 def _present(
-    result: "Fit", corpus: "Corpus", out: Path, threads: int | None, as_json: bool, page: dict[str, Any]
+    result: "Fit",
+    corpus: "Corpus",
+    results: destination.Destination,
+    threads: int | None,
+    as_json: bool,
+    page: dict[str, Any],
 ) -> None:
     """Files come before printing, so that a closed pipe costs nothing."""
     from ppl_topics import viz
     from ppl_topics.cli import output
     from ppl_topics.viz.shares import token_shares
 
-    out.mkdir(parents=True, exist_ok=True)
-    result.save(out / _FILES[0])
-    layers = result.transform_layers(corpus, threads=threads)
+    out, layers = results.folder, result.transform_layers(corpus, threads=threads)
     shares = [token_shares(corpus, proportions) for proportions in layers]
     topics = output.topic_table(result, 20, shares)
-    topics.write(out / _FILES[1])
-    output.document_table(corpus, {}, layers[0]).write(out / _FILES[2])
-    viz.report(result, out / _FILES[3], corpus, proportions=layers, threads=threads, **page)
+    with results.together() as folder:
+        result.save(folder / _FILES[0])
+        topics.write(folder / _FILES[1])
+        output.document_table(corpus, {}, layers[0]).write(folder / _FILES[2])
+        viz.report(result, folder / _FILES[3], corpus, proportions=layers, threads=threads, **page)
     if as_json:
         found = {"model": repr(result.model), "run": vars(result.run), "choice": page.get("choice", [None] * 2)[1]}
         output.print_json(found | {"files": [str(out / name) for name in _FILES], "topics": topics.records()})

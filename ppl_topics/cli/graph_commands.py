@@ -4,8 +4,9 @@ import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
+from ppl_topics.cli import destination
 from ppl_topics.cli import options as opt
 from ppl_topics.errors import one_of
 
@@ -16,6 +17,7 @@ _UPDATE_FILES = opt.MODEL_FILE, "graph.graphml", "paths.csv"
 
 
 def graph(
+    context: Context,
     model: opt.Saved,
     out: Annotated[Path | None, Option(help="Also write the whole graph to this GraphML file.")] = None,
     min_count: Annotated[int, Option(help="Print only the edges that this many paths use.")] = 1,
@@ -25,7 +27,7 @@ def graph(
     """Print a saved model's graph of topics."""
     from ppl_topics.cli import output
 
-    output.check_outputs([out] if out else [], overwrite)
+    destination.claim(context, out, overwrite)
     found = opt.open_fit(model).graph()
     if out is not None:
         _write_graphml(found, out)
@@ -42,6 +44,7 @@ def graph(
 
 
 def paths(
+    context: Context,
     model: opt.Saved,
     source: opt.Source,
     documents: Annotated[Path | None, Argument(help="New documents.  [default: those of the fit]")] = None,
@@ -52,7 +55,7 @@ def paths(
     """Give each document's path through a GraphLDA or hLDA model."""
     from ppl_topics.cli import output
 
-    output.check_outputs([out] if out else [], overwrite)
+    destination.claim(context, out, overwrite)
     result = opt.open_fit(model)
     if documents is None:
         _path_table(result.paths()).write(out, as_json)
@@ -63,6 +66,7 @@ def paths(
 
 
 def update(
+    context: Context,
     model: opt.Saved,
     source: opt.Source,
     documents: opt.Documents,
@@ -78,15 +82,16 @@ def update(
     from ppl_topics.cli import output, resuming
     from ppl_topics.inference import Gibbs
 
-    resuming.check_folder(out, _UPDATE_FILES, overwrite)
+    results = resuming.claim(context, out, _UPDATE_FILES, overwrite)
     old = opt.open_fit(model)
     corpus = source.read(documents, label, preprocessor=old.preprocessor, min_df=opt.parsed(min_df))
     with resuming.checkpointed(out, overwrite) as checkpoint:
         new = old.update(corpus, Gibbs(sweeps), seed=seed, progress=not quiet, checkpoint=checkpoint)
         before, after = old.graph(), new.graph()
-        _write_graphml(after, out / _UPDATE_FILES[1])
-        new.save(out / _UPDATE_FILES[0])
-        _path_table(new.paths()).write(out / _UPDATE_FILES[2])
+        with results.together() as folder:
+            new.save(folder / _UPDATE_FILES[0])
+            _write_graphml(after, folder / _UPDATE_FILES[1])
+            _path_table(new.paths()).write(folder / _UPDATE_FILES[2])
     print("New nodes")
     for node in range(len(before), len(after)):
         print(_describe(after, node))
@@ -122,6 +127,7 @@ def likelihood(
 
 
 def cut_graph(
+    context: Context,
     edges: Annotated[Path, Argument(help="A CSV or TSV file of parent, child pairs.")],
     root: Annotated[str, Option(help="The node to start from.")],
     out: Annotated[Path, Option(help="The CSV or TSV file to write.")],
@@ -136,10 +142,9 @@ def cut_graph(
     from ppl_topics.taxonomy import rooted_acyclic
 
     separator = {".csv": ",", ".tsv": "\t"}[one_of("the ending of --out", out.suffix.lower(), (".csv", ".tsv"))]
-    output.check_outputs([out], overwrite)
+    destination.claim(context, out, overwrite)
     cut, table = rooted_acyclic(edges, root, depth), io.StringIO()
     csv.writer(table, delimiter=separator, lineterminator="\n").writerows([("parent", "child"), *cut.edges])
-    out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as file:
         file.write(table.getvalue().encode())
     output.note(f"Wrote {len(cut):,} nodes and {cut.number_of_edges():,} edges to {out}")
@@ -153,7 +158,6 @@ def _write_graphml(found: "nx.DiGraph", path: Path) -> None:
 
     from ppl_topics.compute.atomic import replacing
 
-    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
         nx.write_graphml(found, file)
 

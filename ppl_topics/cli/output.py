@@ -46,7 +46,7 @@ def describe(corpus: Corpus) -> str:
         text += f"; {unknown:,} tokens outside the vocabulary are ignored"
     if empty := corpus.empty.sum():
         text += f"; empty documents, which keep their rows: {empty:,}"
-    return text
+    return "\n".join([text, *corpus.notes])
 
 
 def print_topics(fit: Fit, count: int = 10, layer: int = 0, shares: np.ndarray | None = None) -> None:
@@ -82,15 +82,19 @@ def topic_table(
 
 
 def document_table(corpus: Corpus, results: dict[str, Any], proportions: np.ndarray | None = None) -> "Table":
-    """A row per input row: its number, its other columns, how much of it was used, and what was found."""
+    """A row per document: its number, its row in the file, its other columns, how much of it was used, and what was
+    found."""
+    places: dict[str, Any] = {"row": range(len(corpus))}
+    if corpus.source_rows is not None:
+        places["source_row"] = corpus.source_rows.tolist()
     found = {"tokens": corpus.lengths, "unknown": corpus.unknown, "empty": corpus.empty} | results
-    taken, carried = {"row", *found, *Table({}, proportions).header}, {}
+    taken, carried = {*places, *found, *Table({}, proportions).header}, {}
     for name, column in corpus.columns.items():
         while name in taken or name in carried:
             name = f"input {name}"
         carried[name] = column
     columns = {name: np.asarray(column).tolist() for name, column in (carried | found).items()}
-    return Table({"row": range(len(corpus))} | columns, proportions)
+    return Table(places | columns, proportions)
 
 
 class _Words(list[str]):
@@ -122,7 +126,6 @@ class Table:
         # Excel takes a file for UTF-8 only if it begins with a byte-order mark, which ASCII has no need of.
         cells = chain(self.columns, *self.columns.values())
         plain = as_json or all(str(cell).isascii() for cell in cells if not isinstance(cell, int | float))
-        path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:
             text = io.TextIOWrapper(file, "utf-8" if plain else "utf-8-sig", "backslashreplace", newline="")
             json.dump(_plain(self.records()), text) if as_json else self._write_csv(text, "\r\n")

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
+from ppl_topics.cli import destination
 from ppl_topics.cli import options as opt
 from ppl_topics.errors import InputError
 
@@ -14,6 +15,7 @@ EXCERPTS_NOTE = "The report holds excerpts of the documents; --no-excerpts leave
 
 
 def report(
+    context: Context,
     model: opt.Saved,
     source: opt.Source,
     documents: Annotated[Path | None, Argument(help="The documents, for prevalence and examples.")] = None,
@@ -36,7 +38,7 @@ def report(
         raise InputError("--by and --cite name columns of the documents, so give the documents after the model")
     if by and no_columns:
         raise InputError("give --by or --no-columns, not both")
-    out = _page(model, out, REPORT_FILE, overwrite)
+    out = _page(context, model, out, REPORT_FILE, overwrite)
     result = opt.open_fit(model)
     corpus = None if documents is None else source.read_for(result, documents)
     output.note("Give the documents too, for prevalence and examples." if corpus is None else output.describe(corpus))
@@ -46,6 +48,7 @@ def report(
 
 
 def name(
+    context: Context,
     model: opt.Saved,
     names: Annotated[
         list[str], Argument(help="The report's topic-names.csv, a saved copy of the report, or pairs such as 3=Sport.")
@@ -60,19 +63,19 @@ def name(
 
     target = out or model
     target = target / opt.MODEL_FILE if target.is_dir() else target
+    destination.claim(context, target, overwrite or out is None, in_place=True)
     result = opt.open_fit(model)
-    output.check_outputs([target], overwrite or out is None)
     for item in names:
         topic, equals, given = item.partition("=")
         is_pair = equals and topic.strip().isdecimal()
         result = result.named({int(topic): given}, layer) if is_pair else viz.read_names(result, item)
-    target.parent.mkdir(parents=True, exist_ok=True)
     result.save(target)
     output.print_topics(result, layer=layer)
     output.note(f"Wrote {target}; named topics: {len(result.names):,}")
 
 
 def pyldavis(
+    context: Context,
     model: opt.Saved,
     source: opt.Source,
     documents: opt.Documents,
@@ -84,21 +87,21 @@ def pyldavis(
     from ppl_topics import viz
     from ppl_topics.cli import output
 
-    out = _page(model, out, "pyldavis.html", overwrite)
+    out = _page(context, model, out, "pyldavis.html", overwrite)
     result = opt.open_fit(model)
-    viz.save_pyldavis(viz.to_pyldavis(result, source.read_for(result, documents), layer), out)
+    corpus = source.read_for(result, documents)
+    output.note(output.describe(corpus))
+    viz.save_pyldavis(viz.to_pyldavis(result, corpus, layer), out)
     output.note(f"Wrote {out}")
 
 
-def _page(model: Path, out: Path | None, name: str, overwrite: bool) -> Path:
+def _page(context: Context, model: Path, out: Path | None, name: str, overwrite: bool) -> Path:
     """Where a page goes, checked before the work."""
-    from ppl_topics.cli import output
-
     out = out or (model if model.is_dir() else model.parent) / name
     out = out if out.suffix and not out.is_dir() else out / name
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out must be an .html file or a folder, not {out}")
-    output.check_outputs([out], overwrite)
+    destination.claim(context, out, overwrite)
     return out
 
 

@@ -3,22 +3,26 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from ppl_topics.cli import output
+from typer import Context
+
+from ppl_topics.cli import destination, output
 from ppl_topics.cli.options import MODEL_FILE
 from ppl_topics.errors import DivergenceError, InputError, Interrupted
 from ppl_topics.inference import Checkpoint
 from ppl_topics.results import storage
 
-CHECKPOINT_FILE, _BESIDE = "checkpoint.ppk", "unfinished.ppt"
+CHECKPOINT_FILE, _BESIDE, _LAST_GOOD = "checkpoint.ppk", "unfinished.ppt", "last-good.ppt"
 
 
-def check_folder(out: Path, names: Sequence[str], overwrite: bool) -> None:
+def claim(context: Context, out: Path, names: Sequence[str], overwrite: bool) -> destination.Destination:
     """A checkpoint shows that its fit may write here. Any other fit is refused when it reads that."""
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "TORCHELASTIC_RUN_ID" in os.environ:  # all would write one folder
         raise InputError("the command runs in one process; under torchrun, use pt.fit(..., distributed=True)")
-    output.check_outputs([out / name for name in names], overwrite or (out / CHECKPOINT_FILE).exists())
+    overwrite = overwrite or (out / CHECKPOINT_FILE).exists()
+    return destination.claim_folder(context, out, names, overwrite, (CHECKPOINT_FILE, _BESIDE, _LAST_GOOD))
 
 
 @contextmanager
@@ -27,21 +31,24 @@ def checkpointed(out: Path, overwrite: bool) -> Iterator[Checkpoint]:
     try:
         yield Checkpoint(out / CHECKPOINT_FILE, keep=True, overwrite=overwrite)
     except DivergenceError as error:
-        error.fit.save(kept := out / "last-good.ppt")
+        error.fit.save(kept := out / _LAST_GOOD)
         output.note(f"Wrote the last good parameters to {kept}")
         raise
     except Interrupted as stop:
         if stop.fit is None:
             output.note("Stopped before there was a result.")
         else:
-            stop.fit.save(kept := out / (_BESIDE if _is_precious(out / MODEL_FILE) else MODEL_FILE))
+            # Without a checkpoint beside it, a model.ppt would pass for the result of a finished run.
+            alone = not (out / CHECKPOINT_FILE).exists() or _is_precious(out / MODEL_FILE)
+            fit = replace(stop.fit, run=replace(stop.fit.run, interrupted=True))
+            fit.save(kept := out / (_BESIDE if alone else MODEL_FILE))
             output.note(f"Stopped, and wrote the model so far to {kept}")
         if (out / CHECKPOINT_FILE).exists():
             output.note("Run the same command again to go on.")
         raise
-    (out / CHECKPOINT_FILE).unlink(missing_ok=True)
     if not _is_precious(out / _BESIDE):
         (out / _BESIDE).unlink(missing_ok=True)
+    (out / CHECKPOINT_FILE).unlink(missing_ok=True)
 
 
 def _is_precious(path: Path) -> bool:

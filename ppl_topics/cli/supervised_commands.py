@@ -3,14 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
+from ppl_topics.cli import destination
 from ppl_topics.cli import options as opt
 
 _Words = list[str] | None
 
 
 def predict(
+    context: Context,
     model: opt.Saved,
     source: opt.Source,
     documents: opt.Documents,
@@ -24,7 +26,7 @@ def predict(
     from ppl_topics.results import supervision
     from ppl_topics.results.fit import resolve_threads
 
-    output.check_outputs([out] if out else [], overwrite)
+    destination.claim(context, out, overwrite)
     result = opt.open_fit(model)
     coding = supervision.supervised(result).coding
     corpus = source.read_for(result, documents)
@@ -38,6 +40,7 @@ def predict(
 
 
 def edit(
+    context: Context,
     model: opt.Saved,
     source: opt.Source,
     out: Annotated[Path, Option(help="The model file to write, or a folder for model.ppt.")],
@@ -54,12 +57,13 @@ def edit(
     from ppl_topics.inference import edit_anchors
 
     out = out if out.suffix and not out.is_dir() else out / opt.MODEL_FILE
-    output.check_outputs([out], overwrite)
+    destination.claim(context, out, overwrite)
     before = opt.open_fit(model)
     corpus = None if documents is None else source.read_for(before, documents, label)
+    if corpus is not None:
+        output.note(output.describe(corpus))
     edits = opt.given(add=opt.word_lists(add), remove=opt.word_lists(remove), combine=opt.word_lists(combine))
     result = edit_anchors(before, corpus, threads=threads, **edits)
-    out.parent.mkdir(parents=True, exist_ok=True)
     result.save(out)
     output.print_topics(result)
     output.note(f"Wrote {out}")

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
+from ppl_topics.cli import destination
 from ppl_topics.cli import options as opt
 from ppl_topics.errors import InputError
 
@@ -16,6 +17,7 @@ _COMPARISON_FILES = "comparison.csv", "runs.csv", "comparison.png"
 
 
 def diagnose(
+    context: Context,
     model: opt.Saved,
     source: opt.Source,
     documents: Annotated[Path | None, Argument(help="The training documents, for the checks that need words.")] = None,
@@ -32,12 +34,17 @@ def diagnose(
     from ppl_topics import diagnostics
     from ppl_topics.cli import output
 
-    output.check_outputs([out / "diagnosis-topics.csv"] if out else [], overwrite)
+    results = out and destination.claim_folder(context, out, ["diagnosis-topics.csv"], overwrite)
     result = opt.open_fit(model)
     corpus = documents and source.read_for(result, documents, label)
-    found = diagnostics.diagnose(result, corpus, held_out=held_out and source.read_for(result, held_out), seed=seed)
-    for title, table in found.tables.items() if out else ():
-        _write(table, Path(out or "") / f"diagnosis-{title.lower().replace(' ', '-')}.csv")
+    others = held_out and source.read_for(result, held_out)
+    for each in filter(None, (corpus, others)):
+        output.note(output.describe(each))
+    found = diagnostics.diagnose(result, corpus, held_out=others, seed=seed)
+    if results:
+        with results.together() as folder:
+            for title, table in found.tables.items():
+                _write(table, folder / f"diagnosis-{title.lower().replace(' ', '-')}.csv")
     if as_json:
         output.print_json(found.to_dict())
     else:
@@ -49,6 +56,7 @@ def diagnose(
 
 
 def compare(
+    context: Context,
     documents: opt.Documents,
     source: opt.Source,
     training: opt.Training,
@@ -75,7 +83,7 @@ def compare(
     from ppl_topics.cli import output
     from ppl_topics.diagnostics import comparison
 
-    output.check_outputs([out / name for name in _COMPARISON_FILES] if out else [], overwrite)
+    results = out and destination.claim_folder(context, out, _COMPARISON_FILES, overwrite)
     names, engines = _names(model) or ["lda"], _names(engine)
     candidates = []
     for name in names:
@@ -91,15 +99,15 @@ def compare(
     corpus = source.read(documents, label, **words.options())
     output.note(output.describe(corpus))
     found = comparison.run(candidates, corpus, test, seeds, points if out or as_json else 1, threads, jobs, not quiet)
-    if out is not None:
+    if results:
         from matplotlib.figure import Figure
 
         from ppl_topics.compute.atomic import replacing
 
-        _write(found.table, out / _COMPARISON_FILES[0])
-        _write(found.runs, out / _COMPARISON_FILES[1])
         found.plot((figure := Figure((7, 4.2), layout="constrained")).add_subplot())
-        with replacing(out / _COMPARISON_FILES[2]) as file:
+        with results.together() as folder, replacing(folder / _COMPARISON_FILES[2]) as file:
+            _write(found.table, folder / _COMPARISON_FILES[0])
+            _write(found.runs, folder / _COMPARISON_FILES[1])
             figure.savefig(file, format="png", dpi=150)
     if as_json:
         output.print_json(found.to_dict())

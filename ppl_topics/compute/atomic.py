@@ -9,8 +9,13 @@ from typing import BinaryIO
 from zlib import crc32
 
 
+def beside(path: Path, ending: str) -> Path:
+    """A hidden name that belongs to `path`, and is short however long that is."""
+    return path.parent / f".{crc32(os.fsencode(path.name)):08x}-{ending}"
+
+
 def _draft(path: Path, tag: str) -> Path:
-    return path.with_name(f".{crc32(os.fsencode(path.name)):08x}-{tag}.part")
+    return beside(path, f"{tag}.part")
 
 
 def clear_drafts(path: Path) -> None:

@@ -18,12 +18,14 @@ from ppl_topics.inference.runtime.schedule import Schedule
 from ppl_topics.results import storage
 
 State = Callable[[], dict[str, Any]]
+_USUAL = {signal.SIGINT: [signal.default_int_handler], signal.SIGTERM: [signal.default_int_handler, signal.SIG_DFL]}
 
 
 class RunControl:
     """An engine restores `saved`, if there is such, calls `begin`, and then `pause` wherever it could go on from.
 
     Until `begin`, and from the second time on, Ctrl-C stops at once. In between it waits for the next pause.
+    SIGTERM does the same, but a second one is no sign of impatience: `timeout` and schedulers often send two.
     The processes of a group pause and stop together. Each asks for the state, and the first writes it.
     """
 
@@ -63,9 +65,9 @@ class RunControl:
                 if self.checkpoint and self.resumable:
                     self._bar.note(f"Going on from {self.checkpoint.path}")
             # Only the main thread gets signals, and a handler of the caller's own is left to do as it does.
-            usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-            if usual and threading.current_thread() is threading.main_thread():
-                stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, self._interrupt))
+            for number, usual in _USUAL.items() if threading.current_thread() is threading.main_thread() else ():
+                if signal.getsignal(number) in usual:
+                    stack.callback(signal.signal, number, signal.signal(number, self._interrupt))
             try:
                 yield
             except KeyboardInterrupt as error:
@@ -171,8 +173,8 @@ class RunControl:
             with suppress(OSError):
                 self.checkpoint.file.resolve().unlink()
 
-    def _interrupt(self, *_: object) -> None:
+    def _interrupt(self, number: int, _: object) -> None:
         # The flag outlives an exception that is swallowed, as one is in the callbacks of numba's compiler.
         again, self.stopping = self.stopping, True
-        if again or not self._patient:
+        if (again and number == signal.SIGINT) or not self._patient:
             raise KeyboardInterrupt
