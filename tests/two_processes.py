@@ -88,14 +88,14 @@ def small_slots(processes):
     with mock.patch.object(shared_memory, "SLOT", 256):
         return replace(
             processes,
-            shared=shared_memory.SharedMemory.open(processes.size, processes.rank, replace(processes, shared=None).add),
+            shared=shared_memory.SharedMemory.open(replace(processes, shared=None)),
         )
 
 
 def board_of_two_machines(processes):
     """The second process finds some other file where the first one's memory should be."""
     with mock.patch.object(os, "readlink", (lambda _: "/notes.txt") if processes.rank else os.readlink):
-        return shared_memory.SharedMemory.open(processes.size, processes.rank, processes.add)
+        return shared_memory.SharedMemory.open(processes)
 
 
 def refusal(*call, **options):

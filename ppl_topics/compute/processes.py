@@ -58,6 +58,10 @@ class ProcessGroup:
         with _exchange():
             _finish([dist.broadcast(part, owner, self._group(part), async_op=True) for owner, part in tensors])
 
+    def barrier(self) -> None:
+        """Wait until every process has come here."""
+        self.add(np.zeros(1))
+
     def listed(self, value: float) -> np.ndarray:
         """(size,) each process's value."""
         values = np.zeros(self.size)
@@ -116,11 +120,7 @@ def join() -> ProcessGroup:
 def _group_of(world: Any) -> ProcessGroup:
     host = None if "gloo" in dist.get_backend() else dist.new_group(backend="gloo")
     processes = ProcessGroup(dist.get_rank(), dist.get_world_size(), host)
-    return (
-        replace(processes, shared=SharedMemory.open(processes.size, processes.rank, processes.add))
-        if processes.size > 1
-        else processes
-    )
+    return replace(processes, shared=SharedMemory.open(processes)) if processes.size > 1 else processes
 
 
 def _flat(tensor: Tensor) -> Tensor:

@@ -5,11 +5,14 @@ import os
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
 from torch import Tensor
+
+if TYPE_CHECKING:
+    from ppl_topics.compute.processes import ProcessGroup
 
 SLOT = 2**25  # bytes that a process posts at a time. Pages that are never written cost nothing
 _LINE = 64
@@ -25,11 +28,12 @@ class SharedMemory:
         self._rank, self._barrier = rank, barrier
 
     @classmethod
-    def open(cls, size: int, rank: int, add: Callable[[np.ndarray], None]) -> Self | None:
-        """`add` sums over the processes. None unless all of them are on one Linux machine, under one user.
+    def open(cls, processes: "ProcessGroup") -> Self | None:
+        """For a group that has none yet. None unless all of them are on one Linux machine, under one user.
 
         The memory has no name in any file system, so nothing is left behind by a process that is killed.
         """
+        size, rank, add = processes.size, processes.rank, processes.add
         if size > MOST_PROCESSES:
             return None
         place, descriptor, memory = np.zeros(3, np.int64), None, None
@@ -47,7 +51,7 @@ class SharedMemory:
         add(lacking := np.array([memory is None], np.int64))
         if descriptor is not None:
             os.close(descriptor)
-        return None if memory is None or lacking[0] else cls(memory, size, rank, lambda: add(np.zeros(1)))
+        return None if memory is None or lacking[0] else cls(memory, size, rank, processes.barrier)
 
     def posted(self, parts: Sequence[tuple[int | None, Tensor]]) -> Iterator[tuple[int | None, Tensor, Tensor]]:
         """Post flat tensors, each by the rank beside it or else by all. Gives them back in pieces, with that rank and
