@@ -72,8 +72,11 @@ def test_stems_and_lemmas():
     assert Corpus.from_texts(text, stem=True).vocabulary == ["boss", "room", "walk", "women"]
     assert Corpus.from_texts(text, lemmatize=True).vocabulary == ["boss", "room", "walk", "walking", "woman"]
     assert "kind" in Corpus.from_texts([SENTENCES["german"][0]], stem=True).vocabulary
-    with pytest.raises(InputError, match="are in German"):
-        Corpus.from_texts([SENTENCES["german"][0]], lemmatize=True)
+    german, russian = (Corpus.from_texts([SENTENCES[name][0]], lemmatize=True) for name in ("german", "russian"))
+    assert german.vocabulary == ["genießen", "kalt", "kind", "see", "zeit"]
+    assert russian.vocabulary == ["вода", "война"]
+    with pytest.raises(InputError, match="are in Chinese, and there are lemmas only for"):
+        Corpus.from_texts(CHINESE, language="zh", lemmatize=True)
     with pytest.raises(InputError, match="stemmers only for"):
         Corpus.from_texts(text, language="polish", stem=True)
 
@@ -111,26 +114,34 @@ def test_a_saved_fit_treats_new_text_as_in_training(tmp_path, options):
         assert (fit.prepare(documents).counts != corpus.counts).nnz == 0
 
 
-@given(st.text())
-def test_any_text_is_tokenised_alike_after_saving(text):
-    made = Preprocessor(languages=("english",), stem=True, markup=True, phrases=frozenset({"0_0"}))
+@given(st.text(), st.sampled_from([1, 2]))
+def test_any_text_is_tokenised_alike_after_saving(text, rules):
+    made = Preprocessor(rules=rules, languages=("english",), stem=True, markup=True, phrases=frozenset({"0_0"}))
     assert Preprocessor.from_state(made.state()).tokenize(text) == made.tokenize(text)
 
 
 @pytest.mark.parametrize(
-    "texts", [CHINESE, ["部屋はとても清潔で、朝食も美味しかったです。"], ["ห้องพักสะอาดมากและพนักงานบริการดี"]]
+    ("texts", "language", "words"),
+    [
+        ([*CHINESE, "我们的5G手机https://example.org/a也很好"], "chinese", "酒店 房间 干净 早餐 5g 手机"),
+        (["部屋はとても清潔で、朝食も美味しかったです。"], "japanese", "部屋 清潔 朝食"),
+        (["ห้องพักสะอาดมากและพนักงานบริการดี แต่น้ำไม่ร้อน"], "thai", "สะอาด พนักงาน บริการ น้ำ"),
+    ],
 )
-def test_unsegmented_text_is_refused_with_what_to_pass(texts):
-    with pytest.raises(InputError, match="tokenizer="):
-        Corpus.from_texts(texts)
+def test_text_without_spaces_is_cut_into_words(tmp_path, texts, language, words):
+    corpus = Corpus.from_texts(texts)
+    assert corpus.preprocessor.languages == (language,)
+    assert set(words.split()) <= set(corpus.vocabulary) and "example" not in corpus.vocabulary
+    assert (reloaded(fitted(corpus), tmp_path).prepare(texts).counts != corpus.counts).nnz == 0
 
 
-def test_segmented_chinese_is_read_and_its_fit_refuses_unsegmented_text():
-    corpus = Corpus.from_texts(["这家 酒店 的 房间 非常 干净 ， 我们 也 很 喜欢", "早餐 很 好吃 ， 但是 房间 有点 小"])
-    assert {"酒店", "房间"} <= set(corpus.vocabulary) and "我们" not in corpus.vocabulary
-    with pytest.raises(InputError, match="tokenizer="):
-        fitted(corpus).transform(CHINESE)
-    assert fitted(Corpus.from_texts(["cats dogs"])).prepare(CHINESE).empty.all()
+def test_segmented_chinese_keeps_its_breaks():
+    texts = ["这家 酒店 的 房间 非常 干净 ， 我们 也 很 喜欢", "早餐 很 好吃 ， 但是 房间 有点 小"]
+    corpus = Corpus.from_texts(texts)
+    assert {"这家", "酒店", "好吃"} <= set(corpus.vocabulary) and "我们" not in corpus.vocabulary
+    assert not fitted(corpus).prepare(CHINESE).empty.any()
+    with pytest.raises(InputError, match="no spaces between its words"):
+        fitted(Corpus.from_tokens(map(str.split, texts))).transform(CHINESE)
 
 
 def test_an_own_tokenizer_is_not_saved_and_not_replaced(tmp_path):
@@ -147,6 +158,7 @@ def test_an_own_tokenizer_is_not_saved_and_not_replaced(tmp_path):
         Corpus.from_texts(CHINESE, tokenizer=str.lower)
 
 
+@pytest.mark.filterwarnings("ignore:.*training did not have")
 def test_new_documents_get_the_training_columns_and_coding(tmp_path):
     frame = pd.DataFrame({"Body": ["cats", "dogs", "mice"], "age": [30, 41.5, 7], "town": ["Ayr", "Bath", None]})
     frame["zone"] = pd.Categorical([2, 1, 2])

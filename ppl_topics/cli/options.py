@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import json
 import os
+import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,11 @@ if TYPE_CHECKING:
     from ppl_topics.results import Fit
 
 Documents = Annotated[
-    Path, Argument(help="CSV, xlsx, Parquet, JSON Lines, a document per line (.txt), a folder, counts or a store.")
+    Path,
+    Argument(
+        help="CSV, xlsx, Parquet, JSON Lines, RIS, Web of Science, PubMed, a document per line (.txt), "
+        "a folder, counts or a store."
+    ),
 ]
 Saved = Annotated[Path, Argument(help="A saved model, or the folder that `fit` wrote.")]
 Text = Annotated[str | None, Option(help="The column that holds the text.  [default: text, or as in training]")]
@@ -81,16 +86,41 @@ class Source:
     encoding: Encoding = None
     sheet: Annotated[str | None, Option(help="A workbook's sheet.  [default: the one with the text column]")] = None
     format: Annotated[
-        str | None, Option("--counts-format", help="matrix-market, uci or lda-c.  [default: by the file's name]")
+        str | None,
+        Option(
+            "--format",
+            "--counts-format",
+            help="lines or mallet; for counts matrix-market, uci, lda-c, document-term or term-document.  "
+            "[default: by the file's name]",
+        ),
     ] = None
     vocabulary: Annotated[Path | None, Option(help="For counts, the file of their words.  [default: beside them]")] = (
         None
     )
+    passages: Annotated[
+        int | None, Option(metavar="WORDS", help="Cut documents into passages of at most this many words.")
+    ] = None
+    tokenizer: Annotated[
+        str | None, Option(metavar="MODULE:FUNCTION", help="A function from a text to its tokens, such as jieba:lcut.")
+    ] = None
+
+    def options(self) -> dict[str, Any]:
+        """Those that were given, as keywords of `Corpus.read`."""
+        found = given(**vars(self))
+        if self.tokenizer is not None:
+            try:
+                found["tokenizer"] = pkgutil.resolve_name(self.tokenizer)
+            except (ImportError, AttributeError, ValueError) as error:
+                raise InputError(
+                    f"--tokenizer {self.tokenizer} cannot be imported ({error}); "
+                    "its module must be installed, or in a folder on PYTHONPATH"
+                ) from error
+        return found
 
     def read(self, path: Path, label: str | None = None, **options: Any) -> "Corpus":
         from ppl_topics.corpus import Corpus
 
-        return Corpus.read(path, label=label, **vars(self), **options)
+        return Corpus.read(path, label=label, **self.options() | options)
 
     def read_for(self, fit: "Fit", path: Path, label: str | None = None) -> "Corpus":
         """Tokenised as the fit's documents were, and mapped onto its vocabulary."""
@@ -102,15 +132,24 @@ class Words:
     """How text becomes a vocabulary."""
 
     language: Annotated[str | None, Option(help="A name or a code, or several: de,fr.  [default: detected]")] = None
-    stop_words: Annotated[str | None, Option(help="A language, none, or a file.  [default: the language's]")] = None
+    stop_words: Annotated[str | None, Option(help="A language, none, a,b,c or a file.  [default: auto]")] = None
     more_stop_words: Annotated[str | None, Option(metavar="WORDS", help="Further ones: a,b,c or a file.")] = None
+    keep_words: Annotated[str | None, Option(metavar="WORDS", help="Never drop these: a,b,c or a file.")] = None
+    lowercase: Annotated[bool, Option(help="Write every word in small letters.")] = True
+    keep_numbers: Annotated[bool, Option("--keep-numbers", help="Keep plain numbers, such as 1984.")] = False
+    remove_boilerplate: Annotated[
+        bool, Option("--remove-boilerplate", help="Drop sentences and placeholders that many documents repeat.")
+    ] = False
     stem: Annotated[bool, Option("--stem", help="Cut words to their stems.")] = False
-    lemmatize: Annotated[bool, Option("--lemmatize", help="Use English words' base forms.")] = False
+    lemmatize: Annotated[bool, Option("--lemmatize", help="Use words' dictionary forms.")] = False
     phrases: Annotated[bool, Option("--phrases", help="Join words that go together, as in happy_hour.")] = False
     min_df: Annotated[str | None, Option(help="Drop words in fewer documents (a count, or a share).")] = None
     max_df: Annotated[str | None, Option(help="Drop words in more documents (a count, or a share).")] = None
-    max_words: Annotated[int | None, Option(help="Keep the most frequent words.  [default: 20000]")] = None
+    max_words: Annotated[int | None, Option(help="Keep the most frequent; 0 keeps all.  [default: 20000]")] = None
     min_length: Annotated[int | None, Option(help="Drop shorter words.  [default: 2]")] = None
+    preprocessor: Annotated[
+        Path | None, Option(metavar="MODEL", help="Turn text into words just as this saved model does.")
+    ] = None
     covariates: Annotated[
         list[str] | None,
         Option("--covariates", metavar="COLUMNS", help="Such as age,region; region:category if its numbers are codes."),
@@ -120,15 +159,24 @@ class Words:
         """Those that were given, as keywords of `Corpus.read`."""
         from ppl_topics.corpus.files.sources import read_words
 
-        found = {name: value for name, value in vars(self).items() if value is not None and value is not False}
+        defaults = vars(Words())
+        found = {name: value for name, value in vars(self).items() if value != defaults[name]}
         found |= given(min_df=parsed(self.min_df), max_df=parsed(self.max_df))
-        for name, typed in given(stop_words=self.stop_words, more_stop_words=self.more_stop_words).items():
-            if os.path.isfile(typed):
+        for name in found.keys() & {"stop_words", "more_stop_words", "keep_words"}:
+            if os.path.isfile(typed := found[name]):
                 found[name] = read_words(Path(typed))
-            elif name == "more_stop_words":
-                found[name] = typed.split(",")
+            elif Path(typed).suffix.lower() in (".txt", ".csv"):
+                raise InputError(f"--{name.replace('_', '-')}: there is no file {typed}")
+            elif name != "stop_words" or "," in typed:
+                found[name] = [word.strip() for word in typed.split(",") if word.strip()]
             elif typed.lower() == "none":
                 found[name] = []
+        if self.max_words == 0:
+            found["max_words"] = None
+        if self.preprocessor is not None:
+            if idle := found.keys() - {"preprocessor", "min_df", "max_df", "max_words", "covariates"}:
+                raise InputError(f"--{min(idle).replace('_', '-')} would have no effect beside --preprocessor")
+            found["preprocessor"] = open_fit(self.preprocessor).preprocessor
         if self.covariates:
             columns = [column.strip() for column in ",".join(self.covariates).split(",")]
             found["covariates"] = {

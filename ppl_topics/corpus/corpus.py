@@ -10,12 +10,16 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from ppl_topics.corpus import checks
+from ppl_topics.corpus import checks, splitting
 from ppl_topics.corpus.covariates import encode
 from ppl_topics.corpus.files import bags
-from ppl_topics.corpus.text.preprocessor import Preprocessor, Tokenizer, count_tokens
-from ppl_topics.corpus.text.recipe import Recipe, is_unspaced, refuse_unsegmented, token_totals, with_phrases
+from ppl_topics.corpus.notes import Account
+from ppl_topics.corpus.text import sentences
+from ppl_topics.corpus.text.preprocessor import Preprocessor, Tokenizer
+from ppl_topics.corpus.text.recipe import Recipe, token_totals, with_phrases
+from ppl_topics.corpus.text.segmenting import is_unspaced, refuse_unsegmented
 from ppl_topics.corpus.text.stop_words import language_name, stop_list
+from ppl_topics.corpus.text.tallies import count_tokens
 from ppl_topics.corpus.vocabulary import DEFAULT_WORDS, Limits, Projection
 from ppl_topics.errors import InputError, share, whole
 
@@ -42,6 +46,7 @@ class Corpus:
     _own_phrases: bool = False  # whether the preprocessor's phrases were learned from these very documents
     skipped: tuple[str, ...] = ()  # a sentence for each thing that reading passed over, such as a title or a total
     source_rows: np.ndarray | None = None  # (D,) each document's row in its file, as a spreadsheet or editor numbers it
+    sources: np.ndarray | None = None  # (D,) if these are passages, the number of the document that each was cut from
 
     @classmethod
     def from_texts(
@@ -53,13 +58,16 @@ class Corpus:
         language: str | Iterable[str] | None = None,
         stop_words: str | Iterable[str] | None = "auto",
         more_stop_words: Iterable[str] = (),
+        keep_words: Iterable[str] = (),
         lowercase: bool = True,
         min_length: int = 2,
         keep_numbers: bool = False,
         lemmatize: bool = False,
         stem: bool = False,
         phrases: bool = False,
+        remove_boilerplate: bool = False,
         tokenizer: Tokenizer | None = None,
+        passages: int | None = None,
         min_df: float | None = None,
         max_df: float | None = None,
         max_words: int | None = DEFAULT_WORDS,
@@ -67,16 +75,19 @@ class Corpus:
     ) -> Self:
         """Tokenise texts. `min_df` and `max_df` are numbers of documents (int) or shares of them (float).
 
-        A `preprocessor`, such as a fit's, takes the place of the options from `language` to `tokenizer`.
+        A `preprocessor`, such as a fit's, takes the place of the options from `language` to `remove_boilerplate`.
         """
         limits = Limits(min_df, max_df, max_words)
         kept = np.fromiter(checks.checked_texts(texts), object)
         if preprocessor is not None:
-            return cls(*preprocessor.count(kept), limits, preprocessor, texts=kept).with_data(labels, covariates)
-        words = language, stop_words, more_stop_words, lowercase, min_length, keep_numbers
-        recipe = Recipe(*words, lemmatize, stem, phrases, tokenizer)
-        counted, made = recipe.count(lambda preprocessor: preprocessor.count(kept), lambda: kept)
-        return cls(*counted, limits, made, texts=kept, _own_phrases=phrases).with_data(labels, covariates)
+            preprocessor = preprocessor.with_tokenizer(tokenizer)
+            corpus = cls(*preprocessor.count(kept), limits, preprocessor, texts=kept)
+        else:
+            words = language, stop_words, more_stop_words, lowercase, min_length, keep_numbers
+            recipe = Recipe(*words, lemmatize, stem, phrases, tokenizer, keep_words, remove_boilerplate)
+            counted, made = recipe.count(lambda preprocessor: preprocessor.count(kept), lambda: kept)
+            corpus = cls(*counted, limits, made.recording(**vars(limits)), texts=kept, _own_phrases=phrases)
+        return corpus.with_data(labels, covariates).in_passages(passages)
 
     @classmethod
     def from_tokens(
@@ -199,6 +210,7 @@ class Corpus:
     @cached_property
     def _projection(self) -> tuple[sparse.csr_matrix, np.ndarray]:
         if self._choice == self._all_words:
+            self._all_counts.sort_indices()
             return self._all_counts, np.zeros(len(self), np.int64)
         return Projection(self._all_words, self.vocabulary, self.preprocessor)(self._all_counts)
 
@@ -236,7 +248,22 @@ class Corpus:
     @property
     def notes(self) -> list[str]:
         """What a user should know about how the input became these counts."""
-        return list(self.skipped)
+        return [*self.skipped, *map(str, self.account.notes)]
+
+    @cached_property
+    def account(self) -> Account:
+        """What each option removed; `account.options()` is the table in a report's Method."""
+        return Account(self)
+
+    @cached_property
+    def originals(self) -> np.ndarray:
+        """(D,) the first document with the same words as each, as often. For all but copies, that is itself."""
+        return splitting.originals(self._all_counts, self._all_words, self.preprocessor.accepts)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """(D,) numbers of the groups that a split keeps whole: copies, and passages of one document."""
+        return splitting.linked(self.originals, *([] if self.sources is None else [self.sources]))
 
     def __len__(self) -> int:
         return int(self._all_counts.shape[0])
@@ -258,6 +285,28 @@ class Corpus:
             given["covariates"] = checks.checked_covariates(covariates, len(self))
         return replace(self, **given)
 
+    def in_passages(self, size: int | None) -> Self:
+        """Each document cut into passages of at most `size` words, which share its label, covariates and columns."""
+        if size is None:
+            return self
+        if self.texts is None:
+            raise InputError("passages are cut from text, and these documents came as tokens or counts")
+        size, numbers = whole("passages", size), list[int]()
+
+        def cut(text: str) -> list[str]:
+            numbers.append(len(passages := sentences.passages(text, size)))
+            return passages
+
+        texts = self._kept(passage for text in self.texts for passage in cut(text))
+        sources = np.arange(len(self)) if self.sources is None else self.sources
+        # Without its counts, of which a book would have a copy for each passage.
+        bare = replace(self, sources=sources, _all_counts=sparse.csr_matrix((len(self), 0), dtype=np.int32))
+        corpus = bare._rows(np.repeat(np.arange(len(self)), numbers), self._choice)
+        return replace(corpus, texts=texts)._recounted(self.preprocessor.recording(passages=size))
+
+    def _kept(self, texts: Iterable[str]) -> Any:
+        return np.fromiter(texts, object)
+
     def with_vocabulary(self, vocabulary: Sequence[str], preprocessor: Preprocessor | None = None) -> Self:
         """The same documents mapped onto another vocabulary, by word, after treatment by its `preprocessor`."""
         preprocessor = preprocessor or self.preprocessor
@@ -265,7 +314,7 @@ class Corpus:
             return self
         words = checks.checked_words(vocabulary)
         corpus = self._treated(preprocessor)._onto(words, preprocessor)
-        raw = self.texts is not None and not preprocessor.own_tokenizer
+        raw = self.texts is not None and not preprocessor.own_tokenizer and corpus.preprocessor.rules == 1
         if raw and is_unspaced(words[:: 1 + len(words) // 50]) and corpus.unknown.sum() > corpus.num_tokens:
             refuse_unsegmented(token_totals((corpus._all_counts, corpus._all_words)))
         return corpus
@@ -294,12 +343,13 @@ class Corpus:
         """(train, test), each in input order. `test` is a share of the documents, or a mask of the test documents.
 
         Frequency limits and phrases come from the training documents alone, so nothing of the test set leaks in.
+        A share is made up of whole `groups`, unless there is only one.
         """
         if np.ndim(test) == 0:
             if len(self) < 2:
                 raise InputError("a split needs at least two documents")
             size = min(max(round(share("test", test) * len(self)), 1), len(self) - 1)
-            test = np.random.default_rng(whole("seed", seed, 0)).permutation(len(self)) < size
+            test = splitting.held_out(self._divisible(2), size, whole("seed", seed, 0))
         test = np.asarray(test)
         if test.dtype != bool or test.shape != (len(self),):
             raise InputError(f"test must be a share, or {len(self)} flags that mark the test documents")
@@ -309,6 +359,12 @@ class Corpus:
             train = train._recounted(with_phrases(self.preprocessor, train.texts, size))
         held_out = self._rows(np.flatnonzero(test), train.vocabulary)
         return train, held_out.with_vocabulary(train.vocabulary, train.preprocessor)
+
+    def _divisible(self, parts: int) -> np.ndarray:
+        """`groups`, or if there are too few to make this many parts, as much of them as can be kept."""
+        keys = [self.groups, self.originals] + ([] if self.sources is None else [self.sources])
+        found = (np.unique(key, return_inverse=True)[1] for key in keys)
+        return next((groups for groups in found if groups.max() + 1 >= parts), np.arange(len(self)))
 
     def _rows(self, rows: np.ndarray, choice: Limits | list[str]) -> Self:
         counts, columns = self._take(rows)
@@ -321,6 +377,7 @@ class Corpus:
             columns=columns,
             texts=None if self.texts is None else self.texts[rows],
             source_rows=None if self.source_rows is None else self.source_rows[rows],
+            sources=None if self.sources is None else self.sources[rows],
         )
 
     def _take(self, rows: np.ndarray) -> tuple[sparse.csr_matrix, dict[str, np.ndarray]]:

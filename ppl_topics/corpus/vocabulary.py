@@ -39,17 +39,24 @@ class Limits:
         if self.max_words is not None:
             whole("max_words", self.max_words)
 
-    def choose(self, counts: sparse.csr_matrix, words: Sequence[str], preprocessor: Preprocessor) -> list[str]:
-        """The words to keep, sorted."""
+    def bounds(self, counts: sparse.csr_matrix) -> tuple[float, float]:
+        """The fewest and the most documents that a word may be in."""
         size = int(np.count_nonzero(counts.indptr[1:] != counts.indptr[:-1]))
         least = self.min_df or (1 if size < 100 else 2 if size < 2000 else 5)
         most = self.max_df or (1.0 if size < 2000 else 0.5)
         least, most = (limit if isinstance(limit, Integral) else limit * size for limit in (least, most))
-        documents, totals = column_sums(counts)
-        within = np.flatnonzero((least <= documents) & (documents <= most)).tolist()
-        kept = [i for i in within if preprocessor.accepts(words[i])]
+        return least, most
+
+    def choose(self, counts: sparse.csr_matrix, words: Sequence[str], preprocessor: Preprocessor) -> list[str]:
+        """The words to keep, sorted."""
+        (least, most), (documents, totals) = self.bounds(counts), column_sums(counts)
+        within, wanted = (least <= documents) & (documents <= most), preprocessor.keep_words
+        if wanted:
+            within |= (documents > 0) & np.fromiter(map(wanted.__contains__, words), bool, len(words))
+        kept = [i for i in np.flatnonzero(within).tolist() if preprocessor.accepts(words[i])]
         if self.max_words is not None and len(kept) > self.max_words:
-            kept = sorted(kept, key=lambda i: (-totals[i], words[i]))[: self.max_words]
+            kept.sort(key=lambda i: (words[i] not in wanted, -totals[i], words[i]))
+            kept = [i for rank, i in enumerate(kept) if rank < self.max_words or words[i] in wanted]
         check_vocabulary_size(len(kept))
         return sorted(words[i] for i in kept)
 
@@ -72,6 +79,8 @@ class Projection:
             (moved.data, self._target[moved.indices], moved.indptr), shape=(counts.shape[0], self._width)
         )
         moved.sum_duplicates()  # which also sorts
-        for word in np.unique(counts.indices[self._unknown[counts.indices] < 0]).tolist():
-            self._unknown[word] = self._accepts(self._words[word])
+        waiting = np.zeros(len(self._words), bool)
+        waiting[counts.indices] = True
+        new = np.flatnonzero(waiting & (self._unknown < 0))
+        self._unknown[new] = [self._accepts(self._words[word]) for word in new.tolist()]
         return moved, counts @ self._unknown

@@ -58,20 +58,25 @@ def choose_num_topics(corpus: Any, most: int | None = None, *, seed: int = 0, th
 
     Sizes grow by 60% until two in a row gain nothing, and bisection then finds the smallest that is as good. On real
     text more topics nearly always predict better, so there is a limit: by default √documents, from 5 up to 100.
+    Copies count once, and the passages of a document are held out together, if there are enough documents.
     """
     corpus, rng = Corpus.of(corpus), np.random.default_rng(whole("seed", seed, 0))
-    rows = rng.permutation(np.flatnonzero(corpus.lengths > 1))
-    most = min(max(math.isqrt(int((~corpus.empty).sum())), 5), 100) if most is None else whole("most", most, 2)
+    different = (corpus.originals == np.arange(len(corpus))) & ~corpus.empty
+    rows = rng.permutation(np.flatnonzero(different & (corpus.lengths > 1)))
+    most = min(max(math.isqrt(int(different.sum())), 5), 100) if most is None else whole("most", most, 2)
     if len(rows) < 2 * _FOLDS:
-        reason = "Chose 2 topics, since there are too few documents of two words or more to test any number."
+        reason = "Chose 2 topics, since there are too few different documents of two words or more to test any number."
         return Choice(2, reason, pd.DataFrame({"topics": [], "perplexity": []}))
     rows = rows[: max(np.searchsorted(np.cumsum(corpus.lengths[rows]), _MOST_TOKENS), 10 * _FOLDS)]
     sample = corpus[rows]
+    places = np.arange(len(rows))
+    if sample.sources is not None and len(np.unique(sample.sources)) >= 2 * _FOLDS:
+        places = pd.factorize(sample.sources)[0]
     if sample.num_tokens > 2 * _MOST_TOKENS:  # a few long documents
         sample = hold_out(sample, 1 - _MOST_TOKENS / sample.num_tokens, seed)[0]
     sample, folds = Corpus.from_counts(sample.counts, sample.vocabulary), []
     for fold in range(min(1 + _CROSS_VALIDATED // sample.num_tokens, _FOLDS)):
-        train, test = sample.split(np.arange(len(sample)) % _FOLDS == fold)
+        train, test = sample.split(places % _FOLDS == fold)
         folds.append((train, *hold_out(test, 0.5, seed)))
     workers = resolve_threads(threads)
     held = max(sum(int(fold[2].sum()) for fold in folds), 1)

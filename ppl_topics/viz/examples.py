@@ -3,11 +3,13 @@
 import re
 import string
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from ppl_topics.corpus import Preprocessor
+from ppl_topics.corpus.text.segmenting import pieces_of
 from ppl_topics.results.fit import top_columns
 from ppl_topics.viz.shares import Reading
 
@@ -34,20 +36,21 @@ class Finder:
     """Tells which pieces of a text, between spaces, are words of a topic as the fit writes them."""
 
     def __init__(self, preprocessor: Preprocessor) -> None:
-        reduces = (preprocessor.stem or preprocessor.lemmatize) and not preprocessor.own_tokenizer
-        self._form = cache(lambda piece: "".join(preprocessor.tokenize(piece)) if reduces else piece.lower())
+        split = not (preprocessor.own_tokenizer or preprocessor.guessed)
+        plain = replace(preprocessor, phrases=frozenset(), boilerplate=frozenset())
+        self._forms = cache(lambda piece: plain.tokenize(piece) if split else [piece.strip(_MARKS)])
 
     def of(self, words: Iterable[str]) -> Callable[[str], bool]:
         forms = {part for word in words for part in (word.lower(), *word.lower().split("_")) if part}  # phrases too
-        return lambda piece: self._form(piece.strip(_MARKS)).lower() in forms
+        return lambda piece: "".join(self._forms(piece)).lower() in forms
 
 
 def marked(text: str, is_own: Callable[[str], bool]) -> list[str]:
     """The text in parts, of which every second is a word to be highlighted."""
     parts = [""]
-    for piece in re.split(r"(\s+)", text):
+    for piece in (piece for spaced in re.split(r"(\s+)", text) for piece in pieces_of(spaced)):
         if is_own(piece):
-            before, word, after = piece.partition(piece.strip(_MARKS))
+            before, word, after = piece.partition(piece.strip(_MARKS) or piece)
             parts[-1:] = parts[-1] + before, word, after
         else:
             parts[-1] += piece

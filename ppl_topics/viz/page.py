@@ -15,6 +15,7 @@ import pandas as pd
 from ppl_topics import __version__
 from ppl_topics.compute.atomic import replacing
 from ppl_topics.corpus import Corpus
+from ppl_topics.corpus.notes import Note, options_of
 from ppl_topics.diagnostics import Choice, Diagnosis, Finding, diagnose
 from ppl_topics.errors import InputError
 from ppl_topics.results import Fit, Run
@@ -55,6 +56,7 @@ def report(
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError("the file's name comes before the documents: pt.report(fit, 'report.html', corpus)")
+    given = corpus if isinstance(corpus, Corpus) else None
     corpus, path = shares.documents_of(fit, corpus), Path(path).expanduser()
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file, such as {path / 'report.html'}")
@@ -83,6 +85,7 @@ def report(
         fit=fit,
         corpus=corpus,
         findings=findings,
+        **_text(fit, corpus, given),
         excerpts=excerpts and corpus is not None,
         model_settings=_plain(fit.model.settings()),
         engine_settings=_plain(fit.run.settings),
@@ -135,6 +138,16 @@ def _diagnosis(fit: Fit, corpus: Corpus | None, wanted: Diagnosis | bool) -> tup
         frames["Topics"] = frames["Topics"].drop(columns="name").rename(columns={"share": "share of a sample"})
     tables = [table(title, frame) for title, frame in frames.items()]
     return sorted(found.findings, key=lambda finding: _LEVELS.index(finding.level)), tables
+
+
+def _text(fit: Fit, corpus: Corpus | None, given: Corpus | None) -> dict[str, Any]:
+    """How text became counts. The corpus that chose the fit's vocabulary also knows why each other word is out."""
+    if corpus is None:
+        return {"options": [(*pair, "") for pair in options_of(fit.preprocessor).items()], "notes": []}
+    if given is not None and given.preprocessor == fit.preprocessor and given.vocabulary == fit.vocabulary:
+        corpus = given
+    skipped = [Note(clipped(sentence, 2000)) for sentence in corpus.skipped]
+    return {"options": corpus.account.options(), "notes": skipped + corpus.account.notes}
 
 
 def _run(run: Run) -> dict[str, Any]:

@@ -1,49 +1,38 @@
 """From text to tokens, and from tokens to counts."""
 
-import html
 import re
 import unicodedata
-from array import array
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from itertools import count
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
-from ppl_topics.corpus.checks import check_distinct
 from ppl_topics.corpus.covariates import Covariate
-from ppl_topics.corpus.text.wordnet import lemma
-from ppl_topics.errors import InputError
+from ppl_topics.corpus.text import sentences
+from ppl_topics.corpus.text.base_forms import lemmatizer, stemmer
+from ppl_topics.corpus.text.cleaning import without_markup
+from ppl_topics.corpus.text.segmenting import HAN
+from ppl_topics.corpus.text.splitter import SIGNS, Memo, Splitter, spelling_of
+from ppl_topics.corpus.text.tallies import Counted, count_chunks, count_tokens
+from ppl_topics.errors import InputError, whole
 
 Tokenizer = Callable[[str], Iterable[str]]
-Counted = tuple[sparse.csr_matrix, list[str]]
-_TAGS = "a|b|blockquote|br|div|em|font|h[1-6]|hr|i|img|li|ol|p|span|strong|table|td|th|tr|u|ul"
-_ATTRIBUTE = r"""\s+[\w-]+=(?:"[^"<>]*"|'[^'<>]*'|[^\s<>"']+)"""
-_TAG = re.compile(rf"</?(?:{_TAGS})(?:{_ATTRIBUTE})*\s*/?>", re.IGNORECASE)
-_ENTITY = re.compile(r"&#?\w{1,8};")
-
-
-class _Memo(dict[Any, Any]):
-    """A table of a function's values, which fills itself as it is used."""
-
-    def __init__(self, function: Callable[[Any], Any]) -> None:
-        self._function = function
-
-    def __missing__(self, key: Any) -> Any:
-        self[key] = value = self._function(key)
-        return value
+RULES = 2
+_SYLLABLE = re.compile(f"[{HAN}\uac00-\ud7a3]")  # one of these can be a word, and counts as two letters
+_TERM = re.compile(rf"[\d{re.escape(SIGNS)}]")
+_CLOCK = re.compile(r"\d\d?(?:\.\d\d)?[ap]m", re.IGNORECASE)  # a number, and often only the end of one: 10:30pm
+_SETS = "stop_words", "keep_words", "phrases", "boilerplate"
 
 
 @dataclass(frozen=True)
 class Preprocessor:
     """How documents become words and covariates. A fit saves it, so new ones are treated as the training ones were.
 
-    A token is a run of letters, combining marks, digits and `joiners`, after NFKC normalisation. Those that
-    `accepts` lets through are then lemmatised, stemmed and joined into phrases, as far as that is asked for.
+    Under `rules` 1 a token is a run of letters, combining marks, digits and `joiners`, after NFKC normalisation.
+    Rules 2 are those of `Splitter`. The tokens that `accepts` lets through are then lemmatised, stemmed and joined into
+    phrases, as far as that is asked for.
     """
 
     lowercase: bool = True
@@ -63,42 +52,61 @@ class Preprocessor:
     guessed: bool = False
     text_column: str | None = None
     covariates: tuple[Covariate, ...] = ()
+    rules: int = 1
+    keep_words: frozenset[str] = frozenset()  # which no other setting or limit removes
+    boilerplate: frozenset[str] = frozenset()  # digests of the sentences that are taken out
+    #: Options as the user gave them, for reports. They have no effect.
+    given: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @classmethod
     def matching(cls, words: Sequence[str], stop_words: Iterable[str] = ()) -> Self:
         """For words that a user tokenised: the settings under which raw text has the best chance to match them."""
         return cls(all(word == word.lower() for word in words), frozenset(stop_words), joiners="_", guessed=True)
 
+    def with_tokenizer(self, tokenizer: Tokenizer | None) -> Self:
+        """With the user's function back, which saving lost."""
+        if tokenizer is None:
+            return self
+        if not (self.own_tokenizer or self.guessed):
+            raise InputError("this was made with the built-in tokenizer, and another would give other words")
+        return replace(self, own_tokenizer=True, tokenizer=tokenizer)
+
+    def recording(self, **options: Any) -> Self:
+        plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in options.items()}
+        return replace(self, given=self.given | plain)
+
     @cached_property
-    def _separators(self) -> _Memo:
+    def splitter(self) -> Splitter:
+        return Splitter(self.lowercase, spelling_of(self.languages), accents=self.lemmatize)
+
+    @cached_property
+    def _separators(self) -> dict[int, Any]:
         """A `str.translate` table that turns everything outside a word into a space."""
-        table = _Memo(lambda code: code if unicodedata.category(chr(code))[0] in "LMN" else " ")
         # Persian and Indic words hold zero-width joiners; soft hyphens and emoji variation selectors are no letters.
-        table.update({ord(character): character for character in self.joiners + "\u200c\u200d"})
-        table.update({0xAD: None, 0xFE0E: None, 0xFE0F: None})
-        return table
+        own = {ord(character): character for character in self.joiners + "\u200c\u200d"}
+        special = own | {0xAD: None, 0xFE0E: None, 0xFE0F: None}
+        return Memo(lambda code: special.get(code, code if unicodedata.category(chr(code))[0] in "LMN" else " "))
 
     @cached_property
-    def _base_forms(self) -> _Memo:
-        steps: list[Callable[[str], str]] = [lemma] if self.lemmatize else []
-        if self.stem:
-            from nltk.stem import SnowballStemmer
-
-            steps.append(SnowballStemmer(self.languages[0]).stem)
+    def _base_forms(self) -> Memo:
+        language = self.languages[0] if self.languages else "english"
+        steps = [lemmatizer(language, self.splitter)] if self.lemmatize else []
+        steps += [stemmer(language)] if self.stem else []
 
         def base_form(word: str) -> str:
-            if self.accepts(word):  # a stop word's stem would no longer be known as one
+            fixed = self.rules > 1 and (word in self.keep_words or _TERM.search(word))
+            if self.accepts(word) and not fixed:  # a stop word's stem would no longer be known as one
                 for step in steps:
                     word = step(word) or word
             return word
 
-        return _Memo(base_form)
+        return Memo(base_form)
 
     def split(self, text: str) -> list[str]:
         """The built-in tokeniser."""
-        if self.markup:
-            text = _TAG.sub(" ", text) if "<" in text else text
-            text = _ENTITY.sub(lambda match: html.unescape(match[0]), text) if "&" in text else text
+        if self.rules > 1:
+            return self.splitter.split(text)
+        text = without_markup(text) if self.markup else text
         if not text.isascii():
             # Separate first: NFKC would otherwise glue the letters of signs such as ™ onto a word.
             text = unicodedata.normalize("NFKC", text.translate(self._separators))
@@ -109,7 +117,7 @@ class Preprocessor:
         if self.tokenizer is None:
             raise InputError(
                 "this model was fitted with a tokenizer of your own, which cannot be saved; to give it raw text, "
-                "open it with pt.load(path, tokenizer=...), or else give it lists of tokens"
+                "open it with pt.load(path, tokenizer=...) or pass --tokenizer, or else give it lists of tokens"
             )
         tokens = self.tokenizer(text) if text else []
         if isinstance(tokens, str) or not isinstance(tokens, Iterable):
@@ -121,10 +129,15 @@ class Preprocessor:
 
     def tokenize(self, text: str) -> list[str]:
         """Every token of a text in its final form, with those that `accepts` refuses still in their places."""
-        tokens = self._own_split(text) if self.own_tokenizer else self.split(text)
-        if self.stem or self.lemmatize:
-            tokens = list(map(self._base_forms.__getitem__, tokens))
+        text = self._body(text)
+        tokens = self.reduced(self._own_split(text) if self.own_tokenizer else self.split(text))
         return self._with_phrases(tokens) if self.phrases else tokens
+
+    def _body(self, text: str) -> str:
+        return sentences.without(self.boilerplate, text) if self.boilerplate else text
+
+    def reduced(self, tokens: list[str]) -> list[str]:
+        return list(map(self._base_forms.__getitem__, tokens)) if self.stem or self.lemmatize else tokens
 
     def _with_phrases(self, tokens: list[str]) -> list[str]:
         joined: list[str] = []
@@ -138,24 +151,46 @@ class Preprocessor:
         return joined
 
     def count(self, texts: Iterable[str]) -> Counted:
-        return count_tokens(map(self.tokenize, texts))
+        """Each row's columns are in no order."""
+        if self.rules == 1 or self.own_tokenizer or self.phrases:
+            return count_tokens(map(self.tokenize, texts))
+        tokens = self.splitter.tokens
+        final = (lambda chunk: self.reduced(tokens(chunk))) if self.stem or self.lemmatize else tokens
+        return count_chunks(map(self.splitter.spaced, map(self._body, texts)), final)
+
+    def refusal(self, word: str) -> str | None:
+        """The option that leaves this word out, if one does."""
+        if word in self.keep_words:
+            return None
+        if word in self.stop_words or (self.rules > 1 and word[1:2] == "-" and word[2:] in self.stop_words):  # "t-il"
+            return "stop_words"
+        if not (self.keep_numbers or word.isalpha() or self._is_term(word)):
+            return "keep_numbers"
+        if len(word) < self.min_length and (self.rules == 1 or len(_SYLLABLE.sub("..", word)) < self.min_length):
+            return "min_length"
+        return None
+
+    def _is_term(self, word: str) -> bool:
+        if self.rules == 1:
+            return any(map(str.isalpha, word)) and not any(map(str.isnumeric, word))
+        return any(map(str.isalpha, word)) and not _CLOCK.fullmatch(word)
 
     def accepts(self, word: str) -> bool:
-        if len(word) < self.min_length or word in self.stop_words:
-            return False
-        if self.keep_numbers or word.isalpha():
-            return True
-        return not any(map(str.isnumeric, word)) and any(map(str.isalpha, word))
+        if word.isalpha() and len(word) >= self.min_length:  # most words, quickly
+            return word not in self.stop_words or word in self.keep_words
+        return self.refusal(word) is None
 
     def accepts_like(self, other: "Preprocessor") -> bool:
-        return self._same(other, "stop_words", "min_length", "keep_numbers")
+        return self._same(other, "stop_words", "min_length", "keep_numbers", "keep_words", "rules")
 
     def tokenizes_like(self, other: "Preprocessor") -> bool:
         if None not in (self.tokenizer, other.tokenizer) and self.tokenizer != other.tokenizer:
             return False
         if (self.stem or self.lemmatize) and not (self.accepts_like(other) and self._same(other, "languages")):
             return False
-        return self._same(other, "lowercase", "joiners", "markup", "own_tokenizer", "lemmatize", "stem", "phrases")
+        if not self.own_tokenizer and not self._same(other, "joiners", "markup", "rules", "splitter"):
+            return False
+        return self._same(other, "lowercase", "own_tokenizer", "lemmatize", "stem", "phrases", "boilerplate")
 
     def _same(self, other: "Preprocessor", *names: str) -> bool:
         return all(getattr(self, name) == getattr(other, name) for name in names)
@@ -167,40 +202,19 @@ class Preprocessor:
         state = self.__getstate__()
         del state["tokenizer"]
         covariates = [[covariate.column, covariate.levels] for covariate in self.covariates]
-        return state | {
-            "stop_words": sorted(self.stop_words),
-            "phrases": sorted(self.phrases),
-            "covariates": covariates,
-        }
+        return state | {name: sorted(state[name]) for name in _SETS} | {"covariates": covariates}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], tokenizer: Tokenizer | None = None) -> Self:
         saved = cls(**state)
-        if tokenizer is not None and not (saved.own_tokenizer or saved.guessed):
-            raise InputError("this was made with the built-in tokenizer, and another would give other words")
         covariates = state.get("covariates", ())
+        sets: dict[str, Any] = {name: frozenset(getattr(saved, name)) for name in _SETS}
         return replace(
             saved,
-            stop_words=frozenset(saved.stop_words),
+            **sets,
+            rules=whole("the tokenising rules", saved.rules, 1, RULES),
+            given=dict(saved.given),
             languages=tuple(saved.languages),
-            phrases=frozenset(saved.phrases),
-            own_tokenizer=saved.own_tokenizer or tokenizer is not None,
-            tokenizer=tokenizer,
+            tokenizer=None,
             covariates=tuple(Covariate(name, None if levels is None else tuple(levels)) for name, levels in covariates),
-        )
-
-
-def count_tokens(documents: Iterable[Iterable[str]]) -> Counted:
-    """The (documents, words) counts of token lists, and the words in order of first use."""
-    column: defaultdict[str, int] = defaultdict(count().__next__)
-    tokens, ends = array("i"), [0]
-    for document in documents:
-        tokens.fromlist(list(map(column.__getitem__, document)))
-        ends.append(len(tokens))
-        check_distinct(len(column))
-    for word in column:
-        if not isinstance(word, str):
-            raise InputError(f"tokens must be strings, but one is {word!r}")
-    counts = sparse.csr_matrix((np.ones(len(tokens), np.int32), tokens, ends), shape=(len(ends) - 1, len(column)))
-    counts.sum_duplicates()
-    return counts, list(map(str, column))  # not NumPy's strings
+        ).with_tokenizer(tokenizer)

@@ -1,7 +1,6 @@
 """From a user's options and the documents themselves to a `Preprocessor`: languages, stop words and phrases."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -9,18 +8,17 @@ from itertools import islice, pairwise
 from typing import Any
 
 from ppl_topics.corpus.checks import as_list
-from ppl_topics.corpus.text.preprocessor import Counted, Preprocessor, Tokenizer
-from ppl_topics.corpus.text.stop_words import detect_languages, language_name, stop_list
+from ppl_topics.corpus.text import sentences
+from ppl_topics.corpus.text.languages import Detected, detect
+from ppl_topics.corpus.text.preprocessor import RULES, Preprocessor, Tokenizer
+from ppl_topics.corpus.text.stop_words import SAFE, language_name, stop_list
+from ppl_topics.corpus.text.tallies import Counted
 from ppl_topics.corpus.vocabulary import column_sums
 from ppl_topics.errors import InputError, whole
 
 PHRASE_DOCUMENTS, PHRASE_NPMI = 5, 0.5
 _PHRASE_SAMPLE = 10_000_000  # tokens; the table of pairs would otherwise grow with the corpus
-# Scripts with no spaces between words, a mean token length that no segmented text reaches, and a segmenter.
-_UNSPACED = (
-    (re.compile("[\u3040-\u309f\u3400-\u9fff]"), 3.2, "Chinese or Japanese", "jieba.lcut, or fugashi's for Japanese"),
-    (re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]"), 10, "Thai, Lao, Khmer or Burmese", "pythainlp's"),
-)
+_BOILERPLATE_SAMPLE = 20_000_000  # characters
 
 
 @dataclass(frozen=True)
@@ -37,30 +35,39 @@ class Recipe:
     stem: bool = False
     phrases: bool = False
     tokenizer: Tokenizer | None = None
+    keep_words: Iterable[str] = ()
+    remove_boilerplate: bool = False
 
     def count(
-        self, counter: Callable[[Preprocessor], Counted], texts: Callable[[], Iterable[str]]
+        self, counter: Callable[[Preprocessor], Counted], texts: Callable[[], Any]
     ) -> tuple[Counted, Preprocessor]:
-        """The documents' counts, and what made them. `counter` counts the documents, and `texts` goes through them.
+        """The documents' counts, and what made them. `counter` counts the documents, and then `texts` gives them.
 
         Base forms and phrases depend on the stop words, and those on the language, so they cost a second count.
         """
         if self.tokenizer is not None and not callable(self.tokenizer):
             raise InputError(f"tokenizer must be a function from a text to its tokens, not {self.tokenizer!r}")
+        named, more = self._named_languages(), _words("more_stop_words", self.more_stop_words)
         plain = Preprocessor(self.lowercase, frozenset(), whole("min_length", self.min_length), self.keep_numbers)
-        plain = replace(plain, markup=True, own_tokenizer=self.tokenizer is not None, tokenizer=self.tokenizer)
-        named = self._named_languages()
+        plain = replace(plain, markup=True, rules=RULES, languages=tuple(named))
+        plain = replace(plain, own_tokenizer=self.tokenizer is not None, tokenizer=self.tokenizer)
         counted = counter(plain)
-        totals = token_totals(counted, lower=not self.lowercase)
-        if self.tokenizer is None:
-            refuse_unsegmented(totals)
-        languages = named or detect_languages(totals)
-        self._check_base_forms(languages[0])
-        stop_words = self._stop_words(plain, languages)
-        made = replace(plain, languages=tuple(languages), stop_words=stop_words)
-        made = replace(made, stem=bool(self.stem), lemmatize=bool(self.lemmatize))
+        if self.remove_boilerplate:  # before the language is told, which a publisher's notice need not share
+            found = sentences.repeats(sentences.sample(texts(), _BOILERPLATE_SAMPLE))
+            plain = replace(plain, boilerplate=frozenset(each.digest for each in found))
+            counted = counter(plain) if found else counted
+        detected = Detected(named, set()) if named else detect(counted)
+        made = replace(plain, languages=tuple(detected.languages), stem=bool(self.stem), lemmatize=bool(self.lemmatize))
+        made = replace(made, stop_words=self._stop_words(made, detected) | _tokens(made, more))
+        made = replace(made, keep_words=self._keep_words(made))
         if self.phrases:
-            made = with_phrases(made, texts(), sum(totals.values()))
+            made = with_phrases(made, texts(), int(column_sums(counted[0])[1].sum()))
+        made = made.recording(
+            language="named" if named else "auto",
+            stop_words=self.stop_words if isinstance(self.stop_words, str) else "own",
+            more_stop_words=len(more),  # not the words, which may be names that the user wants hidden
+            remove_boilerplate=bool(self.remove_boilerplate),
+        )
         return counted if made.tokenizes_like(plain) else counter(made), made
 
     def _named_languages(self) -> list[str]:
@@ -73,65 +80,40 @@ class Recipe:
     def _lists_a_language(self) -> bool:
         return isinstance(self.stop_words, str) and self.stop_words != "auto"
 
-    def _stop_words(self, plain: Preprocessor, languages: list[str]) -> frozenset[str]:
-        own = as_list("more_stop_words", self.more_stop_words)
-        listed: list[str] = []
-        if isinstance(self.stop_words, str):
-            chosen = [language_name(self.stop_words)] if self._lists_a_language() else languages
-            listed = [word for language in chosen for word in stop_list(language)]
-            listed += [] if self.lowercase else [*map(str.capitalize, listed)]
-        elif self.stop_words is not None:
-            own += as_list("stop_words", self.stop_words)
-        if odd := [word for word in own if not isinstance(word, str)]:
-            raise InputError(f"stop words must be strings, but one is {odd[0]!r}")
-        if plain.own_tokenizer:
-            listed += [word.lower() if self.lowercase else word for word in own]
-            return frozenset(listed)
-        # Tokenised, so that "Don't" on a list stops what "Don't" in a text turns into.
-        return frozenset(plain.split(" ".join(listed + own)))
+    def _stop_words(self, made: Preprocessor, detected: Detected) -> frozenset[str]:
+        if not isinstance(self.stop_words, str):
+            return _tokens(made, _words("stop_words", () if self.stop_words is None else self.stop_words))
+        chosen = [language_name(self.stop_words)] if self._lists_a_language() else detected.languages
+        listed = [word for language in chosen for word in stop_list(language)] or list(SAFE)
+        listed += [] if self.lowercase else [*map(str.capitalize, listed)]
+        # The lists' entries are words already, so they get the tokens' spelling, but are not cut.
+        spelt = (made.splitter.tokens(made.splitter.local(word)) for word in listed)
+        words = {tokens[0] for tokens in spelt if len(tokens) == 1}
+        return frozenset(words.union(listed if made.own_tokenizer else ()) - detected.spared)
 
-    def _check_base_forms(self, language: str) -> None:
-        if self.lemmatize and language != "english":
-            raise InputError(
-                f"lemmatising is for English, and the documents are in {language.title()}; "
-                "use stemming, or a tokenizer that lemmatises, or give the language"
-            )
-        if self.stem:
-            from nltk.stem import SnowballStemmer
-
-            if language not in SnowballStemmer.languages:
-                known = ", ".join(name for name in SnowballStemmer.languages if name != "porter")
-                raise InputError(f"the documents are in {language.title()}, and there are stemmers only for {known}")
+    def _keep_words(self, made: Preprocessor) -> frozenset[str]:
+        """In their final form. A stop word has no other, since it is not cut to its stem."""
+        words = _words("keep_words", self.keep_words)
+        tokens = _tokens(made, words) if made.own_tokenizer else {token for word in words for token in made.split(word)}
+        return frozenset(made.reduced(list(tokens)))
 
 
-def token_totals(counted: Counted, lower: bool = False) -> Mapping[str, int]:
-    pairs = zip(counted[1], column_sums(counted[0])[1].tolist(), strict=True)
-    if not lower:
-        return dict(pairs)
-    totals = Counter[str]()
-    for word, times in pairs:
-        totals[word.lower()] += times
-    return totals
+def _words(name: str, words: Any) -> list[str]:
+    words = as_list(name, words)
+    if odd := [word for word in words if not isinstance(word, str)]:
+        raise InputError(f"{name} must be strings, but one is {odd[0]!r}")
+    return list(map(str, words))
 
 
-def refuse_unsegmented(totals: Mapping[str, int]) -> None:
-    """Such text would give a token for each clause, and topics of nothing."""
-    foreign = [(word, times) for word, times in totals.items() if not word.isascii()]
-    characters = sum(len(word) * times for word, times in totals.items()) if foreign else 0
-    for script, longest, languages, segmenter in _UNSPACED:
-        found = [(len(word) * times, times) for word, times in foreign if script.search(word)]
-        length, tokens = sum(pair[0] for pair in found), sum(pair[1] for pair in found)
-        if length > 0.3 * characters and length > longest * tokens:
-            raise InputError(
-                f"the text looks like {languages} with no spaces between its words. Pass a function that finds them "
-                f"as tokenizer= (such as {segmenter}), or put spaces between the words first"
-            )
+def _tokens(made: Preprocessor, words: list[str]) -> frozenset[str]:
+    """Tokenised, so that "Don't" on a list stands for what "Don't" in a text turns into."""
+    tokens = [] if made.own_tokenizer else [token for word in words for token in made.split(word)]
+    whole = (word for word in words if made.own_tokenizer or word.isalpha())
+    return frozenset([*tokens, *(word.lower() if made.lowercase else word for word in whole)])
 
 
-def is_unspaced(words: Iterable[str]) -> bool:
-    """Whether most of these words are of a script that is written without spaces."""
-    flags = [any(script.search(word) for script, *_ in _UNSPACED) for word in words]
-    return 2 * sum(flags) > len(flags)
+def token_totals(counted: Counted) -> Mapping[str, int]:
+    return dict(zip(counted[1], column_sums(counted[0])[1].tolist(), strict=True))
 
 
 def with_phrases(preprocessor: Preprocessor, texts: Iterable[str], num_tokens: int) -> Preprocessor:

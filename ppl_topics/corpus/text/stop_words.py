@@ -1,9 +1,8 @@
-"""Stop words by language, and which languages a corpus is in.
+"""Stop words by language.
 
 English has a list of its own. The others are those of Stopwords ISO (MIT licence), through `stopwordsiso`.
 """
 
-from collections.abc import Iterable, Mapping
 from functools import cache
 
 from ppl_topics.errors import InputError
@@ -15,7 +14,7 @@ always am among amongst an and another any anybody anyhow anyone anything anyway
 be became because become becomes becoming been before behind being below beside besides between beyond both but by
 came can cannot come comes could couldn did didn do does doesn doing don done down during each eg either else
 elsewhere enough especially etc even ever every everybody everyone everything everywhere except few for former from
-further get gets getting give given gives go goes going gone got had hadn has hasn have haven having he hence her here
+further get gets getting give given gives go goes going gone got had hadn has hasn have having he hence her here
 hereby herein hers herself him himself his how however i ie if in indeed instead into is isn it its itself just latter
 least less let like ll lot made make makes many may maybe me meanwhile might more moreover most mostly much must mustn
 my myself namely needn neither never nevertheless next no nobody none nor not nothing now nowhere of off often oh ok on
@@ -25,8 +24,13 @@ somehow someone something sometimes somewhat somewhere still such take than that
 thence there thereafter thereby therefore therein thereof these they thing things this those though three through
 throughout thus till to together too toward towards two under unless until up upon us ve very via was wasn we well went
 were weren what whatever when whence whenever where whereas whereby wherein wherever whether which whichever while
-whilst who whoever whom whose why will with within without won would wouldn yes yet you your yours yourself yourselves
+whilst who whoever whom whose why will with within without would wouldn yes yet you your yours yourself yourselves
+ain't aren't can't couldn't didn't doesn't don't hadn't hasn't haven't isn't mightn't mustn't needn't shan't shouldn't
+wasn't weren't won't wouldn't y'all e.g. i.e.
 """
+
+#: What goes when no language shows: a few English words that name nothing in any other.
+SAFE = frozenset(["the", "and", "of", "that", "this", "with"])
 
 _NAMES = """
 en english af afrikaans ar arabic hy armenian eu basque bn bengali br breton bg bulgarian ca catalan zh chinese
@@ -42,6 +46,7 @@ CODES = dict(zip(_NAMES.split()[1::2], _NAMES.split()[::2], strict=True))
 _CONTENT = {
     "arabic": "زيارة قوة لقاء",
     "bulgarian": "автентичен глас евтин екип живот забавям заспал мокър новина смях хиляди юмрук",
+    "chinese": "人 光 本地 当地 结果",
     "czech": "design email chuti strana zprávy článek článku články",
     "danish": "mand",
     "french": "cher chers chère chères droite essai état force gens mince mine naturel naturelle naturelles parole "
@@ -52,6 +57,7 @@ _CONTENT = {
     "hungarian": "cikk cikkek cikkeket lehetőség",
     "italian": "attesa citta città comprare consiglio cortesia forza futuro gente gruppo luogo male mondo nome paese "
     "peccato piedi posto registrazione rispetto scopo tempo titolo uomo vita",
+    "korean": "시간 아이 전자",
     "norwegian": "arbeid folk makt navn tilstand verdi",
     "portuguese": "apoio área caminho conselho corrente direita dúvida estado falta grupo local noite nome obra "
     "pessoas poder posição povo relação sistema tempo trabalhar trabalho valor verdade viagem",
@@ -63,8 +69,22 @@ _CONTENT = {
     "spanish": "acuerdo cuenta empleo emplear estado estados horas pais poder sal tiempo trabaja trabajamos trabajan "
     "trabajar trabajo uso valor verdad",
     "swedish": "beslut höger vänster långsam långsamt",
-    "turkish": "kaynak",
+    "turkish": "iş kaynak",
 }
+# Function words that the lists lack: traditional characters, and pieces that ICU's word breaks leave or join.
+_FURTHER = {
+    "chinese": "没 没有 非常 一下 已经 不会 不能 也是 都是 这是 我的 你的 他的 她的 一点 有点 中的 它的 "
+    "這 這個 這些 這樣 這裡 這是 那個 個 一個 們 我們 你們 他們 她們 它們 為 為了 因為 與 於 對 對於 關於 由於 "
+    "從 來 會 將 並 並且 還 還是 還有 沒 沒有 說 讓 給 過 著 時 時候 後 然後 嗎 麼 什麼 怎麼 雖然 已經 該 則 "
+    "當 卻 無 裡 內 種 應該 不會 不過",
+    "japanese": "した して しま しか しない ない まし ませ ません でし でした なか かっ かった った って てい てく "
+    "てる いた いて いま いない され さい すれ すること くだ ください けど けれ だけ とても あった あっ なければ "
+    "わけ たい たら れた れて れる られた れば ましょう でしょう ように ような よく もう まだ すべて",
+    "malay": "bahawa beliau daripada iaitu kerana mahu manakala menerusi sahaja sebarang selepas semasa",
+    "thai": "ๆ ครับ ค่ะ คะ นะ ฉัน ผม คุณ มัน ที่จะ ไม่มี ไม่ได้ สามารถ",
+}
+# The Malay list is mostly nouns of business news, such as "china" and "bank". It gets Indonesian's, less these.
+_ONLY_INDONESIAN = "bahwa bisa karena mau saja yaitu"
 
 
 def language_name(given: object) -> str:
@@ -83,32 +103,6 @@ def stop_list(language: str) -> frozenset[str]:
     import stopwordsiso
 
     # An entry of several words says nothing of each one alone.
-    single = {word for word in stopwordsiso.stopwords(CODES[language]) if " " not in word}
-    return frozenset(single - set(_CONTENT.get(language, "").split()))
-
-
-def detect_languages(totals: Mapping[str, int]) -> list[str]:
-    """The languages of a corpus, main one first, from the counts of its lower-case tokens. English if none shows.
-
-    Stop words make up 30 to 60% of running text. Once a language's own are set aside, those of its closest relative
-    cover some 2% more, so a further language has to cover more than that, and with many different words.
-    """
-    left = {word: count for word, count in totals.items() if len(word) > 1 or not word.isascii()}
-    size, found = sum(left.values()), list[str]()
-
-    def covered(words: Iterable[str]) -> int:
-        return sum(left[word] for word in words)
-
-    while True:
-        variety, least = (12, 0.03) if found else (3, 0.08)
-        seen = {language: left.keys() & stop_list(language) for language in CODES if language not in found}
-        likely = [
-            language
-            for language, words in seen.items()
-            if covered(words) > least * size and (len(words) >= variety or (language == "english" and not found))
-        ]
-        if not likely:
-            return found or ["english"]
-        found.append(best := max(likely, key=lambda language: covered(seen[language])))
-        for word in seen[best]:
-            del left[word]
+    listed = stopwordsiso.stopwords(CODES["indonesian" if language == "malay" else language])
+    single = {word for word in listed if " " not in word}.union(_FURTHER.get(language, "").split())
+    return frozenset(single - set((_ONLY_INDONESIAN if language == "malay" else _CONTENT.get(language, "")).split()))
