@@ -46,13 +46,14 @@ def layout_of(start: list[str], request: Request, usual: str) -> Layout:
         header, used = find_header(head, request), [row for row in head if filled(row)]
         sizes = Counter(len(row) for row in used if filled(row) > 1)
         regular = len(used) > 1 and 3 * max(sizes.values(), default=0) > 2 * len(used)
-        below = [len(row) > 1 for row in head[header.row + 1 :] if filled(row)]
-        splits = len(header.cells) > 1 and (
-            len(used[0]) > 1 or regular or (header.named and 2 * sum(below) >= len(below))
-        )
-        if splits or separator == _NONE:
-            found.append(Layout(separator, header, regular))
-    return max(found, key=lambda layout: (layout.header.named, layout.regular, filled(layout.header.cells)))
+        below = [len(row) == len(header.cells) > 1 for row in head[header.row + 1 :] if filled(row)]
+        apart = header.row > 0 and not filled(head[header.row - 1])
+        borne_out = header.named and 3 * sum(below) > 2 * len(below) and (apart or len(below) > 1)
+        if separator == _NONE or (len(header.cells) > 1 and (len(used[0]) > 1 or regular or header.named)):
+            # A document such as "fine; text" names the column too, but below the true header and above no table.
+            rank = header.named, borne_out, -header.row * header.named, regular, filled(header.cells)
+            found.append((rank, Layout(separator, header, regular)))
+    return max(found, key=lambda pair: pair[0])[1]
 
 
 def table_rows(request: Request, layout: Layout, usual: str) -> Iterator[Row]:
@@ -111,8 +112,10 @@ def _rows(request: Request, header: int, dialect: dict[str, Any]) -> Iterator[Ro
 
 def _swallows_rows(row: Row, separator: str) -> bool:
     """Whether each line of a row is a whole row too. Prose has commas, so those count only if ids begin the lines."""
-    pieces = separator.join(row).split("\n")
-    if any(piece.count(separator) != len(row) - 1 for piece in pieces):
+    if '"' in (whole := separator.join(row)):  # the program that wrote it doubles quotes, so it has left none stray
         return False
-    ids = [bool(_ID.fullmatch(piece.partition(separator)[0])) for piece in pieces]
+    pieces = [piece.split(separator) for piece in whole.split("\n")]
+    if any(len(cells) != len(row) or not cells[0] or filled(cells) < 2 for cells in pieces):
+        return False
+    ids = [bool(_ID.fullmatch(cells[0])) for cells in pieces]
     return all(ids) or (separator == "\t" and not ids[0])

@@ -118,7 +118,10 @@ def _without_subheaders(rows: list[Numbered], header: Row, text: int, notes: Not
     figures = {i for i, cells in enumerate(later) if cells and all(map(_FIGURE.match, cells)) and i != text}
     given = {i for i, cell in enumerate(first) if cell.strip()}
     wordy = bool(given & figures) and not any(_FIGURE.match(first[i]) for i in given & figures)
-    echoes = sum(_squeezed(cell) == _squeezed(name) != "" for cell, name in zip(first, header, strict=False))
+    echoes = sum(
+        cell.count(" ") > name.count(" ") and _squeezed(cell) == _squeezed(name) != ""
+        for cell, name in zip(first, header, strict=False)
+    )
     if len(rows) > 1 and any(cell.startswith('{"ImportId"') for cell in rows[1][1]):  # Qualtrics' CSV
         count = 2
     else:  # Qualtrics' workbooks, SurveyMonkey, and units
@@ -145,7 +148,7 @@ def _records(rows: Iterable[Numbered], header: Row, text: int, notes: Notes) -> 
             if not cells:
                 blank += 1
                 continue
-            if _is_total(cells, _TOTAL) or (foot and len(cells) == 1):
+            if _is_total(cells, _TOTAL if row[0].strip() else _SUM) or (foot and len(cells) == 1):
                 foot.append((number, row))
                 blank = 0
                 continue

@@ -75,13 +75,13 @@ def _parser(style: Style) -> Any:
     from rispy import RisParser, WokParser
 
     class PubMedParser(RisParser):
-        START_TAG, DEFAULT_LIST_TAGS = "PMID", _EveryTag()  # type: ignore[assignment]
+        START_TAG, DEFAULT_LIST_TAGS = "PMID", _EveryTag()
 
         def parse_line(self, line: str) -> Any:
             return (line[:4].strip(), line[6:].strip()) if line[4:5] == "-" else (None, line.strip())
 
     kind, tags = {_RIS: RisParser, _WEB: WokParser, _PUBMED: PubMedParser}[style], _EveryTag()
-    return kind(mapping=tags, list_tags=tags, delimiter_tags_mapping={})  # type: ignore[arg-type]
+    return kind(mapping=tags, list_tags=tags, delimiter_tags_mapping={})
 
 
 def _records(request: Request, style: Style) -> Iterator[tuple[int, list[str]]]:

@@ -81,7 +81,7 @@ def encoding_of(path: Path) -> str:
     with opened_bytes(path) as file:
         while len(sample) <= _BLOCK and (block := file.read(_BLOCK) + file.readline(_BLOCK)):
             if _telling(block):
-                sample += b"".join(filter(_telling, block.splitlines(keepends=True)))
+                sample += b"".join(line for line in block.splitlines(keepends=True) if _telling(line))
     found = chardet.detect(sample, max_bytes=_BLOCK, include_encodings=_ENCODINGS, compat_names=False)
     return found["encoding"] if found["encoding"] and found["confidence"] > 0.01 else "utf-8"
 
