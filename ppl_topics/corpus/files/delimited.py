@@ -49,7 +49,8 @@ def layout_of(start: list[str], request: Request, usual: str) -> Layout:
         below = [len(row) == len(header.cells) > 1 for row in head[header.row + 1 :] if filled(row)]
         apart = header.row > 0 and not filled(head[header.row - 1])
         borne_out = header.named and 3 * sum(below) > 2 * len(below) and (apart or len(below) > 1)
-        if separator == _NONE or (len(header.cells) > 1 and (len(used[0]) > 1 or regular or header.named)):
+        splits = len(header.cells) > 1 and (len(used[0]) > 1 or regular or (header.named and any(below)))
+        if splits or separator == _NONE:
             # A document such as "fine; text" names the column too, but below the true header and above no table.
             rank = header.named, borne_out, -header.row * header.named, regular, filled(header.cells)
             found.append((rank, Layout(separator, header, regular)))

@@ -32,7 +32,7 @@ def parts(rows: Iterable[Row], request: Request) -> Iterator[Part]:
     if not header.cells:
         return
     columns = _distinct([cell.strip() for cell in header.cells])
-    text = columns.index(_text_column(head, header, columns, request))
+    text = _text_column(head, header, columns, request)
     for number, row in enumerate(head[: header.row], 1):
         if filled(row):
             notes.add("Passed over above the header", _described(number, row))
@@ -43,17 +43,18 @@ def parts(rows: Iterable[Row], request: Request) -> Iterator[Part]:
     else:
         kept = _records(chain(_without_subheaders(below, header.cells, text, notes), rest), header.cells, text, notes)
     for part in batched(kept, lambda item: sum(map(len, item[1]))):
-        for number, row in part:
-            if text < len(row) and len(row[text]) < 8 and row[text] in _ERRORS:
-                notes.add("Left empty, since a spreadsheet's error stands for the text", f"row {number} {row[text]}")
-                row[text] = ""
-        numbers, body = zip(*part, strict=True)
+        numbers, body = [number for number, _ in part], (row for _, row in part)
         cells = enumerate(zip_longest(columns, zip_longest(*body, fillvalue="")))
         used = ((name or f"column {i + 1}", column) for i, (name, column) in cells if name or any(column or ()))
-        yield {name: list(column or [""] * len(part)) for name, column in used}, numbers
+        table = {name: list(column or [""] * len(part)) for name, column in used}
+        texts = table.setdefault(columns[text] or f"column {text + 1}", [""] * len(part))
+        for i in [i for i, cell in enumerate(texts) if len(cell) < 8 and cell in _ERRORS]:
+            notes.add("Left empty, since a spreadsheet's error stands for the text", f"row {numbers[i]} {texts[i]}")
+            texts[i] = ""
+        yield table, numbers
 
 
-def _text_column(head: list[Row], header: Header, columns: Row, request: Request) -> str:
+def _text_column(head: list[Row], header: Header, columns: Row, request: Request) -> int:
     place = f"row {header.row + 1}"
     if header.named and header.rival is not None:
         raise InputError(
@@ -76,8 +77,7 @@ def _text_column(head: list[Row], header: Header, columns: Row, request: Request
             f"Row {header.row + 1}, {quoted(header.cells)}, was taken as the header; if it is a document, put a row "
             "that says text above it"
         )
-    columns[:] = [f"column {i + 1}" if f"column {i + 1}" == column else name for i, name in enumerate(columns)]
-    return column
+    return next(i for i, name in enumerate(columns) if column == (name or f"column {i + 1}"))
 
 
 def _described(number: int, row: Row) -> str:
@@ -158,11 +158,14 @@ def _records(rows: Iterable[Numbered], header: Row, text: int, notes: Notes) -> 
         if row == header:
             notes.add("Passed over as a repeat of the header", f"row {number}")
             continue
-        for last in (*foot, (number, row)):
-            if isinstance(last[1], ShortRow):
-                raise InputError(last[1].problem)
-            yield last
-        foot.clear()
+        last = number, row
+        if foot or type(row) is ShortRow:
+            for _, cells in (*foot, last):
+                if isinstance(cells, ShortRow):
+                    raise InputError(cells.problem)
+            yield from foot
+            foot.clear()
+        yield last
     if foot:
         notes.add("Passed over as a total or a note below it", *(_described(*row) for row in foot))
     elif last and _is_total([cell for cell in last[1] if cell.strip()], _SUM):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 from ppl_topics.corpus.files.cells import folded
@@ -56,7 +57,7 @@ def _in_table(head: Sequence[Row], used: list[int], wide: list[int], naming: lis
 
 def _in_column(head: Sequence[Row], used: list[int], naming: list[int], request: Request) -> tuple[int, list[int]]:
     """In one column a title looks like a document, so a blank row, or the user, must set the header apart."""
-    first, *rest = [i for i in used if not _REMARK.match("".join(head[i]))] or used
+    first, *rest = list(dropwhile(lambda i: _REMARK.match("".join(head[i])), used)) or used
     if rest and rest[0] > first + 1 and rest[0] in naming:
         return first, rest[:1]
     return first, [i for i in naming if i <= first or (request.chosen and i in rest[:3])][:1]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_topics.corpus.checks import checked_texts
+from ppl_topics.corpus import checks
 from ppl_topics.corpus.files import delimited, folders, grids, kinds, objects, parquet, plain, records, workbooks
 from ppl_topics.corpus.files.cells import Table
 from ppl_topics.corpus.files.request import Part, Request
@@ -45,10 +45,11 @@ class Source:
                 self.column = self.request.text_column(table, self.name)
             size = max(map(len, table.values()))
             cells = table.pop(self.column, [None] * size)
-            if rows is not None and (absent := [f"row {n}" for n, c in zip(rows, cells, strict=True) if c is None]):
-                self.request.notes.add(f"Left empty, having no {self.column!r}", *absent)
-            texts = [cell if type(cell) is str else self._text(cell) for cell in cells]
-            yield Documents(list(checked_texts(texts, done)), table, rows)
+            if set(map(type, cells)) != {str} or max(map(len, cells)) > checks.MAX_CHARACTERS:
+                if absent := [f"row {row}" for row, cell in zip(rows or (), cells, strict=False) if cell is None]:
+                    self.request.notes.add(f"Left empty, having no {self.column!r}", *absent)
+                cells = list(checks.checked_texts(map(self._text, cells), done))
+            yield Documents(cells, table, rows)
             done += size
         if self.column is None:
             raise InputError(f"{self.name} holds no documents")
