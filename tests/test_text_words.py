@@ -48,6 +48,14 @@ def test_no_language_is_said_and_costs_no_word():
     assert any(note.startswith("No language was detected") for note in corpus.notes)
 
 
+def test_a_language_is_not_taken_for_its_relative():
+    serbian = (
+        "Он је рекао да се то не може десити, а ми смо га питали да ли је за мене и тебе на столу било хлеба, "
+        "као и пре. Без њега ни ти ни те жене до јутра не би стигле по воду, али су ме само тако чекали при крају"
+    )
+    assert Corpus.from_texts([serbian] * 20).preprocessor.languages == ()
+
+
 def test_a_word_of_one_language_is_not_lost_to_the_other():
     corpus = Corpus.from_texts(["They said that the war was not over for the people"] * 9 + [GERMAN] * 3)
     assert corpus.preprocessor.languages == ("english", "german")

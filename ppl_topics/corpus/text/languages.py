@@ -19,6 +19,20 @@ _LANGUAGES = list(CODES)  # English first, so that it wins a tie
 _SAMPLE_DOCUMENTS, _SAMPLE_ENTRIES = 10_000, 300_000
 _MAIN_SHARE, _WORD_SHARE = 0.08, 0.03  # of the tokens: a language's stop words need, and one of them counts for
 _FURTHER_SHARE, _VARIETY = 0.02, 12
+# No other language has the script of these, so less evidence will do. Korean writes most particles as suffixes.
+_LEAST = np.array([0.25 if name in ("armenian", "greek", "gujarati", "korean", "thai") else 1 for name in _LANGUAGES])
+# A list also covers much of a related language, such as Russian's of Ukrainian, but not by these commonest words.
+_HALLMARKS = {
+    "bulgarian": "ще това като че към във със който която",
+    "croatian": "je su ili koji što kao",
+    "dutch": "een niet zijn voor wordt ik",
+    "hindi": "है हैं में और के",
+    "portuguese": "não uma um com em",
+    "russian": "что это если его ее был было только чтобы очень нет",
+    "slovenian": "in ki so tudi ali",
+    "spanish": "el los las del",
+    "turkish": "ve için ile değil çok",
+}
 
 
 class Detected(NamedTuple):
@@ -48,10 +62,13 @@ def detect(counted: Counted) -> Detected:
         row[table[words[i].lower()]] = True
     lengths, counts = np.asarray(counts[:, used].sum(1)).ravel(), counts[:, stops].astype(np.float64)  # (D,), (D, S)
 
-    if (main := _main(counts, listed, lengths.sum(), len(used))) is None:
+    marks = [_HALLMARKS.get(language, "").split() for language in _LANGUAGES]
+    hallmarks = np.array([[not own or words[i].lower() in own for own in marks] for i in stops]).reshape(listed.shape)
+
+    if (main := _main(counts, listed, hallmarks, lengths.sum(), len(used))) is None:
         return Detected([], set())
     found = [main]
-    while (further := _further(counts, listed, lengths, found)) is not None:
+    while (further := _further(counts, listed, hallmarks, lengths, found)) is not None:
         found.append(further)
     cover = (counts @ listed).sum(0)
     found.sort(key=lambda language: -cover[language])
@@ -59,27 +76,38 @@ def detect(counted: Counted) -> Detected:
     return Detected([_LANGUAGES[number] for number in found], spared)
 
 
-def _main(counts: sparse.csr_matrix, listed: np.ndarray, tokens: int, distinct: int) -> int | None:
+def _genuine(uses: np.ndarray, hallmarks: np.ndarray) -> np.ndarray:
+    """(L,) whether each language's hallmarks are among the `uses` (S, L) of its stop words, or those are too few."""
+    return (uses * hallmarks).sum(0) >= 0.03 * (uses.sum(0) - 30) * ((uses > 0).sum(0) >= _VARIETY)
+
+
+def _main(
+    counts: sparse.csr_matrix, listed: np.ndarray, hallmarks: np.ndarray, tokens: int, distinct: int
+) -> int | None:
     together = counts.sign() @ listed >= 2  # (D, L)
     together[:, 0] = True  # English has no rare or content words on its list, so each one is evidence
     uses = (counts.T @ together) * listed  # (S, L)
     cover, variety = uses.clip(max=max(_WORD_SHARE * tokens, 2)).sum(0), (uses > 0).sum(0)
-    likely = (cover > _MAIN_SHARE * tokens) & (variety >= np.clip(distinct // 25, 3, _VARIETY))
+    likely = (cover > _MAIN_SHARE * _LEAST * tokens) & (variety >= np.clip(distinct // 25, 3, _VARIETY))
+    likely &= _genuine(uses, hallmarks)
     # Headlines have few stop words, and text that another tool has cleaned has only the rarer ones.
     likely[0] = uses[:, 0].sum() > (0.02 if variety[0] >= 3 * _VARIETY else _MAIN_SHARE) * tokens
     return int(np.argmax(cover * likely)) if likely.any() else None
 
 
-def _further(counts: sparse.csr_matrix, listed: np.ndarray, lengths: np.ndarray, found: list[int]) -> int | None:
+def _further(
+    counts: sparse.csr_matrix, listed: np.ndarray, hallmarks: np.ndarray, lengths: np.ndarray, found: list[int]
+) -> int | None:
     """A language with documents of its own: they are rich in its stop words that the others found do not have."""
     known = listed[:, found].any(1)
     own = listed & ~np.reshape(known, (-1, 1))
     different, cover = counts.sign() @ own, counts @ own  # (D, L)
-    shows = (different >= 3) & (cover >= 0.1 * lengths[:, None]) & (cover >= 0.4 * (counts @ known)[:, None])
+    shows = (different >= 3) & (cover >= 0.1 * np.outer(lengths, _LEAST)) & (cover >= 0.4 * (counts @ known)[:, None])
     share = np.maximum(lengths @ shows / lengths.sum(), shows.sum(0) / np.count_nonzero(lengths))
-    variety = ((counts.T @ shows) * own > 0).sum(0)
+    uses = (counts.T @ shows) * listed
+    variety = (uses * own > 0).sum(0)
     variety[0] *= 2  # English, again
-    likely = (share >= _FURTHER_SHARE) & (variety >= _VARIETY)
+    likely = (share >= _FURTHER_SHARE) & (variety >= _VARIETY) & _genuine(uses, hallmarks)
     return int(np.argmax((cover * shows).sum(0) * likely)) if likely.any() else None
 
 

@@ -79,9 +79,13 @@ _FURTHER = {
     "當 卻 無 裡 內 種 應該 不會 不過",
     "japanese": "した して しま しか しない ない まし ませ ません でし でした なか かっ かった った って てい てく "
     "てる いた いて いま いない され さい すれ すること くだ ください けど けれ だけ とても あった あっ なければ "
-    "わけ たい たら れた れて れる られた れば ましょう でしょう ように ような よく もう まだ すべて",
+    "わけ たい たら れた れて れる られた れば ましょう でしょう ように ような よく もう まだ すべて "
+    "せん ありま なりま できま",
+    "korean": "것이 것을 는 수 없는 없다 은 있는 있습니다 없습니다 않습니다 입니다 한 한다 할 합니다 또는 그리고",
     "malay": "bahawa beliau daripada iaitu kerana mahu manakala menerusi sahaja sebarang selepas semasa",
     "thai": "ๆ ครับ ค่ะ คะ นะ ฉัน ผม คุณ มัน ที่จะ ไม่มี ไม่ได้ สามารถ",
+    "ukrainian": "а або би бо вже він за її із їх й ми може можна на не по при також те ти у цей цього ці чи ще щоб "
+    "яка який які якщо",
 }
 # The Malay list is mostly nouns of business news, such as "china" and "bank". It gets Indonesian's, less these.
 _ONLY_INDONESIAN = "bahwa bisa karena mau saja yaitu"
