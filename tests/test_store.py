@@ -9,6 +9,7 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -57,12 +58,20 @@ def assert_same(stored, direct):
         matrix = corpus.counts.shape, corpus.counts.data, corpus.counts.indices, corpus.counts.indptr
         columns = {name: column.tolist() for name, column in corpus.columns.items()}
         rows = corpus.lengths, corpus.unknown, corpus.empty, corpus.labels, corpus.covariates, corpus.texts.tolist()
-        return corpus.vocabulary, matrix, rows, columns, corpus.preprocessor
+        return corpus.vocabulary, matrix, rows, columns, corpus.preprocessor, corpus.source_rows, corpus.sources
 
     np.testing.assert_equal(parts(stored), parts(direct))
 
 
-@pytest.mark.parametrize("options", [{}, {"stem": True, "phrases": True, "max_words": 6}], ids=["plain", "stems"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"stem": True, "phrases": True, "max_words": 6},
+        {"passages": 4, "keep_words": ["the"], "remove_boilerplate": True},
+    ],
+    ids=["plain", "stems", "passages"],
+)
 def test_a_store_and_all_that_is_made_from_it_equal_the_file_read_directly(source, options):
     Corpus.prepare(source, out := source.with_suffix(".ppc"), "body", threads=1, **options)
     roles = {"label": "stars", "covariates": {"stars": "category"}}
@@ -82,6 +91,15 @@ def test_a_store_and_all_that_is_made_from_it_equal_the_file_read_directly(sourc
     assert_same(pickle.loads(pickle.dumps(stored)), direct)
     assert (stored.texts[-1], stored[7:].texts[1]) == (direct.texts[-1], direct.texts[8])
     assert sorted(os.listdir(source.parent)) == ["a.jsonl", "a.ppc"]
+
+
+def test_passages_are_cut_from_a_file_a_frame_or_a_store_with_their_labels_and_rows(tmp_path):
+    (path := tmp_path / "a.csv").write_text("text,y\nCats purr. Dogs bark.,a\nFish swim.,b\n,c\n")
+    Corpus.prepare(path, tmp_path / "a.ppc")
+    for documents in pd.read_csv(path), path, tmp_path / "a.ppc":
+        corpus = Corpus.read(documents, label="y", passages=2)
+        assert (corpus.labels.tolist(), corpus.sources.tolist()) == (list("aabc"), [0, 0, 1, 2])
+    assert corpus.source_rows.tolist() == [2, 2, 3, 4]
 
 
 def test_processes_give_the_same_bytes_and_take_a_lambda(source):

@@ -5,7 +5,6 @@ import io
 import json
 import math
 import sys
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
@@ -16,26 +15,11 @@ import numpy as np
 
 from ppl_topics.compute.atomic import replacing
 from ppl_topics.corpus import Corpus
-from ppl_topics.errors import InputError
 from ppl_topics.results import Fit
 
 
 def note(message: str) -> None:
     print(message, file=sys.stderr)
-
-
-def check_outputs(paths: Iterable[Path], overwrite: bool) -> None:
-    """Refuse before the work, not after it."""
-    for path in paths:
-        if path.is_dir():
-            raise InputError(f"{path} is a folder, and a file is to be written there")
-        if path.exists() and not overwrite:
-            raise InputError(f"{path} exists; choose another --out, or pass --overwrite")
-        nearest = next(folder for folder in path.absolute().parents if folder.exists())
-        try:
-            tempfile.TemporaryFile(dir=nearest).close()
-        except OSError as error:
-            raise InputError(f"{path} cannot be written: {nearest}: {error.strerror}") from error
 
 
 def describe(corpus: Corpus) -> str:

@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from ppl_topics.cli import options as opt
 
 
 def prepare(
+    context: Context,
     documents: opt.Documents,
     out: Annotated[Path, Option(help="The store to write, such as reviews.ppc.")],
     source: opt.Source,
@@ -21,11 +22,11 @@ def prepare(
     """Count text of any size into a store, which the other commands take in place of the file."""
     import json
 
-    from ppl_topics.cli import output
+    from ppl_topics.cli import destination, output
     from ppl_topics.corpus import Corpus
 
-    output.check_outputs([out], overwrite)
-    options = opt.given(**vars(source)) | words.options()
+    destination.claim(context, out, overwrite)
+    options = source.options() | words.options()
     corpus = Corpus.prepare(documents, out, threads=threads, progress=not quiet, **options)
     output.note(f"{output.describe(corpus)}\nWrote {out}")
     if as_json:

@@ -13,7 +13,7 @@ import numpy as np
 from ppl_topics.corpus.checks import is_missing
 from ppl_topics.corpus.files.cells import columns_like, spelling
 from ppl_topics.corpus.files.values import number, typed
-from ppl_topics.errors import InputError, one_of
+from ppl_topics.errors import InputError, InputWarning, one_of
 
 MAX_LEVELS = 1000
 # A number among signs or with a unit: (12), 12 kg, USD 12. Ordinals and codes such as 007 are categories.
@@ -81,6 +81,7 @@ class Covariate:
             warnings.warn(
                 f"{unseen.total():,} of {len(cells):,} documents have a {self.column!r} that training did not have, "
                 f"and count as having none: {listed}{' and more' if len(unseen) > 10 else ''}",
+                InputWarning,
                 stacklevel=2,
             )
         return codes

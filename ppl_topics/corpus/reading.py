@@ -25,6 +25,13 @@ Options = dict[str, Any]
 
 
 def read_file(path: Path, text: str | None, label: str | None, covariates: Covariates, options: Options) -> Corpus:
+    size = options.pop("passages", None)  # cut last, so that they share their document's label and columns
+    return _whole_documents(path, text, label, covariates, options).in_passages(size)
+
+
+def _whole_documents(
+    path: Path, text: str | None, label: str | None, covariates: Covariates, options: Options
+) -> Corpus:
     if store_file.is_store(path) or (path.suffix.lower() == store_file.SUFFIX and path.is_file()):
         given = _given(options, ("tokenizer",), f"{path} is a store, whose words were chosen when it was prepared")
         return _from_store(store_file.open_store(path, given.get("tokenizer")), text, label, covariates, path)
@@ -58,7 +65,8 @@ def read_frame(frame: Any, text: str | None, label: str | None, covariates: Cova
         if kind is None and find_column(index | table, name, "covariate", "the frame") in categorical:
             kinds[name] = "category"
     source = sources.Source(_request(Path(), text, options), [(table, None)], "the frame")
-    return _from_source(source, index, label, kinds, options)
+    size = options.pop("passages", None)
+    return _from_source(source, index, label, kinds, options).in_passages(size)
 
 
 def _request(path: Path, text: str | None, options: Options, encoding: str | None = None) -> Request:
@@ -79,9 +87,9 @@ def _from_source(
     rows = None if parts[0].rows is None else np.concatenate([np.asarray(part.rows, np.int64) for part in parts])
     roles = _roles(columns, label, covariates, source.name, source.request.semicolons)  # first: counting takes longer
     corpus = Corpus.from_texts(texts, **options)
-    preprocessor = options.get("preprocessor") or replace(corpus.preprocessor, text_column=source.column)
-    corpus = replace(corpus, columns=columns, preprocessor=preprocessor, source_rows=rows)
-    return _with_roles(replace(corpus, skipped=tuple(source.request.notes)), *roles)
+    if options.get("preprocessor") is None:
+        corpus = replace(corpus, preprocessor=replace(corpus.preprocessor, text_column=source.column))
+    return _with_roles(replace(corpus, columns=columns, source_rows=rows, skipped=tuple(source.request.notes)), *roles)
 
 
 def _from_store(

@@ -107,7 +107,7 @@ def _rows(request: Request, header: int, dialect: dict[str, Any]) -> Iterator[Ro
         except csv.Error as error:
             raise InputError(
                 f"{fault} the row that begins on line {line} has a quote that is not closed, or one inside a cell "
-                f"that is not doubled ({error})"
+                "that is not doubled"
             ) from error
 
 

@@ -67,6 +67,8 @@ def _text_column(head: list[Row], header: Header, columns: Row, request: Request
     except InputError as error:
         if header.rival is not None and header.rival > header.row:
             advice = f"if row {header.rival + 1} is the header, delete the rows above it"
+        elif header.rival is not None:
+            advice = f"if row {header.rival + 1} is the header, give every column a name there"
         elif titles := [row for row in head[: header.row] if filled(row)]:
             advice = f"if the file is one column, {quoted(titles[0])}, give that as the text column"
         else:
@@ -129,9 +131,12 @@ def _without_subheaders(rows: list[Numbered], header: Row, text: int, notes: Not
     described = [_described(*row) for row in rows[: count or 1]]
     if count:
         notes.add("Passed over as a further header or units", *described)
-    elif wordy and not all(is_no_number(first[i]) for i in given & figures):
-        notes.add("Kept as a document, though it has words above numbers; delete it if it is a header", *described)
-    return rows[count:]
+        return rows[count:]
+    asks = text in given and first[text].endswith("?") and not any("?" in "".join(row) for _, row in rows[1:])
+    worded = wordy and not all(is_no_number(first[i]) for i in given & figures)
+    if worded or (asks and not given & figures and len(rows) > 1):
+        notes.add("Kept as a document, though it is unlike the rows below; delete it if it is a header", *described)
+    return rows
 
 
 def _squeezed(cell: str) -> str:
@@ -155,7 +160,7 @@ def _records(rows: Iterable[Numbered], header: Row, text: int, notes: Notes) -> 
         if blank:
             notes.add("Passed over as blank", *(f"row {earlier}" for earlier in range(number - blank, number)))
             blank = 0
-        if row == header:
+        if row == header or (row[0][:1] == "\ufeff" and [row[0][1:].strip('"'), *row[1:]] == header):  # joined files
             notes.add("Passed over as a repeat of the header", f"row {number}")
             continue
         last = number, row

@@ -83,7 +83,11 @@ def _unwrapped(whole: Record, request: Request) -> list[Any]:
         raise InputError(f"{request.path} holds columns of different lengths") from error
     if all(isinstance(value, dict) for value in values) and any(map(named, values)):
         return [{"index": i} | row for i, row in whole.items()]
-    lists = [key for key, value in whole.items() if isinstance(value, list) and value]
+    lists = [
+        key
+        for key, value in whole.items()
+        if isinstance(value, list) and value and (len(whole) == 1 or isinstance(value[0], dict))
+    ]
     holders = [key for key in lists if any(map(named, whole[key]))] or lists
     if len(holders) != 1:
         raise InputError(

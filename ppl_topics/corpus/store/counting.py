@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ppl_topics.corpus.checks import check_distinct
-from ppl_topics.corpus.store.mapped import MatrixSpool, spans
+from ppl_topics.corpus.store.mapped import MatrixSpool, Spool, spans
 from ppl_topics.corpus.text.preprocessor import Counted, Preprocessor
 
 _BLOCK = 2**21  # bytes of text that a process counts at a time
@@ -65,8 +65,24 @@ class Texts:
                 yield Texts.of(map(self.__getitem__, range(start, stop)))
 
 
+class TextSpool:
+    def __init__(self, folder: Path) -> None:
+        self.size, self._data, self._ends = 0, Spool(np.uint8, folder), Spool(np.int64, folder)
+        self._ends.add([0])
+
+    def add(self, texts: Texts) -> None:
+        self._ends.add(texts.ends[1:] + self._data.size)
+        self._data.add(texts.data)
+        self.size += len(texts)
+
+    def texts(self) -> Texts:
+        return Texts(self._data.array(), self._ends.array())
+
+
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    import joblib
+
+    return int(joblib.cpu_count())  # within a container's quota
 
 
 def count_blocks(blocks: Iterable[Texts], preprocessor: Preprocessor, processes: int, folder: Path) -> Counted:
@@ -107,7 +123,8 @@ def _counted(blocks: Iterator[Texts], preprocessor: Preprocessor, processes: int
 def _start_worker(preprocessor: Preprocessor) -> None:
     global _worker_preprocessor
     _worker_preprocessor = preprocessor
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    for stop in signal.SIGINT, signal.SIGTERM:  # these are the parent's to handle
+        signal.signal(stop, signal.SIG_IGN)
     threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
 
 

@@ -18,9 +18,9 @@ from ppl_topics.corpus.files.request import Request, batched
 from ppl_topics.corpus.files.sources import Source
 from ppl_topics.corpus.reading import counts_format, file_source
 from ppl_topics.corpus.store import store_file
-from ppl_topics.corpus.store.counting import Texts, cores, count_blocks
+from ppl_topics.corpus.store.counting import Texts, TextSpool, cores, count_blocks
 from ppl_topics.corpus.store.mapped import Spool
-from ppl_topics.corpus.store.stored import Columns, StoredCorpus, choose
+from ppl_topics.corpus.store.stored import Columns, StoredCorpus
 from ppl_topics.corpus.text.preprocessor import Counted, Preprocessor
 from ppl_topics.corpus.text.recipe import Recipe
 from ppl_topics.corpus.vocabulary import DEFAULT_WORDS, Limits
@@ -33,7 +33,8 @@ def prepare(
     documents: Any, out: Path, text: str | None, threads: int | None, progress: bool, options: dict[str, Any]
 ) -> StoredCorpus:
     threads, source = cores() if threads is None else whole("threads", threads), _source(documents, text, options)
-    given = options.pop("preprocessor", None)
+    given, size = options.pop("preprocessor", None), options.pop("passages", None)
+    size = None if size is None else whole("passages", size)
     limits = Limits(options.pop("min_df", None), options.pop("max_df", None), options.pop("max_words", DEFAULT_WORDS))
     if foreign := options.keys() - {option.name for option in fields(Recipe)}:
         raise InputError(f"{min(foreign)} is no option of a store; labels and covariates are named when it is read")
@@ -48,15 +49,27 @@ def prepare(
         return count_blocks(_reported(blocks) if progress else blocks, preprocessor, threads, out.parent)
 
     recipe = Recipe(**options)
-    counted, made = recipe.count(counter, lambda: intake.texts) if given is None else (counter(given), given)
-    if given is None and isinstance(source.name, Path):
-        made = replace(made, text_column=source.column)
-    chosen = choose(counted, limits.choose(*counted, made), made, threads, out.parent)
-    parts: dict[str, Any] = {"columns": intake.columns(), "texts": intake.texts, "path": out, "_ready": chosen}
-    parts |= {"source_rows": intake.rows(), "skipped": tuple(source.request.notes)}
-    parts |= {"_semicolons": source.request.semicolons}
+    if given is None:
+        counted, made = recipe.count(counter, lambda: intake.texts)
+        made = made.recording(**vars(limits))
+        made = replace(made, text_column=source.column if isinstance(source.name, Path) else None)
+    else:
+        counted = counter(made := given.with_tokenizer(recipe.tokenizer))
+    corpus = StoredCorpus(
+        *counted,
+        limits,
+        made,
+        columns=intake.columns(),
+        texts=intake.texts,
+        _own_phrases=recipe.phrases and not given,
+        skipped=tuple(source.request.notes),
+        source_rows=intake.rows(),
+        path=out,
+        _semicolons=source.request.semicolons,
+        _processes=threads,
+    ).in_passages(size)
     with replacing(out) as file:
-        store_file.write(file, StoredCorpus(*counted, limits, made, _own_phrases=recipe.phrases and not given, **parts))
+        store_file.write(file, corpus)
     return store_file.open_store(out, made.tokenizer)
 
 
@@ -77,19 +90,17 @@ class _Intake:
 
     def __init__(self, source: Source, folder: Path) -> None:
         self._source = source
-        self._data, self._cells = Spool(np.uint8, folder), Spool(np.uint8, folder)
-        self._ends, self._pieces, self._rows = (Spool(np.int64, folder) for _ in range(3))
+        self._texts, self._cells = TextSpool(folder), Spool(np.uint8, folder)
+        self._pieces, self._rows = Spool(np.int64, folder), Spool(np.int64, folder)
         self._names: dict[str, int] = {}
 
     def blocks(self) -> Iterator[Texts]:
-        return self.texts.blocks() if self._ends.size else self._first_pass()
+        return self.texts.blocks() if self._texts.size else self._first_pass()
 
     def _first_pass(self) -> Iterator[Texts]:
-        self._ends.add([0])
         for part in self._source:
-            first, texts = self._ends.size - 1, Texts.of(part.texts)
-            self._ends.add(texts.ends[1:] + self._data.size)
-            self._data.add(texts.data)
+            first, texts = self._texts.size, Texts.of(part.texts)
+            self._texts.add(texts)
             self._rows.add(part.rows or ())
             for name, cells in part.columns.items():
                 self._cells.add(json.dumps(cells, default=str).encode())
@@ -100,10 +111,10 @@ class _Intake:
         return self._rows.array() if self._rows.size else None
 
     @cached_property
-    def texts(self) -> Texts:
-        return Texts(self._data.array(), self._ends.array())
+    def texts(self) -> Any:
+        return self._texts.texts()
 
-    def columns(self) -> Columns:
+    def columns(self) -> Any:
         return Columns(list(self._names), self._cells.array(), self._pieces.array().reshape(-1, 3), len(self.texts))
 
 

@@ -11,7 +11,7 @@ import json
 import os
 import struct
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 from zlib import crc32
@@ -50,8 +50,7 @@ def write(file: BinaryIO, corpus: StoredCorpus) -> None:
     arrays |= {f"tokens.{part}": getattr(corpus._all_counts, part) for part in _PARTS}
     arrays |= {"lengths": corpus.lengths, "unknown": corpus.unknown, "texts": texts.data, "texts.ends": texts.ends}
     arrays |= {"columns": columns.data, "columns.pieces": columns.pieces.ravel()}
-    if corpus.source_rows is not None:
-        arrays["source_rows"] = corpus.source_rows
+    arrays |= {name: rows for name in ("source_rows", "sources") if (rows := getattr(corpus, name)) is not None}
     description = {
         "vocabulary": corpus.vocabulary,
         "tokens": corpus._all_words,
@@ -146,6 +145,12 @@ def _corpus(
     columns: Any = Columns(names, arrays["columns"], arrays["columns.pieces"].reshape(-1, 3), size)
     rows, skipped = arrays.get("source_rows"), description.get("skipped", [])  # the first format has neither
     _require((rows is None or len(rows) == size) and _distinct_strings(skipped), "its notes do not fit")
+    if (sources := arrays.get("sources")) is not None:  # the columns have a row for each whole document
+        _require(
+            len(sources) == size and sources[0] == 0 and np.isin(np.diff(sources), (0, 1)).all(),
+            "its passages do not fit",
+        )
+        columns = replace(columns, size=int(sources[-1]) + 1).take(sources)
     preprocessor = Preprocessor.from_state(description["preprocessor"], tokenizer)
     return StoredCorpus(
         tokens,
@@ -157,6 +162,7 @@ def _corpus(
         _own_phrases=description["own_phrases"],
         skipped=tuple(skipped),
         source_rows=rows,
+        sources=sources,
         path=opened.path,
         _opened=opened,
         _semicolons=bool(description.get("semicolons")),

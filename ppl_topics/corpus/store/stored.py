@@ -1,7 +1,7 @@
 """A `Corpus` whose counts, texts and columns stay in files."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -14,14 +14,15 @@ from scipy import sparse
 from ppl_topics.compute.workers import Workers
 from ppl_topics.corpus.checks import checked_column
 from ppl_topics.corpus.corpus import Corpus
-from ppl_topics.corpus.store.counting import cores, count_blocks
+from ppl_topics.corpus.files.request import batched
+from ppl_topics.corpus.store.counting import Texts, TextSpool, cores, count_blocks
 from ppl_topics.corpus.store.mapped import MatrixSpool, Spool, row_blocks, row_sums, take_rows
 from ppl_topics.corpus.store.opening import OpenStore
 from ppl_topics.corpus.text.preprocessor import Counted, Preprocessor
 from ppl_topics.corpus.vocabulary import Limits, Projection
 from ppl_topics.errors import InputError
 
-_MAPPED = frozenset(("counts", "lengths", "unknown", "texts", "columns", "source_rows", "_all_counts"))
+_MAPPED = frozenset(("counts", "lengths", "unknown", "texts", "columns", "source_rows", "sources", "_all_counts"))
 
 
 class Chosen(NamedTuple):
@@ -99,6 +100,7 @@ class StoredCorpus(Corpus):
     _ready: Chosen | None = None
     _opened: OpenStore | None = None
     _semicolons: bool = False  # whether its file had them between cells
+    _processes: int | None = None
 
     def __getattribute__(self, name: str) -> Any:
         if name in _MAPPED and self._opened is not None:
@@ -117,7 +119,9 @@ class StoredCorpus(Corpus):
     @cached_property
     def _chosen(self) -> Chosen:
         counted = self._all_counts, self._all_words
-        return self._ready or choose(counted, self.vocabulary, self.preprocessor, cores(), self.path.parent)
+        return self._ready or choose(
+            counted, self.vocabulary, self.preprocessor, self._processes or cores(), self.path.parent
+        )
 
     @cached_property
     def _projection(self) -> tuple[sparse.csr_matrix, np.ndarray]:
@@ -135,9 +139,15 @@ class StoredCorpus(Corpus):
         same = ready is not None and ready.vocabulary == vocabulary and preprocessor.accepts_like(self.preprocessor)
         return replace(super()._onto(vocabulary, preprocessor), _ready=ready if same else None)
 
+    def _kept(self, texts: Iterable[str]) -> Any:
+        spool = TextSpool(self.path.parent)
+        for part in batched(texts, len):
+            spool.add(Texts.of(part))
+        return spool.texts()
+
     def _recounted(self, preprocessor: Preprocessor) -> Self:
         texts: Any = self.texts
-        counts, words = count_blocks(texts.blocks(), preprocessor, cores(), self.path.parent)
+        counts, words = count_blocks(texts.blocks(), preprocessor, self._processes or cores(), self.path.parent)
         return replace(self, _all_counts=counts, _all_words=words, preprocessor=preprocessor, _ready=None)
 
     def _rows(self, rows: np.ndarray, choice: Limits | list[str]) -> Self:
