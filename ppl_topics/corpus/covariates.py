@@ -70,8 +70,8 @@ class Covariate:
 
         @cache
         def code(written: str, value: str) -> int:
-            figure = _level(number(written.replace(",", ".")))
-            return next((place[key] for key in (written, value, figure) if key in place), -1)
+            figure, bare = _level(number(written.replace(",", "."))), written.removesuffix(".")
+            return next((place[key] for key in (written, value, figure, bare, f"{bare}.") if key in place), -1)
 
         pairs = zip(cells, values, strict=True)
         codes = np.array([code(_level(cell), _level(value)) for cell, value in pairs], np.intp)
