@@ -19,10 +19,10 @@ from tests import tiny
 from tests.oracles import topic_error
 
 SMALL = {
-    "corpus.mapped.BLOCK": 2000,
-    "inference.blocks.TOKENS": 5000,
-    "inference.blocks._DOCUMENTS": 50,
-    "inference.warm_start._SAMPLE": 200,
+    "corpus.store.mapped.BLOCK": 2000,
+    "inference.runtime.blocks.TOKENS": 5000,
+    "inference.runtime.blocks._DOCUMENTS": 50,
+    "inference.starts.clusters._SAMPLE": 200,
     "compute.memory._MAPPED_FROM": 1,
 }
 
