@@ -197,4 +197,4 @@ def test_the_commands_take_these_options_and_transform_needs_none_of_them(tmp_pa
     assert (fit.vocabulary, fit.preprocessor.covariates[0].levels) == (["bad_tolz", "hund", "kind"], ("0", "1"))
     capsys.readouterr()
     assert main(["transform", "out", "a.csv"]) == 0
-    assert capsys.readouterr().out.splitlines()[1].startswith("0,000,0,3,0,False")
+    assert capsys.readouterr().out.splitlines()[1].startswith("0,3,000,0,3,0,False")

@@ -4,12 +4,13 @@ import html
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import ppl_topics as pt
-from ppl_topics import Corpus
+from ppl_topics import Corpus, InputError
 from ppl_topics.corpus.text.sentences import passages
 from tests.test_preprocessing import fitted, reloaded
 from tests.test_text_words import CASES, SUBJECTS, bags
@@ -91,6 +92,20 @@ def test_a_long_document_is_pointed_out_and_cut():
     assert cut.sources.tolist() == [*range(60), *[60] * 100] and corpus.sources is None
     assert cut.lengths.max() == 100 and (cut.counts.sum(0) == corpus.counts.sum(0)).all()
     assert note(cut, "The 160 documents").endswith("passages of 61 documents.")
+
+
+def test_passages_keep_their_sources_data_and_stay_together():
+    texts = [" ".join(f"w{row}x{i}" for i in range(3 * row)) for row in range(10)]
+    frame = pd.DataFrame({"text": texts, "name": list("abcdefghij"), "age": range(10)})
+    corpus = Corpus.from_frame(frame, label="name", covariates="age", passages=4)
+    assert len(corpus) > 30 and corpus.sources.tolist() == corpus.covariates[:, 0].tolist()
+    assert corpus.labels.tolist() == corpus.columns["name"].tolist() == frame.name[corpus.sources].tolist()
+    assert corpus.in_passages(1).sources.max() == 9
+    train, test = corpus.split(0.3)
+    assert len(test) and not set(train.sources) & set(test.sources)
+    assert fitted(train).prepare(test).sources.tolist() == test.columns["age"].tolist()
+    with pytest.raises(InputError, match="cut from text"):
+        Corpus.from_tokens([["a"]]).in_passages(5)
 
 
 @given(st.text(st.sampled_from("ab .\n©"), max_size=80), st.integers(1, 8))

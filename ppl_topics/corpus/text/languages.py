@@ -32,6 +32,7 @@ _HALLMARKS = {
     "slovenian": "in ki so tudi ali",
     "spanish": "el los las del",
     "turkish": "ve için ile değil çok",
+    "ukrainian": "що це як або якщо від він",
 }
 
 

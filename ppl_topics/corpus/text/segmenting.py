@@ -22,6 +22,8 @@ def segmented(text: str) -> str:
     parts = _RUN.split(text)
     if not (runs := parts[1::2]):
         return text
+    if max(map(len, runs)) <= 3 and 10 * sum(map(len, runs)) < len(text):
+        return text  # a few strays in another script, which are often a wrongly decoded sign: "don鈥檛"
     spaced = sum(gap.isspace() for gap in parts[2:-1:2])
     longest = 5.5 if _SCRIPTS[1][0].match(runs[0]) else 2.5
     if 2 * spaced < len(runs) or sum(map(len, runs)) > longest * len(runs):
