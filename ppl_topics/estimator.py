@@ -19,7 +19,7 @@ from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.checks import checked_column, is_missing
 from ppl_topics.corpus.vocabulary import column_sums
 from ppl_topics.errors import InputError
-from ppl_topics.evaluation.held_out import hold_out, perplexity
+from ppl_topics.evaluation.held_out import completion, held_log_probs
 from ppl_topics.inference import Engine
 from ppl_topics.models import LabeledLDA, TopicModel
 from ppl_topics.models.supervised import Supervised
@@ -152,7 +152,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def __getstate__(self) -> dict[str, Any]:
         """A pickle is meant to be shipped, so it leaves out the training documents, as a saved fit does."""
         state = dict(super().__getstate__())
-        return state | {"fit_": replace(state["fit_"], corpus=None)} if "fit_" in state else state
+        return state | {"fit_": state["fit_"].without_documents()} if "fit_" in state else state
 
     def _model_class(self) -> type:
         if isinstance(self.model, str) and self.model.lower() in catalog.CATALOG:
@@ -196,7 +196,8 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def _training_corpus(self, X: Any) -> Corpus:
         X, kind = _documents(X)
-        options = self.preprocessing or {}
+        options, self._kind = self.preprocessing or {}, kind
+        X, kind = (_cells(X), "texts") if kind == "column" else (X, kind)
         if options and kind in ("counts", "corpus"):
             raise InputError("preprocessing applies to texts, and these documents are counted already")
         if kind == "counts":
@@ -211,11 +212,13 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def _new_corpus(self, X: Any) -> Corpus:
         check_is_fitted(self)
-        X, kind = _documents(X)
+        X, kind = _documents(X, self._kind)
         if kind != "counts":
             if not self._has_words:
                 raise InputError("this was fitted on counts with no vocabulary, so it takes counts and not words")
-            return self.fit_.prepare(X)
+            if kind == "tokens" and self._kind in ("column", "texts", "frame"):
+                _refuse_rows(X, self._kind, self.fit_.vocabulary)
+            return self.fit_.prepare(_cells(X) if kind == "column" else X)
         if not hasattr(self, "n_features_in_"):
             raise InputError("this was fitted on words, so it takes texts, token lists or a Corpus, and not counts")
         return self.fit_.prepare(Corpus.from_counts(self._counts(X, reset=False), self.fit_.vocabulary))
@@ -247,25 +250,48 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def _gain(self, corpus: Corpus) -> float:
         seen = sparse.diags_array((self.word_counts_ > 0).astype(float))  # of other words, the model learned nothing
         corpus = Corpus.from_counts(corpus.counts @ seen, corpus.vocabulary, covariates=corpus.covariates)
-        held = hold_out(corpus, seed=0)[1]
+        rest, held = completion(corpus, seed=0)
         baseline = held.data @ np.log(self.word_counts_[held.indices] / self.word_counts_.sum())
-        own = -held.sum() * np.log(perplexity(self.fit_, corpus, seed=0, threads=self.threads))
+        own = held.data @ held_log_probs(self.fit_, rest, held, "shared", self.threads)
         return float((own - baseline) / len(corpus))
 
 
-def _documents(X: Any) -> tuple[Any, str]:
-    """The input, and whether it is a "corpus", a "frame" with text, "texts", "tokens" or "counts"."""
+def _documents(X: Any, fitted: str | None = None) -> tuple[Any, str]:
+    """The input, and whether it is a "corpus", a "frame" with text, "texts", a "column" of texts (as a
+    ColumnTransformer passes it), "tokens" or "counts". What could be several is of the kind that was `fitted`."""
     if isinstance(X, Corpus):
         return X, "corpus"
+    of_words = fitted not in (None, "counts")
     if hasattr(X, "iloc") and hasattr(X, "columns"):
-        return X, "frame" if any(dtype.kind == "O" for dtype in X.dtypes) else "counts"
-    if isinstance(X, np.ndarray) and X.dtype.kind in "OU" and X.shape[1:] == (1,) and isinstance(X.flat[0], str):
-        return X[:, 0], "texts"  # one column, as a ColumnTransformer passes it
+        columns = (column for _, column in X.items() if column.dtype.kind == "O")
+        worded = fitted == "frame" or any(isinstance(cell, str) for column in columns for cell in column)
+        return X, "frame" if worded or (of_words and X.isna().all(axis=None)) else "counts"
     X = list(X) if isinstance(X, Iterator) else X
-    if not sparse.issparse(X) and isinstance(X, Iterable):
-        for document in X:
-            if isinstance(document, str):
-                return X, "texts"
-            if isinstance(document, list | tuple | np.ndarray) and len(document):
-                return X, "tokens" if isinstance(document[0], str) else "counts"
-    return X, "counts"
+    if sparse.issparse(X) or not isinstance(X, Iterable):
+        return X, "counts"
+    cells = (cell for row in X for cell in (row if _is_row(row) else [row]))
+    first = next((cell for cell in cells if isinstance(cell, str) or not is_missing(cell)), None)
+    if not isinstance(first, str) and not (first is None and of_words):
+        return X, "counts"
+    if not any(map(_is_row, X)):
+        return X, "texts"
+    if fitted == "tokens" or not all(_is_row(row) and len(row) == 1 for row in X):
+        return X, "tokens"
+    has_spaces = any(isinstance(cell, str) and " " in cell for cell in _cells(X))
+    return X, "column" if fitted or has_spaces or isinstance(X, np.ndarray) else "tokens"
+
+
+def _is_row(document: Any) -> bool:
+    return isinstance(document, list | tuple | np.ndarray)
+
+
+def _cells(column: Any) -> list[Any]:
+    return [row[0] for row in column]
+
+
+def _refuse_rows(documents: Any, fitted: str, vocabulary: list[str]) -> None:
+    """Rows of a table look like token lists, and as such would have no known word."""
+    cells, known = (cell for row in documents if _is_row(row) for cell in row), set(vocabulary)
+    if fitted == "column" or any(isinstance(cell, str) and " " in cell and cell not in known for cell in cells):
+        wanted = "a frame with the same columns" if fitted == "frame" else "one text for each document"
+        raise InputError(f"this was fitted on texts, and these rows do not each hold one; give {wanted}")

@@ -101,7 +101,8 @@ def test_a_frozen_graph_does_not_grow(zoo):
 def test_an_update_keeps_old_paths_and_grows_the_graph(zoo_fit, tmp_path):
     zoo_fit.save(tmp_path / "zoo.ppt")
     more = pt.Corpus.from_texts(texts("gill fin scale reef", 15) + texts(WORDS["dogs"], 1), [None] * 15 + ["cats"])
-    new, again = (fit.update(more, Gibbs(40), threads=1) for fit in (zoo_fit, pt.load(tmp_path / "zoo.ppt")))
+    new = zoo_fit.update(more, Gibbs(40), threads=1)
+    again = pt.load(tmp_path / "zoo.ppt").update(more, Gibbs(40), corpus=zoo_fit.corpus, threads=1)
     np.testing.assert_array_equal(new.topic_word(), again.topic_word())
     assert new.vocabulary == [*zoo_fit.vocabulary, "fin", "gill", "reef", "scale"]
     assert new.paths()[:60] == zoo_fit.paths()
@@ -216,7 +217,7 @@ def test_bad_input_is_named(zoo, action, message):
 def test_a_saved_state_is_checked_before_a_kernel_sees_it(zoo_fit, part, tmp_path):
     inferencer = pickle.loads(pickle.dumps(zoo_fit.inferencer))
     (inferencer.saved | inferencer.saved["documents"])[part].flat[1] = 5000
-    replace(zoo_fit, inferencer=inferencer).save(tmp_path / "a.ppt")
+    replace(zoo_fit, inferencer=inferencer).save(tmp_path / "a.ppt", keep_documents=True)
     with pytest.raises(pt.InputError, match="damaged"):
         pt.load(tmp_path / "a.ppt")
 
@@ -237,8 +238,16 @@ def test_the_command_line_fits_updates_and_exports(tmp_path, capsys, monkeypatch
     run("cut-graph raw.tsv --root all --out tree.tsv")
     run(fit + "tree.tsv")
     assert "[cats] (8)" in run("graph a --out a/graph.graphml")
-    assert "gill" in run("update a fish.txt --out b --sweeps 20 --quiet").split("New edges")[0]
+    assert (
+        "gill"
+        in run("update a fish.txt --trained-on zoo.csv --keep-documents --out b --sweeps 20 --quiet").split(
+            "New edges"
+        )[0]
+    )
     assert len(nx.read_graphml("b/graph.graphml")) > len(nx.read_graphml("a/graph.graphml"))
-    assert run("paths b").startswith(run("paths a"))
+    old, new = (
+        [line.split(",")[-1] for line in run(c).splitlines()] for c in ("paths a --trained-on zoo.csv", "paths b")
+    )
+    assert new[: len(old)] == old
     assert len(run("paths b fish.txt").splitlines()) == 13
     assert -4 < float(run("likelihood b fish.txt --method left-to-right --samples 1")) < -1

@@ -59,6 +59,7 @@ def evaluate(
     """Score a model on documents it has not seen; with --label, against their labels too."""
     from ppl_topics import evaluation
     from ppl_topics.cli import output
+    from ppl_topics.evaluation.held_out import too_short
 
     result = opt.open_fit(model)
     corpus = source.read_for(result, documents, label)
@@ -78,7 +79,7 @@ def evaluate(
             scores |= {f"clustering {key}": value for key, value in clusters.items()}
             scores |= {f"classification {key}": value for key, value in classes.items()}
     if as_json:
-        return output.print_json(scores)
+        return output.print_json(scores | {"documents too short for perplexity": too_short(corpus)})
     for name, value in scores.items():
         print(f"{name:<24} {value:.3f}")
 

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from ppl_topics.results import Fit
 
 _FILES = opt.MODEL_FILE, "topics.csv", "documents.csv", REPORT_FILE
+KeepDocuments = Annotated[
+    bool,
+    Option("--keep-documents", help="Let the saved model reveal single documents, so `update` needs no --trained-on."),
+]
 
 
 def demo(
@@ -59,6 +63,7 @@ def fit(
     engine: Annotated[str | None, Option(help=f"{opt.ENGINES}.  [default: the model's own]")] = None,
     label: opt.Label = None,
     no_excerpts: NoExcerpts = False,
+    keep_documents: KeepDocuments = False,
     seed: opt.Seed = 0,
     threads: opt.Threads = None,
     overwrite: opt.Overwrite = False,
@@ -74,9 +79,11 @@ def fit(
     (runner,), settings = training.engines(model, [engine])
     settings |= opt.given(num_topics=opt.parsed(topics))
     sizes = sizing.sizes_for(model, settings)
-    catalog.create(model, **settings | sizes(2))  # refuses a wrong setting before any work
+    trial = catalog.create(model, **settings | sizes(2))  # refuses a wrong setting before any work
     corpus = source.read(documents, label, **words.options())
     output.note(output.describe(corpus))
+    if label is not None and not (hasattr(trial, "coding") or getattr(trial, "named", None)):
+        output.note(f"note: {model} does not learn from labels, so --label plays no part in the fit; slda does")
     page: dict[str, Any] = {"title": f"Topics in {documents.absolute().name}", "excerpts": not no_excerpts}
     if sizes(2) and corpus.num_tokens:
         choice = sizing.choose_num_topics(corpus, seed=seed, threads=threads)
@@ -87,7 +94,7 @@ def fit(
     with resuming.checkpointed(out, overwrite) as checkpoint:
         options: dict[str, Any] = {"seed": seed, "threads": threads, "progress": not quiet, "checkpoint": checkpoint}
         result = catalog.fit(model, corpus, runner, **settings | options)
-        _present(result, corpus, results, threads, as_json, page)
+        _present(result, corpus, results, threads, as_json, page, keep_documents)
     if not no_excerpts and corpus.texts is not None:
         output.note(EXCERPTS_NOTE)
 
@@ -99,6 +106,7 @@ def _present(
     threads: int | None,
     as_json: bool,
     page: dict[str, Any],
+    keep_documents: bool = False,
 ) -> None:
     """Files come before printing, so that a closed pipe costs nothing."""
     from ppl_topics import viz
@@ -109,7 +117,7 @@ def _present(
     shares = [token_shares(corpus, proportions) for proportions in layers]
     topics = output.topic_table(result, 20, shares)
     with results.together() as folder:
-        result.save(folder / _FILES[0])
+        result.save(folder / _FILES[0], keep_documents=keep_documents)
         topics.write(folder / _FILES[1])
         output.document_table(corpus, {}, layers[0]).write(folder / _FILES[2])
         viz.report(result, folder / _FILES[3], corpus, proportions=layers, threads=threads, **page)

@@ -8,12 +8,19 @@ from typer import Argument, Context, Option
 
 from ppl_topics.cli import destination
 from ppl_topics.cli import options as opt
-from ppl_topics.errors import one_of
+from ppl_topics.cli.fit_commands import KeepDocuments
+from ppl_topics.errors import InputError, one_of
 
 if TYPE_CHECKING:
     import networkx as nx
 
+    from ppl_topics.results import Fit
+
 _UPDATE_FILES = opt.MODEL_FILE, "graph.graphml", "paths.csv"
+TrainedOn = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE", help="The documents that the model was fitted to. Repeat it for those of each update."),
+]
 
 
 def graph(
@@ -48,6 +55,7 @@ def paths(
     model: opt.Saved,
     source: opt.Source,
     documents: Annotated[Path | None, Argument(help="New documents.  [default: those of the fit]")] = None,
+    trained_on: TrainedOn = None,
     out: opt.TableFile = None,
     overwrite: opt.Overwrite = False,
     as_json: opt.Json = False,
@@ -56,8 +64,12 @@ def paths(
     from ppl_topics.cli import output
 
     destination.claim(context, out, overwrite)
-    result = opt.open_fit(model)
-    if documents is None:
+    if documents and trained_on:
+        raise InputError("give new documents or --trained-on, not both")
+    result = _with_documents(opt.open_fit(model), source, trained_on)
+    if documents is None and result.corpus is not None:
+        output.document_table(result.corpus, {"path": list(map(_spelled, result.paths()))}).write(out, as_json)
+    elif documents is None:
         _path_table(result.paths()).write(out, as_json)
     else:
         corpus = source.read_for(result, documents)
@@ -71,6 +83,8 @@ def update(
     source: opt.Source,
     documents: opt.Documents,
     out: Annotated[Path, Option(help="The folder for model.ppt, graph.graphml and paths.csv.")],
+    trained_on: TrainedOn = None,
+    keep_documents: KeepDocuments = False,
     label: opt.Label = None,
     sweeps: Annotated[int | None, Option(help="Gibbs sweeps.  [default: until the fit levels off]")] = None,
     min_df: Annotated[str | None, Option(help="Add no word in fewer new documents (a count, or a share).")] = None,
@@ -83,13 +97,16 @@ def update(
     from ppl_topics.inference import Gibbs
 
     results = resuming.claim(context, out, _UPDATE_FILES, overwrite)
-    old = opt.open_fit(model)
+    old = _with_documents(opt.open_fit(model), source, trained_on)
     corpus = source.read(documents, label, preprocessor=old.preprocessor, min_df=opt.parsed(min_df))
+    output.note(output.describe(corpus))
+    if label is not None and not getattr(old.model, "named", None):
+        output.note("note: the model has no taxonomy, so --label plays no part in the update")
     with resuming.checkpointed(out, overwrite) as checkpoint:
         new = old.update(corpus, Gibbs(sweeps), seed=seed, progress=not quiet, checkpoint=checkpoint)
         before, after = old.graph(), new.graph()
         with results.together() as folder:
-            new.save(folder / _UPDATE_FILES[0])
+            new.save(folder / _UPDATE_FILES[0], keep_documents=keep_documents)
             _write_graphml(after, folder / _UPDATE_FILES[1])
             _path_table(new.paths()).write(folder / _UPDATE_FILES[2])
     print("New nodes")
@@ -151,6 +168,10 @@ def cut_graph(
 
 
 COMMANDS = graph, paths, update, likelihood, cut_graph
+
+
+def _with_documents(fit: "Fit", source: opt.Source, files: list[Path] | None) -> "Fit":
+    return fit.with_corpus([source.read_for(fit, file) for file in files]) if files else fit
 
 
 def _write_graphml(found: "nx.DiGraph", path: Path) -> None:

@@ -69,7 +69,7 @@ def name(
         topic, equals, given = item.partition("=")
         is_pair = equals and topic.strip().isdecimal()
         result = result.named({int(topic): given}, layer) if is_pair else viz.read_names(result, item)
-    result.save(target)
+    result.save(target, keep_documents=True)  # what the file kept, and no more
     output.print_topics(result, layer=layer)
     output.note(f"Wrote {target}; named topics: {len(result.names):,}")
 

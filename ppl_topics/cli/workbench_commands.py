@@ -85,15 +85,19 @@ def compare(
 
     results = out and destination.claim_folder(context, out, _COMPARISON_FILES, overwrite)
     names, engines = _names(model) or ["lda"], _names(engine)
-    candidates = []
+    candidates, taken = [], set()
     for name in names:
         runners, settings = training.engines(name, engines or [None], alone=len(names) == 1)
+        taken |= {setting for runner in runners for setting in vars(runner)}
         sizes = [opt.parsed(each) for each in topics or []]
         if not catalog.entry(name).layered:
             sizes = [size for each in sizes for size in (each if isinstance(each, list) else [each])]
         models = {name: catalog.create(name, **settings)}
         chosen = dict(zip(engines or [""], runners, strict=True))
         candidates += comparison.candidates(models, chosen, sizes or None, named=len(names) > 1)
+    for option in ("sweeps", "chains", "epochs", "device"):
+        if getattr(training, option) is not None and option not in taken:
+            raise InputError(f"--{option} applies to none of these models' engines; see --engine")
     if len({candidate.name for candidate in candidates}) < len(candidates):
         raise InputError("a model, an engine or a size is given twice")
     corpus = source.read(documents, label, **words.options())

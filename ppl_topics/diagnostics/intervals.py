@@ -88,7 +88,7 @@ def document_intervals(
     if gathered.proportions is None or not gathered.proportions.size or not gathered.posterior.has_documents:
         raise InputError(
             "the fit has no draws of these documents' proportions: a sampler has them for its training documents, "
-            "unless its topics change in number, and a guide for any `corpus`"
+            "unless its topics change in number, and a guide for any `corpus`. A loaded fit needs `corpus` either way"
         )
     return gathered.document_table(share("probability", probability))
 

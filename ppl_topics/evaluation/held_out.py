@@ -1,12 +1,13 @@
 """Held-out perplexity by document completion."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ppl_topics.corpus import Corpus
-from ppl_topics.errors import InputError, one_of, share, whole
+from ppl_topics.errors import InputError, InputWarning, one_of, share, whole
 from ppl_topics.inference.predict.fold_in import FoldIn
 from ppl_topics.results import Fit
 from ppl_topics.results.fit import resolve_threads
@@ -19,6 +20,27 @@ def hold_out(corpus: Corpus, held_out: float = 0.2, seed: int = 0) -> tuple[Corp
     held.data[:] = np.random.default_rng(whole("seed", seed, 0)).binomial(held.data, share("held_out", held_out))
     held.eliminate_zeros()
     return Corpus.from_counts(corpus.counts - held, corpus.vocabulary, covariates=corpus.covariates), held
+
+
+def completion(corpus: Corpus, held_out: float = 0.2, seed: int = 0) -> tuple[Corpus, sparse.csr_matrix]:
+    """`hold_out`, but each document has a token on either side: where chance left a side empty, a token drawn at random
+    moves to it. A document of one token cannot have both, so none of it is held out."""
+    counts, lengths = corpus.counts, corpus.lengths
+    held = hold_out(corpus, held_out, seed)[1]
+    taken = np.asarray(held.sum(1, dtype=np.int64)).ravel()
+    moves = np.select([lengths == 0, taken == lengths, (taken == 0) & (lengths > 1)], [0, -1, 1])
+    rows = np.flatnonzero(moves)
+    short, tokens = counts[rows], np.random.default_rng([seed, 1]).integers(lengths[rows])
+    entries = short.data.cumsum(dtype=np.int64).searchsorted(lengths[rows].cumsum() - lengths[rows] + tokens, "right")
+    held += sparse.csr_matrix((moves[rows], (rows, short.indices[entries])), counts.shape, counts.dtype)
+    if not held.nnz:
+        raise InputError(f"none of the {len(corpus):,} test documents has the two known words that scoring needs")
+    return Corpus.from_counts(counts - held, corpus.vocabulary, covariates=corpus.covariates), held
+
+
+def too_short(corpus: Corpus) -> int:
+    """How many documents `completion` cannot score."""
+    return int(np.count_nonzero(corpus.lengths < 2))
 
 
 def shared_log_probs(topics: np.ndarray, seen: Corpus, held: sparse.csr_matrix, threads: int) -> np.ndarray:
@@ -38,13 +60,19 @@ def perplexity(
 
     How proportions are inferred moves the figure by up to a tenth. So "shared" scores topics alone, with one fold-in
     for every engine: 30 EM steps under α = 0.1. "own" uses the fit's own inference, as does a model whose words are
-    no mixture of its topics. Words outside the fit's vocabulary are ignored.
+    no mixture of its topics. Words outside the fit's vocabulary are ignored. Every document with two known
+    words is scored at any seed, and a warning counts the others.
     """
-    seen, held = hold_out(fit.prepare(test), held_out, seed)
-    if not held.nnz:
-        raise InputError("the test documents have too few known words to hold any out")
+    corpus = fit.prepare(test)
+    seen, held = completion(corpus, held_out, seed)
+    if count := too_short(corpus):
+        message = f"perplexity leaves out {count:,} of {len(corpus):,} documents, which have fewer than two known words"
+        warnings.warn(message, InputWarning, 2)
+    return float(np.exp(-np.average(held_log_probs(fit, seen, held, inference, threads), weights=held.data)))
+
+
+def held_log_probs(fit: Fit, seen: Corpus, held: sparse.csr_matrix, inference: str, threads: int | None) -> np.ndarray:
+    """At each nonzero entry of `held`."""
     if one_of("inference", inference, ("shared", "own")) == "shared" and fit.inferencer.is_mixture:
-        log_probs = shared_log_probs(fit.topic_word(), seen, held, resolve_threads(threads))
-    else:
-        log_probs = fit.inferencer.word_log_probs(seen, held, resolve_threads(threads))
-    return float(np.exp(-np.average(log_probs, weights=held.data)))
+        return shared_log_probs(fit.topic_word(), seen, held, resolve_threads(threads))
+    return fit.inferencer.word_log_probs(seen, held, resolve_threads(threads))

@@ -1,5 +1,6 @@
 """Scores of the topics' top words."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -8,9 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from ppl_topics.corpus import Corpus, checks
-from ppl_topics.errors import InputError, whole
+from ppl_topics.errors import InputError, InputWarning, whole
 from ppl_topics.results import Fit
 from ppl_topics.results.fit import top_columns
+
+_NAMED = 50  # words in a warning
 
 
 def coherence(
@@ -19,7 +22,8 @@ def coherence(
     """Mean NPMI over the pairs of each topic's `top` words, from −1 to 1. Higher is better.
 
     NPMI = log(p_ij / (p_i·p_j)) / −log p_ij, where probabilities are shares of the corpus's non-empty documents.
-    A pair that never occurs together scores −1, and one that is in every document scores 1.
+    A pair that never occurs together scores −1, and one that is in every document scores 1. A warning names the
+    top words that the corpus lacks altogether.
 
     With a `window`, it is the score of Lau, Newman and Baldwin (2014): shares are of the runs of that many tokens,
     partial ones at each end included, and an unseen pair scores 0. `corpus` must then be texts or token lists.
@@ -39,6 +43,10 @@ def coherence(
         raise InputError("coherence needs two words in the vocabulary, and documents that hold some of its words")
     first, second = np.triu_indices(best.shape[1], 1)
     joint, alone = together[:, first, second] / size, together.diagonal(0, 1, 2) / size
+    if lacking := list(dict.fromkeys(fit.vocabulary[word] for word in best[alone == 0])):
+        shown = ", ".join(lacking[:_NAMED]) + (f" and {len(lacking) - _NAMED:,} more" if len(lacking) > _NAMED else "")
+        message = f"the reference documents lack {len(lacking):,} of the topics' top words, whose pairs score"
+        warnings.warn(f"{message} {-1 if window is None else 0} in coherence: {shown}", InputWarning, 2)
     with np.errstate(divide="ignore", invalid="ignore"):
         npmi = np.log(joint / (alone[:, first] * alone[:, second])) / -np.log(joint)
     scores = np.select([joint == 0, joint == 1], [-1 if window is None else 0, 1], npmi).mean(1)

@@ -1,12 +1,13 @@
 """A sampler's draws, stored compactly."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 from zlib import crc32
 
 import numpy as np
 
 from ppl_topics.compute.gamma import dirichlet_draws
+from ppl_topics.results.sealing import seal, unseal
 
 Packed = dict[str, np.ndarray]
 
@@ -24,7 +25,7 @@ class Dirichlets:
 
     def mean(self) -> np.ndarray:
         total = self.counts + np.asarray(self.prior, np.float64)
-        return total / total.sum(1, keepdims=True)
+        return total / total.sum(-1, keepdims=True)
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:
         return dirichlet_draws(self.counts + np.asarray(self.prior, np.float64), rng)
@@ -72,6 +73,8 @@ class Draws:
     fingerprint: int
     steps: list[int] = field(default_factory=list)
     chains: list[list[dict[str, Packed]]] = field(default_factory=list)
+    #: The `local` sites' draws, while the chains are without them; see `sealing`.
+    closed: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -79,6 +82,28 @@ class Draws:
     @property
     def nbytes(self) -> int:
         return sum(size_of(draw) for chain in self.chains for draw in chain)
+
+    @property
+    def has_documents(self) -> bool:
+        return any(name in self.chains[0][0] for name in self.local)
+
+    def sealed(self, key: bytes | None) -> Self:
+        """With the documents' own sites under `key`, or with none, without them."""
+        if not self.has_documents:
+            return self
+        own, shared = (
+            [[{n: v for n, v in draw.items() if (n in self.local) == local} for draw in chain] for chain in self.chains]
+            for local in (True, False)
+        )
+        return replace(self, chains=shared, closed=seal(replace(self, chains=own).state(), key) if key else None)
+
+    def unsealed(self, key: bytes) -> Self:
+        """Whole again, if the key is the one."""
+        if self.closed is None or (state := unseal(self.closed, key)) is None:
+            return self
+        pairs = zip(self.chains, self.from_state(state).chains, strict=True)
+        chains = [[shared | own for shared, own in zip(*pair, strict=True)] for pair in pairs]
+        return replace(self, chains=chains, closed=None)
 
     def at(self, chain: int, index: int) -> dict[str, Any]:
         return {name: unpack(parts) for name, parts in self.chains[chain][index].items()}
@@ -102,7 +127,9 @@ class Draws:
                 for draw, piece, shape in zip(draws, pieces, joined["shapes"], strict=True):
                     draw.setdefault(name, {})[part] = piece.reshape(shape)
         chains = [draws[chain * count : (chain + 1) * count] for chain in range(state["chains"])]
-        return cls(state["local"], state["documents"], state["fingerprint"], state["steps"], chains)
+        return cls(
+            state["local"], state["documents"], state["fingerprint"], state["steps"], chains, state.get("closed")
+        )
 
 
 def _joined(arrays: list[np.ndarray]) -> dict[str, np.ndarray]:

@@ -1,24 +1,32 @@
 """`Fit`: the one result type of every model and engine."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from ppl_topics.corpus import Corpus, Preprocessor
 from ppl_topics.corpus.checks import as_list
-from ppl_topics.errors import positive, whole
+from ppl_topics.errors import InputError, InputWarning, positive, whole
 from ppl_topics.results import storage, supervision
-from ppl_topics.results.draws import Draws
+from ppl_topics.results.draws import Draws, fingerprint
 from ppl_topics.results.inferencer import Inferencer
+from ppl_topics.results.sealing import key_of
 
 if TYPE_CHECKING:
     import networkx as nx
 
     from ppl_topics.models import TopicModel
+
+OTHER_DOCUMENTS = (
+    "these are not the documents that the model was fitted to; give exactly those, in the same order, and after them "
+    "those of each update"
+)
 
 
 def resolve_threads(threads: int | None) -> int:
@@ -42,7 +50,7 @@ class Run:
     seed: int = 0
     threads: int = 1
     seconds: float = 0.0
-    #: Whether Ctrl-C cut the run short.
+    #: Whether Ctrl-C or SIGTERM cut the run short.
     interrupted: bool = False
 
 
@@ -59,7 +67,7 @@ class Fit:
     parameters: dict[str, np.ndarray] = field(default_factory=dict)
     #: Statistics along the run, each (chains, records, ...); `step` says when they were taken.
     trace: dict[str, np.ndarray] = field(default_factory=dict)
-    #: The training documents. They are not saved, so a loaded fit has none.
+    #: The training documents. They are not saved, so a loaded fit has none until `with_corpus`.
     corpus: Corpus | None = None
     #: A sampler's stored draws, as `to_arviz` and the diagnostics read them.
     draws: Draws | None = None
@@ -99,7 +107,10 @@ class Fit:
 
     def refined(self, steps: int = 20) -> "Fit":
         """The same fit, but an encoder's output for a new document is improved by this many steps of optimisation."""
-        return replace(self, inferencer=self.inferencer.refined(whole("steps", steps, 0)))
+        inferencer = self.inferencer.refined(whole("steps", steps, 0))
+        if steps and inferencer is self.inferencer:
+            warnings.warn(f"refining is ignored, since a fit by {self.run.engine} has no encoder", InputWarning, 2)
+        return replace(self, inferencer=inferencer)
 
     def prepare(self, documents: Any) -> Corpus:
         """A corpus, texts or token lists on this fit's vocabulary. See its `unknown` and `empty`."""
@@ -160,16 +171,51 @@ class Fit:
 
     def paths(self, documents: Any = None) -> list[Any]:
         """Each document's path as a tuple of `graph()`'s nodes, or a list of them if it has several. Without
-        `documents`, the paths that the fit gave its own."""
+        `documents`, the paths that the fit gave its own, for which a loaded fit needs `with_corpus`."""
         return self.inferencer.paths(None if documents is None else self.prepare(documents))
 
     def update(
-        self, documents: Any, engine: Any = None, *, seed: int = 0, threads: int | None = None, **options: Any
+        self,
+        documents: Any,
+        engine: Any = None,
+        *,
+        corpus: Any = None,
+        seed: int = 0,
+        threads: int | None = None,
+        **options: Any,
     ) -> "Fit":
         """A new fit that also has these documents and their words. Old paths and node numbers stay.
-        It takes `progress` and `checkpoint` as `pt.fit` does."""
-        options = {"progress": False} | options
-        return self.inferencer.update(self, documents, engine, seed=seed, threads=threads, **options)
+        A loaded fit needs its old `corpus`; see `with_corpus`. It takes `progress` and `checkpoint` as `pt.fit` does.
+        """
+        fit, options = self if corpus is None else self.with_corpus(corpus), {"progress": False} | options
+        return fit.inferencer.update(fit, documents, engine, seed=seed, threads=threads, **options)
+
+    def with_corpus(self, corpus: Any) -> "Fit":
+        """A loaded fit with its training documents again, and so with what it knew of each. After updates they are all
+        of them in order, as one corpus or a list of corpora. Other documents are refused, if the fit can tell."""
+        if isinstance(corpus, list | tuple) and len(corpus) and all(isinstance(part, Corpus) for part in corpus):
+            stacked = sparse.vstack([self.prepare(part).counts for part in corpus])
+            corpus = corpus[0] if len(corpus) == 1 else Corpus.from_counts(stacked, self.vocabulary)
+        corpus = self.prepare(corpus)
+        if (counts := self.inferencer.as_trained(corpus.counts)) is not corpus.counts:
+            corpus = self.prepare(Corpus.from_counts(counts, self.vocabulary, corpus.labels))
+        key = key_of(counts)
+        draws = self.draws and self.draws.unsealed(key)
+        if draws and (draws.closed is not None or draws.fingerprint != fingerprint(counts)):
+            raise InputError(OTHER_DOCUMENTS)
+        return replace(self, corpus=corpus, draws=draws, inferencer=self.inferencer.unsealed(key).with_counts(counts))
+
+    def without_documents(self) -> "Fit":
+        """The same fit as a saved file has it: what it knows of single documents is sealed until `with_corpus`."""
+        counts = self.training_counts()
+        key = None if counts is None else key_of(counts)
+        return replace(
+            self, corpus=None, inferencer=self.inferencer.sealed(key), draws=self.draws and self.draws.sealed(key)
+        )
+
+    def training_counts(self) -> sparse.csr_matrix | None:
+        """(D, V), if the fit has its corpus, or is a graph that was saved with its documents."""
+        return self.inferencer.training_counts() if self.corpus is None else self.corpus.counts
 
     def to_arviz(self, corpus: Any = None, *, draws: int | None = None, memory: float = 1000, seed: int = 0) -> Any:
         """The posterior as ArviZ's `InferenceData`, or its `DataTree` from version 1, with topics aligned.
@@ -182,8 +228,13 @@ class Fit:
 
         return to_arviz(Posterior(self, corpus, draws=draws, seed=seed), positive("memory", memory))
 
-    def save(self, path: str | os.PathLike[str], *, draws: bool = True) -> None:
-        """Write one file, atomically: a save that fails leaves what was there. Without `draws` it is much smaller."""
+    def save(self, path: str | os.PathLike[str], *, draws: bool = True, keep_documents: bool = False) -> None:
+        """Write one file, atomically: a save that fails leaves what was there. Without `draws` it is much smaller.
+
+        With `keep_documents`, what the fit knows of single documents stays readable: GraphLDA's includes their words.
+        """
+        fit = self if draws else replace(self, draws=None)
+        fit = fit if keep_documents else fit.without_documents()
         settings: dict[str, Any] | None = self.model.settings()
         try:
             storage.pack(settings, {})
@@ -198,11 +249,11 @@ class Fit:
             },
             "vocabulary": self.vocabulary,
             "preprocessor": self.preprocessor.state(),
-            "inferencer": {"kind": self.inferencer.kind, "state": self.inferencer.state()},
+            "inferencer": {"kind": self.inferencer.kind, "state": fit.inferencer.state()},
             "run": vars(self.run),
             "parameters": self.parameters,
             "trace": self.trace,
-            "draws": self.draws.state() if draws and self.draws else None,
+            "draws": fit.draws.state() if fit.draws else None,
             "names": [[*key, name] for key, name in self.names.items()],
         }
         storage.write(Path(path).expanduser(), content)

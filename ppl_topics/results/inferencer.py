@@ -47,6 +47,26 @@ class Inferencer(ABC):
     def from_state(cls, state: dict[str, Any], model: "TopicModel", vocabulary: list[str]) -> Self:
         """Rebuild, and raise ValueError for shapes that disagree: kernels index without checks."""
 
+    def sealed(self, key: bytes | None) -> Self:
+        """One whose state holds nothing of single documents, except under `key`; see `sealing`."""
+        return self
+
+    def unsealed(self, key: bytes) -> Self:
+        """One that has back what `sealed` put under this key."""
+        return self
+
+    def with_counts(self, counts: sparse.csr_matrix) -> Self:
+        """One that holds the training counts again, if it is of a kind that does."""
+        return self
+
+    def training_counts(self) -> sparse.csr_matrix | None:
+        """If it holds them."""
+        return None
+
+    def as_trained(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
+        """The training documents, given on the fit's vocabulary, as training saw them."""
+        return counts
+
     def refined(self, steps: int) -> Self:
         """One that improves an encoder's output by this many steps. Inference that iterates anyway has no need."""
         return self
@@ -77,6 +97,7 @@ class Inferencer(ABC):
         raise InputError("only GraphLDA and hLDA give each document a path")
 
     def update(self, fit: "Fit", documents: Any, engine: Any, **options: Any) -> "Fit":
+        """The old documents are `fit.training_counts()`."""
         raise InputError("only a fit of GraphLDA can be updated with new documents")
 
 

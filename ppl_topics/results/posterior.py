@@ -1,6 +1,7 @@
 """One view of every engine's result: draws of the program's sites, with topics numbered as the fit numbers them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +17,7 @@ from ppl_topics.models.parts.likelihoods import Mixture, log_likelihoods
 from ppl_topics.results.alignment import match_layers, relabelled
 from ppl_topics.results.draws import fingerprint, means, sampled, spread
 from ppl_topics.results.fit import Fit
+from ppl_topics.results.sealing import key_of
 from ppl_topics.tracing.axes import NAMED, Axes, site_axes, topic_axis
 
 Values = dict[str, np.ndarray]
@@ -33,10 +35,15 @@ class Posterior:
     def __init__(
         self, fit: Fit, corpus: Any = None, *, documents: Any = None, draws: int | None = None, seed: int = 0
     ) -> None:
-        self.fit, self._seed = fit, whole("seed", seed, 0)
         corpus, stored = fit.corpus if corpus is None else fit.prepare(corpus), fit.draws
+        counts = None if corpus is None else fit.inferencer.as_trained(corpus.counts)
+        if stored and stored.closed is not None and counts is not None:
+            fit = replace(fit, draws=(stored := stored.unsealed(key_of(counts))))
+        self.fit, self._seed = fit, whole("seed", seed, 0)
         #: Whether the stored draws' documents are the ones in question.
-        self._own = stored is not None and (corpus is None or fingerprint(corpus.counts) == stored.fingerprint)
+        self._own = bool(
+            stored and stored.has_documents and (counts is None or fingerprint(counts) == stored.fingerprint)
+        )
         available = stored.documents if stored and self._own else np.arange(0 if corpus is None else len(corpus))
         self._places = _chosen(available, documents)
         self.rows: np.ndarray = available[self._places]
@@ -80,7 +87,8 @@ class Posterior:
         stored, local = fit.draws.at(chain, index), fit.draws.local
         stored = {n: v[self._places] if n in local else v for n, v in stored.items() if self._own or n not in local}
         centres = means(stored)
-        values = centres if expected else sampled(stored, rng)
+        # The shared sites first, so that their values are the same with the documents and without.
+        values = centres if expected else sampled(dict(sorted(stored.items(), key=lambda site: site[0] in local)), rng)
         if "topic_word" not in values:
             return values
         if fit.model.interchangeable:
@@ -128,6 +136,6 @@ def _chosen(available: np.ndarray, documents: Any) -> np.ndarray:
     if len(missing := np.setdiff1d(rows, available)):
         raise InputError(
             f"there are no draws of document {missing[0]}: the fit has those of {len(available):,} documents. "
-            "A loaded SVI fit needs the corpus, and a sampler keeps more documents with a larger draw_memory"
+            "A loaded fit needs its training corpus, and a sampler keeps more documents with a larger draw_memory"
         )
     return np.searchsorted(available, rows)

@@ -19,7 +19,7 @@ class Format(NamedTuple):
     noun: str
 
 
-MODEL = Format("ppl-topics model", 1, "saved model")
+MODEL = Format("ppl-topics model", 2, "saved model")
 #: What Python raises when the parts of a file are not of the types and shapes that they should be.
 MISFITS = ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError
 
@@ -40,12 +40,12 @@ def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     raise TypeError(f"a {type(value).__name__} cannot be saved")
 
 
-def _unpack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+def unpack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, list):
-        return [_unpack(item, arrays) for item in value]
+        return [unpack(item, arrays) for item in value]
     if not isinstance(value, dict):
         return value
-    return arrays[value["array"]] if "array" in value else {k: _unpack(v, arrays) for k, v in value["dict"].items()}
+    return arrays[value["array"]] if "array" in value else {k: unpack(v, arrays) for k, v in value["dict"].items()}
 
 
 def _checksum(description: str, arrays: dict[str, np.ndarray]) -> str:
@@ -87,7 +87,7 @@ def read(path: Path, kind: Format = MODEL) -> dict[str, Any]:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a mapping)
         if int(version) < 1 or header.get("sha256") != _checksum(header.get("content", ""), arrays):
             raise InputError(f"{path} is damaged: its checksum does not match its content")
-        return dict(_unpack(json.loads(header["content"]), arrays))
+        return dict(unpack(json.loads(header["content"]), arrays))
     except InputError:
         raise
     except (safetensors.SafetensorError, *MISFITS) as error:

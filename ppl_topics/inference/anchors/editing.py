@@ -24,7 +24,7 @@ from ppl_topics.results.fit import resolve_threads
 def edit_anchors(
     fit: Fit, corpus: Any = None, *, add: Any = (), remove: Any = (), combine: Any = (), threads: int | None = None
 ) -> Fit:
-    """A new fit with other anchors. Topics keep their order, and new ones come last.
+    """A new fit with other anchors. Topics keep their order and their names, and new ones come last.
 
     remove:  words to take out of the anchors. A topic goes when its last word does.
     combine: lists of words that are to anchor one topic in tandem. Topics that any of them anchors are merged.
@@ -36,8 +36,9 @@ def edit_anchors(
         raise InputError("only a fit by anchor words has anchors to edit; fit the model anchor or supanchor")
     if isinstance(combine, list | tuple) and combine and all(isinstance(word, str) for word in combine):
         combine = [combine]
-    before, corpus = old.anchor_words(fit.vocabulary), old.corpus if corpus is None else fit.prepare(corpus)
-    words = _edited(before, word_groups("remove", remove), word_groups("combine", combine)) + word_groups("add", add)
+    before, corpus = old.anchor_words(fit.vocabulary), fit.corpus if corpus is None else fit.prepare(corpus)
+    edited = _edited(before, word_groups("remove", remove), word_groups("combine", combine))
+    words = edited + word_groups("add", add)
     if not words:
         raise InputError("this edit leaves no anchor; keep at least one")
     anchors = checked_anchors(words, fit.vocabulary, old.space.marginal, before)
@@ -57,14 +58,29 @@ def edit_anchors(
     with single_threaded(threads), Workers(threads) as workers:
         space = old.space.with_anchors(anchors, lambda: Cooccurrence(documents().counts, workers))
         found = engine.recover(model, space, anchors, workers)
-        found.corpus, parameters = corpus, {"alpha": found.alpha}
+        parameters = {"alpha": found.alpha}
         if isinstance(model, TopicRegression):
             job, mix = Job(model, documents(), fit.run.seed, threads), float(fit.parameters["topic_weight"])
             parameters = train_predictor(found, job, model.encode_labels(job.corpus), model.coding, mix)
             earlier = dict(zip(map(tuple, before), old.changes or [], strict=True))
             found.changes = [earlier.get(tuple(anchor), "given") for anchor in words]
     run = replace(fit.run, threads=threads, seconds=time.perf_counter() - began)
-    return replace(fit, model=model, inferencer=found, parameters=parameters, run=run)
+    gone = {word for group in word_groups("remove", remove) for word in group}
+    names = _followed(fit, [set(anchor) - gone for anchor in before], edited, model)
+    return replace(fit, model=model, inferencer=found, parameters=parameters, run=run, names=names, corpus=corpus)
+
+
+def _followed(fit: Fit, before: list[set[str]], anchors: list[list[str]], model: Any) -> dict[tuple[int, int], str]:
+    """A name goes where its topic's anchor words went, even a seeded topic's. Merged topics join their names."""
+    old, names = fit.topic_notes().get("name", [""] * len(before)), {}
+    for topic, anchor in enumerate(anchors):
+        # A word may be in several anchors, so one that is as it was has its own name alone.
+        sources = [k for k, words in enumerate(before) if words == set(anchor)]
+        sources = sources or [k for k, words in enumerate(before) if words and words <= set(anchor)]
+        name = " + ".join(dict.fromkeys(old[k] for k in sources if old[k]))
+        if name and [name] != list(model.topic_names[topic : topic + 1]):
+            names[0, topic] = name
+    return names
 
 
 def _edited(anchors: list[list[str]], remove: list[list[str]], combine: list[list[str]]) -> list[list[str]]:

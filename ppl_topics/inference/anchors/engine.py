@@ -112,7 +112,7 @@ class AnchorWords(Engine, Starter):
                     f"not {count}; lower num_topics, add documents, or use inference.Gibbs"
                 )
             found = self.recover(model, replace(space, chosen=space.chosen + anchors[len(given) :]), anchors, workers)
-            found.corpus, parameters = corpus, {"alpha": found.alpha}
+            parameters = {"alpha": found.alpha}
             if labels is not None:
                 found.changes = changes(space, anchors, given, candidates, corpus.vocabulary)
                 mix = _TOPIC_WEIGHT if self.hybrid is True else float(self.hybrid or 1)

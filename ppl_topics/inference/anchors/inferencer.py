@@ -1,5 +1,7 @@
 """What a fit by anchor words keeps."""
 
+import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -31,7 +33,6 @@ class AnchorInferencer(FoldIn):
     ) -> None:
         super().__init__(topics, alpha)
         self.mixtures, self.space, self.anchors, self.direct = mixtures, space, anchors, direct
-        self.corpus: Corpus | None = None  # the training documents, for edits; they are never saved
         self.predictor: Predictor | None = None
         self.changes: list[str] | None = None  # how each anchor came about, under supervision
 
@@ -72,6 +73,11 @@ class AnchorInferencer(FoldIn):
     def topic_notes(self, vocabulary: list[str]) -> dict[str, list[Any]]:
         notes = {"anchor": ["+".join(words) for words in self.anchor_words(vocabulary)]}
         return notes | ({"supervision": self.changes} if self.changes else {})
+
+    def sealed(self, key: bytes | None) -> Self:
+        other = copy.copy(self)
+        other.space = replace(self.space, own=self.space.own.without_words())
+        return other
 
     def state(self) -> dict[str, Any]:
         predictor = None if self.predictor is None else vars(self.predictor)

@@ -4,7 +4,7 @@ The leading eigenvectors hold a corpus's main themes, and a user often asks for 
 one direction to the word space: the part of its row of Q̄ that the eigenvectors miss.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -21,7 +21,7 @@ class OwnRows:
 
     anchors: Anchors
     inside: np.ndarray  # (m, rank) t·U
-    outside: np.ndarray  # (m, V) the rest of t
+    outside: np.ndarray  # (m, V) the rest of t; after `without_words`, in other coordinates
     products: np.ndarray  # (m, V) that rest's product with every word's row
 
     @classmethod
@@ -32,9 +32,15 @@ class OwnRows:
         kept = [i for i, members in enumerate(self.anchors) if members in anchors]
         return type(self)([self.anchors[i] for i in kept], self.inside[kept], self.outside[kept], self.products[kept])
 
+    def without_words(self) -> Self:
+        """The row of a rare word spells out its few documents. Only the rests' inner products are needed of it."""
+        return replace(self, outside=np.linalg.qr(self.outside.T, "r").T) if self.anchors else self
+
     def joined(self, anchors: Anchors, q: Cooccurrence, vectors: np.ndarray) -> Self:
         """Words in tandem have the harmonic mean of their rows, which keeps the contexts that they share (Lund et al.
         2017)."""
+        if self.outside.shape[1] != len(vectors):
+            return self.none(vectors).joined(self.anchors + anchors, q, vectors)
         words, sums = sorted({word for members in anchors for word in members}), np.maximum(q.marginal, 1e-300)
         picks = np.zeros((len(vectors), len(words)))
         picks[words, range(len(words))] = 1

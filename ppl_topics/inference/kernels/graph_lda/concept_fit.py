@@ -1,26 +1,33 @@
 """What a fit of GraphLDA and one of hLDA have in common."""
 
+import copy
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import networkx as nx
 import numpy as np
 
 from ppl_topics.corpus import Corpus
+from ppl_topics.errors import InputError
 from ppl_topics.inference.kernels.graph_lda.placing.placer import Placer
 from ppl_topics.inference.kernels.graph_lda.reader import Reader
 from ppl_topics.inference.kernels.samples import require, topic_means, unpacked
 from ppl_topics.models.parts.concepts import EXIT, Slots
 from ppl_topics.results import Fit, Inferencer
+from ppl_topics.results.fit import OTHER_DOCUMENTS
+from ppl_topics.results.sealing import seal, unseal
 
 
 class PathInferencer(Inferencer):
     """`saved` holds `draws` of the global values, `nodes`: the slot of each node of the last draw, and `path`: the
-    training documents' paths in that draw. Nodes are born and die between draws, so topics are not averaged."""
+    training documents' paths in that draw. Nodes are born and die between draws, so topics are not averaged.
+
+    Once sealed, the paths are sorted, which keeps the graph's counts, and `closed` holds which is whose.
+    """
 
     paths_each = 1
 
@@ -50,6 +57,11 @@ class PathInferencer(Inferencer):
         return self._placer.place(corpus.counts, threads)[0]
 
     def paths(self, corpus: Corpus | None) -> list[Any]:
+        if corpus is None and "closed" in self.saved:
+            raise InputError(
+                "a saved fit does not tell which path is whose; give it the documents that it was fitted to, by "
+                "fit.with_corpus(corpus) or --trained-on"
+            )
         found = self._number[self.saved["path"]] if corpus is None else self._placer.place(corpus.counts)[1]
         paths = [tuple(path[: path.index(EXIT)]) for path in found.reshape(-1, self.slots.depth + 2).tolist()]
         each = self.paths_each
@@ -72,6 +84,29 @@ class PathInferencer(Inferencer):
 
     def state(self) -> dict[str, Any]:
         return self.saved
+
+    def sealed(self, key: bytes | None) -> Self:
+        if "closed" in self.saved:
+            return self
+        shared, own = self._divided()
+        path, closed = own["path"], seal(own, key) if key else None
+        return self._with(shared | {"path": path[np.lexsort(path.T)], "closed": closed})
+
+    def unsealed(self, key: bytes) -> Self:
+        if (closed := self.saved.get("closed")) is None:
+            return self
+        if (own := unseal(closed, key)) is None:
+            raise InputError(OTHER_DOCUMENTS)
+        return self._with({name: value for name, value in self.saved.items() if name != "closed"} | own)
+
+    def _divided(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """What anyone may read of `saved`, and what is sealed."""
+        return self.saved, {"path": self.saved["path"]}
+
+    def _with(self, saved: dict[str, Any]) -> Self:
+        other = copy.copy(self)
+        other.saved = saved
+        return other
 
     @cached_property
     def _placer(self) -> Placer:

@@ -6,6 +6,7 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
+from ppl_topics.errors import InputError
 from ppl_topics.inference.kernels.graph_lda import checks, path_moves, sticks
 from ppl_topics.inference.kernels.graph_lda.concept_fit import PathInferencer
 from ppl_topics.inference.kernels.graph_lda.placing.placer import Placer, Transitions
@@ -15,7 +16,8 @@ from ppl_topics.inference.kernels.graph_lda.state import Documents, State
 from ppl_topics.inference.kernels.samples import packed, require, unpacked
 from ppl_topics.models.graph_lda import GraphLDA
 from ppl_topics.models.parts.concepts import EXIT
-from ppl_topics.results import Fit
+from ppl_topics.results import Fit, storage
+from ppl_topics.results.fit import OTHER_DOCUMENTS
 
 
 def snapshot(sampler: Sampler) -> dict[str, Any]:
@@ -41,7 +43,8 @@ def placer_of(s: State, nodes: np.ndarray, topics: np.ndarray) -> Placer:
 
 
 class GraphInferencer(PathInferencer):
-    """It also keeps the training counts, each token's cell and each τ, which an update goes on from."""
+    """Its `documents` are what an update goes on from: the training counts, each token's cell, each τ and the edges.
+    Sealing leaves the counts out altogether. `stages` has the numbers of documents and words before each update."""
 
     kind = "concept graph"
 
@@ -65,9 +68,40 @@ class GraphInferencer(PathInferencer):
         inferencer._check()
         return inferencer
 
-    def training_counts(self) -> sparse.csr_matrix:
-        shape = len(self.saved["path"]) // self.model.paths, self.vocab_size
-        return unpacked(self.saved["documents"]["counts"], shape)
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of the training counts."""
+        return len(self.saved["path"]) // self.model.paths, self.vocab_size
+
+    def training_counts(self) -> sparse.csr_matrix | None:
+        parts = self.saved.get("documents", {}).get("counts")
+        return parts and unpacked(parts, self.shape)
+
+    def as_trained(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
+        """A word that an update added does not count in the documents before it."""
+        for documents, words in self.saved.get("stages", []) if counts.shape == self.shape else []:
+            counts, end = counts.copy(), counts.indptr[documents]
+            counts.data[:end] *= counts.indices[:end] < words
+            counts.eliminate_zeros()
+        return counts
+
+    def following(self, earlier: "GraphInferencer") -> Self:
+        return self._with(self.saved | {"stages": [*earlier.saved.get("stages", []), list(earlier.shape)]})
+
+    def with_counts(self, counts: sparse.csr_matrix) -> Self:
+        """With all that an update needs, and checked."""
+        if counts.shape != self.shape or "closed" in self.saved:
+            raise InputError(OTHER_DOCUMENTS)
+        if (own := self.training_counts()) is not None:
+            if (own != counts).nnz:
+                raise InputError(OTHER_DOCUMENTS)
+            return self
+        whole = self._with(self.saved | {"documents": self.saved["documents"] | {"counts": packed(counts)}})
+        try:
+            whole._check()
+        except storage.MISFITS as error:
+            raise InputError(f"the saved fit is damaged: {error}") from error
+        return whole
 
     def reader(self, draw: dict[str, Any]) -> Reader:
         blank, rng = Documents.blank(self.vocab_size), np.random.default_rng(0)
@@ -100,14 +134,24 @@ class GraphInferencer(PathInferencer):
 
         return update(fit, self, documents, engine, **options)
 
+    def _divided(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        shared = {name: value for name, value in self.saved.items() if name != "documents"}
+        documents = {name: value for name, value in self.saved["documents"].items() if name != "counts"}
+        return shared, {"path": self.saved["path"], "documents": documents}
+
     def _names(self) -> dict[int, str]:
         names = self.model.named.names if self.model.named else []
         return dict(zip(self._number[self.slots.named].tolist(), names, strict=True))
 
     def _check(self) -> None:
-        slots, documents, last = self.slots, self.saved["documents"], self.saved["draws"][-1]
+        slots, last = self.slots, self.saved["draws"][-1]
         for draw in self.saved["draws"]:
             checks.draw(slots, draw, self.vocab_size)
+        require(last["active"][self.nodes].all() and len(set(self.nodes.tolist())) == len(self.nodes), "nodes")
+        require(all(0 < size < len(self.saved["path"]) for size, _ in self.saved.get("stages", [])), "stages")
+        if (counts := self.training_counts()) is None:  # the rest is checked when they are given
+            return
+        documents = self.saved["documents"]
         checks.graph(slots, last, documents["edges"])
         steps = np.unique(
             np.column_stack([self.saved["path"][:, :-1].ravel(), self.saved["path"][:, 1:].ravel()]), axis=0
@@ -117,6 +161,5 @@ class GraphInferencer(PathInferencer):
             *map(tuple, [] if slots.frozen else slots.edges.tolist()),
         }
         require(used == set(map(tuple, documents["edges"][:, :2].tolist())), "edges")
-        counts = self.training_counts()
         require(counts.data.dtype.kind == "i" and counts.data.sum(dtype=float) == len(documents["cells"]), "levels")
         checks.documents(slots, last["active"], Documents.of(counts), self.model.paths, self.saved["path"], documents)

@@ -1,12 +1,14 @@
 """Adding documents and words to a fitted graph. The target is the posterior given the old documents' paths."""
 
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ppl_topics.corpus import Corpus
-from ppl_topics.errors import InputError
+from ppl_topics.errors import InputError, InputWarning
 from ppl_topics.inference.engine import Job
 from ppl_topics.inference.kernels.graph_lda.inferencer import GraphInferencer
 from ppl_topics.inference.kernels.graph_lda.kernel import GraphKernel
@@ -60,17 +62,28 @@ def update(
 ) -> Fit:
     if not isinstance(engine := engine or Gibbs(), Gibbs):
         raise InputError(f"a graph is updated by an inference.Gibbs engine, not by {engine!r}")
+    if (old := fit.training_counts()) is None:
+        raise InputError(
+            "a saved fit does not hold its documents, and an update needs them; give them by "
+            "fit.update(new, corpus=old) or --trained-on"
+        )
+    if engine.start != Gibbs.start:
+        warnings.warn("the setting start is ignored, since an update goes on from the old fit", InputWarning, 4)
     new = Corpus.of(documents, fit.preprocessor)
     vocabulary = list(dict.fromkeys([*fit.vocabulary, *filter(fit.preprocessor.accepts, new.vocabulary)]))
     new = new.with_vocabulary(vocabulary, fit.preprocessor)
     if not new.num_tokens:
         raise InputError(f"none of the {len(new)} new documents has a word to add")
-    old = earlier.training_counts()
-    old.resize(old.shape[0], len(vocabulary))
+    old = sparse.csr_matrix((old.data, old.indices, old.indptr), (old.shape[0], len(vocabulary)))
     corpus = Corpus.from_counts(sparse.vstack([old, new.counts]), vocabulary)
     corpus = corpus.with_vocabulary(vocabulary, fit.preprocessor)
     check_size(corpus)
     job = Job.checked(earlier.model, corpus, seed, threads, progress, checkpoint)
     options = {"earlier": earlier, "labels": earlier.model.encode_labels(new)}
     marks = {"the earlier fit": digest([earlier.saved["path"], earlier.saved["documents"], options["labels"]])}
-    return engine.fit(job, lambda job: engine.sample(engine, job, UpdateKernel, lambda _: options), **marks)
+
+    def run(job: Job) -> Fit:
+        found: Any = engine.sample(engine, job, UpdateKernel, lambda _: options)
+        return replace(found, inferencer=found.inferencer.following(earlier), names=fit.names)
+
+    return engine.fit(job, run, **marks)
