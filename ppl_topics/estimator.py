@@ -218,7 +218,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
                 raise InputError("this was fitted on counts with no vocabulary, so it takes counts and not words")
             if kind == "tokens" and self._kind in ("column", "texts", "frame"):
                 _refuse_rows(X, self._kind, self.fit_.vocabulary)
-            return self.fit_.prepare(_cells(X) if kind == "column" else X)
+            return self.fit_.prepare(_cells(X) if kind == "column" else list(X) if kind == "tokens" else X)
         if not hasattr(self, "n_features_in_"):
             raise InputError("this was fitted on words, so it takes texts, token lists or a Corpus, and not counts")
         return self.fit_.prepare(Corpus.from_counts(self._counts(X, reset=False), self.fit_.vocabulary))

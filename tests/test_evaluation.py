@@ -59,7 +59,8 @@ def test_coherence_and_diversity_by_hand():
     expected = [np.log(0.5 / (0.75 * 0.5)) / -np.log(0.5), -1, np.log(0.25 / (0.75 * 0.25)) / -np.log(0.25)]
     assert pt.coherence(fit, corpus, top=2, per_topic=True) == pytest.approx(expected)
     assert pt.coherence(fit, corpus, top=2) == pytest.approx(np.mean(expected))
-    assert pt.coherence(fit, corpus[:2], top=2, per_topic=True)[0] == 1
+    with pytest.warns(UserWarning, match="lack 2 .*: c, d"):
+        assert pt.coherence(fit, corpus[:2], top=2, per_topic=True)[0] == 1
     assert pt.diversity(fit, top=2) == pytest.approx(4 / 6)
     assert fit.top_words(9)[0] == list("bacd")
 

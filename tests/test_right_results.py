@@ -161,5 +161,5 @@ def test_the_commands_say_what_they_leave_out(tmp_path, monkeypatch, capsys):
     assert "--label plays no part" in said
     out, said = run("evaluate out new.csv --json")
     assert json.loads(out)["documents too short for perplexity"] == 1
-    assert "note: perplexity leaves out 1 of 2" in said and "note: the reference documents lack 6" in said
+    assert "note: perplexity leaves out 1 of 2" in said and "note: the reference documents lack 5" in said
     assert "none of these" in run("compare in.csv --model lda,hlda --epochs 3", 2).err
