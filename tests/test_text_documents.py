@@ -1,6 +1,7 @@
 """Frequent words, copies, boilerplate and long documents: each is pointed out, and has its remedy."""
 
 import html
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,7 @@ def test_kept_words_pass_every_option(tmp_path):
     corpus = Corpus.from_texts(texts, keep_words=["rooms", "R", "1984", "with"], stem=True, min_df=2)
     assert corpus.vocabulary == ["1984", "dog", "r", "room", "with"]
     assert bags(reloaded(fitted(corpus), tmp_path).prepare(texts)) == bags(corpus)
+    assert Corpus.from_tokens([["a", "b"]] * 2, keep_words=["a"], max_df=1).vocabulary == ["a"]
 
 
 def test_the_demonstration_has_war_and_columns():
@@ -80,6 +82,24 @@ def test_boilerplate_is_pointed_out_and_removed(tmp_path):
     assert not reloaded(fitted(corpus), tmp_path).prepare(["Rain. © 1999 EXAMPLE PRESS LTD."]).unknown.any()
 
 
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "{}. Copyright © {} Example & Sons, Ltd.",
+        "{} © {} Example B.V. All rights reserved",
+        "Advertisement\n{}\n--\nSent from my phone, model {}",
+        "<p>{}</p><p>Read more at https://example.org/{}</p>",
+    ],
+)
+def test_boilerplate_of_other_kinds(tmp_path, frame):
+    rng = np.random.default_rng(0)
+    texts = [frame.format(" ".join(rng.choice(sorted(SUBJECTS), 8)), 1990 + i) for i in range(30)] + ["[deleted]"] * 3
+    corpus = Corpus.from_texts(texts, remove_boilerplate=True)
+    assert set(corpus.vocabulary) == SUBJECTS
+    store = Corpus.prepare(texts, tmp_path / "a.ppc", remove_boilerplate=True, threads=1)
+    assert (bags(store), store.notes) == (bags(corpus), corpus.notes)
+
+
 @pytest.mark.parametrize("name", ["copies.csv", "war.csv", "links.csv"])
 def test_copies_and_common_answers_are_no_boilerplate(name):
     assert not Corpus.read(CASES / name, remove_boilerplate=True).preprocessor.boilerplate
@@ -87,11 +107,11 @@ def test_copies_and_common_answers_are_no_boilerplate(name):
 
 def test_a_long_document_is_pointed_out_and_cut():
     corpus = Corpus.read(CASES / "one-long.csv")
-    assert "document 60, with 94% of the tokens" in note(corpus, "One document has most")
+    assert "document 60, with 94%" in note(corpus, "One document has most")
     cut = Corpus.read(CASES / "one-long.csv", passages=100)
     assert cut.sources.tolist() == [*range(60), *[60] * 100] and corpus.sources is None
     assert cut.lengths.max() == 100 and (cut.counts.sum(0) == corpus.counts.sum(0)).all()
-    assert note(cut, "The 160 documents").endswith("passages of 61 documents.")
+    assert note(cut, "The 160 documents").endswith("of 61 documents. Those of document 60 hold 94% of the tokens.")
 
 
 def test_passages_keep_their_sources_data_and_stay_together():
@@ -112,6 +132,21 @@ def test_passages_keep_their_sources_data_and_stay_together():
 def test_passages_add_up_to_their_text(text, size):
     parts = passages(text, size)
     assert "".join(parts) == text and all(len(part.split()) <= size for part in parts)
+
+
+def test_the_choice_of_size_holds_passages_out_with_their_source(monkeypatch):
+    rng, trained, fit = np.random.default_rng(0), [], pt.diagnostics.sizing.catalog.fit
+    texts = [" ".join(f"w{row}x{i}" for i in rng.integers(30, size=40)) for row in range(15)]
+    monkeypatch.setattr(
+        pt.diagnostics.sizing.catalog,
+        "fit",
+        lambda model, train, *a, **k: trained.append(train) or fit(model, train, *a, **k),
+    )
+    pt.choose_num_topics(Corpus.from_texts(texts, passages=10), 2, threads=1)
+    for train in trained:
+        sources = Counter(next(iter(bag)).split("x")[0] for bag in bags(train))
+        assert list(sources.values()) == [4] * 12
+    assert len(trained) == 5
 
 
 def test_passages_end_with_sentences_and_break_no_word():

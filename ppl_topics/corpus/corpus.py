@@ -97,6 +97,7 @@ class Corpus:
         *,
         covariates: Any = None,
         stop_words: Iterable[str] | None = None,
+        keep_words: Iterable[str] = (),
         min_df: float = 1,
         max_df: float = 1.0,
         max_words: int | None = None,
@@ -107,6 +108,7 @@ class Corpus:
         limits = Limits(min_df, max_df, max_words)
         counts, words = count_tokens(checks.checked_tokens(documents))
         preprocessor = Preprocessor.matching(words, () if stop_words is None else stop_words)
+        preprocessor = replace(preprocessor, keep_words=frozenset(checks.as_list("keep_words", keep_words)))
         return cls(counts, words, limits, preprocessor).with_data(labels, covariates)
 
     @classmethod

@@ -156,24 +156,29 @@ class Account:
             )
 
     def _lengths(self) -> Iterator[Note]:
-        corpus, lengths = self._corpus, self._corpus.lengths
+        corpus = self._corpus
         if corpus.sources is not None:
-            sources = _counted(len(np.unique(corpus.sources)), "document")
-            yield Note(f"The {len(corpus):,} documents are passages of {sources}.")
-            lengths = np.bincount(corpus.sources, lengths).astype(np.int64)
-        if np.count_nonzero(lengths) < 2:
-            return
-        longest = int(lengths.argmax())
-        share, times = (
-            lengths[longest] / lengths.sum(),
-            lengths[longest] / np.median(np.sort(lengths[lengths > 0])[:-1]),
-        )
-        if lengths[longest] >= 100 and ((share > 0.5 and times >= 3) or (share >= 0.1 and times >= 20)):
-            cut = " The option passages cuts long documents up." * (corpus.sources is None and corpus.texts is not None)
-            yield Note(
-                f"One document has {'most' if share > 0.5 else 'much'} of the text: document {longest}, with "
-                f"{share:.0%} of the tokens. It weighs that much in the topics and their prevalence.{cut}"
+            text = (
+                f"The {len(corpus):,} documents are passages of {_counted(len(np.unique(corpus.sources)), 'document')}."
             )
+            if found := _dominant(np.bincount(corpus.sources, corpus.lengths)):
+                text += f" Those of document {found[0]} hold {found[1]:.0%} of the tokens."
+            yield Note(text)
+        elif found := _dominant(corpus.lengths):
+            cut = " The option passages cuts long documents up." * (corpus.texts is not None)
+            yield Note(
+                f"One document has {'most' if found[1] > 0.5 else 'many'} of the tokens: document {found[0]}, with "
+                f"{found[1]:.0%}. It weighs that much in the topics and their prevalence.{cut}"
+            )
+
+
+def _dominant(lengths: np.ndarray) -> tuple[int, float] | None:
+    """The longest document and its share of the tokens, if that is large and the document is far longer than most."""
+    used = np.sort(lengths[lengths > 0])
+    if len(used) < 2 or used[-1] < 100:
+        return None
+    share, times = float(used[-1] / used.sum()), used[-1] / np.median(used[:-1])
+    return (int(lengths.argmax()), share) if (share > 0.5 and times >= 3) or (share >= 0.1 and times >= 20) else None
 
 
 def _counted(number: int, noun: str) -> str:

@@ -18,13 +18,13 @@ from ppl_topics.corpus.text.segmenting import UNSPACED
 # A stop after a lone letter ends an initial, and a line that ends in a hyphen goes on.
 _END = re.compile(
     r"""[.!?\n。！？؟।|©>](?:(?<=[.!?])(?<!\b\w\.)["'”’)\]]*\s+|(?<=\n)(?<![-\xad]\n)(?<![-\xad]\r\n)\s*"""
-    r"""|(?<=[。！？؟।])\s*|(?<= \|) |(?<=(©))|(?:(?<=<br>)|(?<=<br/>)|(?<=<br />)|(?<=</p>))\s*)"""
+    r"""|(?<=[。！？؟।])\s*|(?<= \|) |(?<=(©))(?<!ight ©)|(?:(?<=<br>)|(?<=<br/>)|(?<=<br />)|(?<=</p>))\s*)"""
 )
 # In a script without spaces, two characters count as a word.
 _WORD = re.compile(rf"(?:[{UNSPACED}]{{1,2}}|(?:[-\xad]\s*\n\s*|<[^<>]{{1,500}}>|[^\s{UNSPACED}])++)\s*")
 _LETTERS = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\W\d_{UNSPACED}]+|©")
 _ADDRESS = re.compile(r"://\S+")
-_LONG = 8  # words, which different writers seldom choose alike
+_LONG = 8  # words
 
 
 def sentences(text: str) -> list[str]:
@@ -85,11 +85,17 @@ class Repeat:
     share: float  # of the documents
 
 
+def _least_share(key: str) -> float:
+    """Of the documents that a sentence must be in. Writers choose a short one alike, but seldom a long one."""
+    length = key.count(" ") + 1
+    return 0.001 if length >= _LONG or key.startswith(("©", "copyright ")) else 0.01 if length >= 3 else 0.3
+
+
 def repeats(texts: Iterable[str]) -> list[Repeat]:
     """The boilerplate of some documents, commonest first.
 
-    That is a sentence of three words or more in 1% of the different documents, or a long one or a copyright line in
-    0.1%; and a placeholder, which is all of 1% of the documents, and is in brackets or far shorter than the others.
+    That is a sentence that many different documents have, or a placeholder: the whole text of many, which is in
+    brackets or far shorter than the others.
     Copies of an ordinary document are not boilerplate.
     """
     documents, examples = Counter[tuple[str, ...]](), dict[str, str]()
@@ -105,9 +111,8 @@ def repeats(texts: Iterable[str]) -> list[Repeat]:
     different, counts = Counter(key for keys in documents for key in keys), Counter[str]()
     for keys, times in documents.items():
         for key in keys:
-            if different[key] >= least and (length := key.count(" ") + 1) >= (1 if "©" in key else 3):
-                share = 0.001 if length >= _LONG or "©" in key else 0.01
-                counts.update({key: times} if different[key] >= share * len(documents) else {})
+            if different[key] >= least and different[key] >= _least_share(key) * len(documents):
+                counts[key] += times
     short = min(median(lengths.values()) / 2, 15)
     for keys, times in documents.items():
         text = examples[whole := _whole(keys)].strip()
