@@ -198,6 +198,8 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         X, kind = _documents(X)
         options, self._kind = self.preprocessing or {}, kind
         X, kind = (_cells(X), "texts") if kind == "column" else (X, kind)
+        if options.get("passages") is not None:
+            raise InputError("an estimator gives a row for each document, so cut them into passages before it")
         if options and kind in ("counts", "corpus"):
             raise InputError("preprocessing applies to texts, and these documents are counted already")
         if kind == "counts":

@@ -82,6 +82,8 @@ def test_settings_reach_the_model_the_engine_and_the_corpus(run, folder):
         ("fit in.csv --out x --model ldaa", "lda"),
         ("fit in.csv --out x --topics many", "num_topics"),
         ("fit in.csv --out x --epochs 3", "does not apply to Gibbs"),
+        ("fit in.csv --out x --sweeps 3 --set sweeps=4", "both"),
+        ("fit in.csv --out x --topics 3 --set num-topics=4", "both"),
         ("fit in.csv --out x --set colour=red", "no setting 'colour'"),
         ("fit in.csv --out x --encoding klingon", "klingon"),
         ("fit in.csv --out x --seed q", "--seed"),

@@ -6,6 +6,7 @@ from typer import Context, Option
 
 from ppl_topics.cli import destination
 from ppl_topics.cli import options as opt
+from ppl_topics.errors import InputError
 
 
 def topics(
@@ -75,7 +76,11 @@ def evaluate(
             scores |= {f"prediction {key}": value for key, value in evaluation.prediction(result, corpus).items()}
         if coding is None or coding.classes is not None:
             clusters = evaluation.clustering(result, corpus, seed=seed)
-            classes = evaluation.classification(result, *corpus.split(0.5, seed))  # trained on one half
+            try:
+                classes = evaluation.classification(result, *corpus.split(0.5, seed))  # trained on one half
+            except InputError as error:
+                classes = {}
+                output.note(f"note: classification is not scored: {error}")
             scores |= {f"clustering {key}": value for key, value in clusters.items()}
             scores |= {f"classification {key}": value for key, value in classes.items()}
     if as_json:

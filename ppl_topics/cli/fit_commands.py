@@ -9,6 +9,7 @@ from typer import Context, Option
 from ppl_topics.cli import destination
 from ppl_topics.cli import options as opt
 from ppl_topics.cli.report_commands import EXCERPTS_NOTE, REPORT_FILE, NoExcerpts
+from ppl_topics.errors import InputError
 
 if TYPE_CHECKING:
     from ppl_topics.corpus import Corpus
@@ -44,7 +45,8 @@ def demo(
     page = {
         "title": "The State of the Union in 24 topics",
         "description": CREDIT.replace("`", ""),
-        "by": {"year": corpus.labels},
+        "by": ["year", "president"],
+        "cite": "address",
     }
     _present(result, corpus, results, threads, as_json, page)
 
@@ -77,6 +79,8 @@ def fit(
 
     results = resuming.claim(context, out, _FILES, overwrite)
     (runner,), settings = training.engines(model, [engine])
+    if topics is not None and "num_topics" in settings:
+        raise InputError("num_topics is given both by --topics and by --set; leave one out")
     settings |= opt.given(num_topics=opt.parsed(topics))
     sizes = sizing.sizes_for(model, settings)
     trial = catalog.create(model, **settings | sizes(2))  # refuses a wrong setting before any work

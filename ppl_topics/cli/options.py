@@ -5,6 +5,7 @@ import inspect
 import json
 import os
 import pkgutil
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from ppl_topics.errors import InputError
+from ppl_topics.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from ppl_topics.corpus import Corpus
@@ -75,7 +76,10 @@ def assignments(items: list[str] | None) -> dict[str, Any]:
 def open_fit(path: Path) -> "Fit":
     from ppl_topics.catalog import load
 
-    return load(path / MODEL_FILE if path.is_dir() else path)
+    fit = load(path / MODEL_FILE if path.is_dir() else path)
+    if fit.run.interrupted:
+        warnings.warn(f"{path} holds a fit that was stopped after {fit.run.steps:,} steps", InputWarning, 2)
+    return fit
 
 
 @dataclass(frozen=True)
@@ -213,7 +217,10 @@ class Training:
         own = given(sweeps=self.sweeps, chains=self.chains, epochs=self.epochs, device=self.device)
         if alone and (foreign := own.keys() - set().union(*fields)):
             raise InputError(f"--{min(foreign)} does not apply to {kinds[0].__name__}; see --engine")
-        settings = assignments(self.settings) | given(seed_words=word_lists(self.seed_words))
+        settings, seeds = assignments(self.settings), given(seed_words=word_lists(self.seed_words))
+        if twice := settings.keys() & (own | seeds).keys():
+            raise InputError(f"{min(twice)} is given both by its own option and by --set; leave one out")
+        settings |= seeds
         engines = [
             kind(**{name: value for name, value in (own | settings).items() if name in known})
             for kind, known in zip(kinds, fields, strict=True)

@@ -24,8 +24,6 @@ def note(message: str) -> None:
 
 def describe(corpus: Corpus) -> str:
     text = f"{len(corpus):,} documents, {corpus.num_tokens:,} tokens, {len(corpus.vocabulary):,} words"
-    if (languages := corpus.preprocessor.languages) not in ((), ("english",)):
-        text += f"; in {' and '.join(map(str.title, languages))}"
     if unknown := corpus.unknown.sum():
         text += f"; {unknown:,} tokens outside the vocabulary are ignored"
     if empty := corpus.empty.sum():
@@ -69,6 +67,8 @@ def document_table(corpus: Corpus, results: dict[str, Any], proportions: np.ndar
     """A row per document: its number, its row in the file, its other columns, how much of it was used, and what was
     found."""
     places: dict[str, Any] = {"row": range(len(corpus))}
+    if corpus.sources is not None:  # the document that a passage was cut from
+        places["source"] = corpus.sources.tolist()
     if corpus.source_rows is not None:
         places["source_row"] = corpus.source_rows.tolist()
     found = {"tokens": corpus.lengths, "unknown": corpus.unknown, "empty": corpus.empty} | results

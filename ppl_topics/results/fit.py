@@ -30,10 +30,12 @@ OTHER_DOCUMENTS = (
 
 
 def resolve_threads(threads: int | None) -> int:
-    """None means every core that this process may use."""
+    """None means every core that this process may use, within a container's CPU quota."""
     if threads is not None:
         return whole("threads", threads)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    import joblib
+
+    return int(joblib.cpu_count())
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Run:
     seconds: float = 0.0
     #: Whether Ctrl-C or SIGTERM cut the run short.
     interrupted: bool = False
+    #: Where it was trained, such as "cpu" or "cuda:0". None in a file that does not say.
+    device: str | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -53,9 +53,7 @@ class RunControl:
     @contextmanager
     def running(self, label: str, unit: str, progress: bool) -> Iterator[None]:
         with ExitStack() as stack:
-            self._processes.add(
-                np.zeros(1)
-            )  # waits for the first process, which may still be writing for the last call
+            self._processes.barrier()  # the first process may still be writing for the last call
             content = self.checkpoint.open() if self.checkpoint else None
             if content is not None:
                 self._resume(content)
