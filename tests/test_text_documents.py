@@ -175,3 +175,11 @@ def test_the_report_lists_the_options_and_what_they_removed(tmp_path, reviews):
     assert "Sent from" not in method(pt.report(fit, path, excerpts=False, diagnostics=False))
     shown = method(pt.report(reloaded(fit, tmp_path), path, diagnostics=False))
     assert "max_df</th><td><bdi>0.6<" in shown and "English, detected" in shown
+
+
+def test_a_cell_that_the_report_quotes_is_an_excerpt(tmp_path):
+    (tmp_path / "a.csv").write_text("My room's fan was loud\nThe bed was soft\nThe tea was cold\n")
+    fit, path = fitted(Corpus.read(tmp_path / "a.csv")), tmp_path / "report.html"
+    assert "room's fan" in method(pt.report(fit, path, diagnostics=False))
+    shown = method(pt.report(fit, path, excerpts=False, diagnostics=False))
+    assert "taken as the header" in shown and "fan" not in shown

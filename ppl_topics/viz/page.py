@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
@@ -15,7 +16,7 @@ import pandas as pd
 from ppl_topics import __version__
 from ppl_topics.compute.atomic import replacing
 from ppl_topics.corpus import Corpus
-from ppl_topics.corpus.notes import Note, options_of
+from ppl_topics.corpus.notes import options_of
 from ppl_topics.diagnostics import Choice, Diagnosis, Finding, diagnose
 from ppl_topics.errors import InputError
 from ppl_topics.results import Fit, Run
@@ -26,6 +27,8 @@ _SCRIPTS = "core", "names", "charts", "browser", "prevalence", "graph", "disk", 
 _LEVELS = "warning", "note", "ok"
 _LEAST_GROUP = 5  # a value that fewer documents have may be somebody's name
 _MOST_COLUMNS = 60  # that are looked at unasked
+_OF_A_ROW = re.compile(r"\b(?:(?:row|line)s? \d|encoding)", re.IGNORECASE)
+_QUOTED = re.compile(r"""(,? (?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"))""")
 
 
 def report(
@@ -146,8 +149,10 @@ def _text(fit: Fit, corpus: Corpus | None, given: Corpus | None) -> dict[str, An
         return {"options": [(*pair, "") for pair in options_of(fit.preprocessor).items()], "notes": []}
     if given is not None and given.preprocessor == fit.preprocessor and given.vocabulary == fit.vocabulary:
         corpus = given
-    skipped = [Note(clipped(sentence, 2000)) for sentence in corpus.skipped]
-    return {"options": corpus.account.options(), "notes": skipped + corpus.account.notes}
+    # Each note in parts, of which every second is an excerpt. So is a quoted cell, which may be a document.
+    notes = [_QUOTED.split(text) if _OF_A_ROW.search(text) else [text] for text in corpus.skipped]
+    notes += [[note.text, f" {note.quotation}".rstrip()] for note in corpus.account.notes]
+    return {"options": corpus.account.options(), "notes": notes}
 
 
 def _run(run: Run) -> dict[str, Any]:

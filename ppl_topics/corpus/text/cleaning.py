@@ -59,7 +59,7 @@ def has_link(text: str) -> bool:
 
 def unbroken(text: str) -> str:
     """With the words joined that a hyphen breaks at the end of a line, unless the hyphen is their own."""
-    if not text.isascii():
+    if not text.isascii() and any(hyphen in text for hyphen in "\xad\u2010\u2011¬"):
         text = _OTHER_HYPHEN.sub("-", _SOFT_BREAK.sub("", text))
     return _mended(text) if "-" in text and _BREAK.search(text) else text
 

@@ -38,6 +38,9 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _PLAIN = re.compile(r"[a-z]{2,}+(?:-[a-z]++)*+(?:'s)?")  # most chunks with a sign, and quicker to cut
+# Two more short cuts: the UTF-8 bytes that begin no Hebrew or Asian letter, and letters that have one spelling.
+_WESTERN = bytes([*range(0xD7), 0xE2])
+_SPELLED = re.compile("[a-zA-ZÀ-ÖØ-öø-ÿа-яА-Я]+")
 # The short words that English and Catalan hang on a word's end, and French, Italian and Catalan on its start.
 _ELIDED = (
     "[cdjlmnstv]|(?:jus|lors|puis|quoi|quel|pres)?qu|(?:[dn]e|[cn]o|da|su|a|que)ll|un|gl|quest|anch|com|cos|senz|tutt"
@@ -128,7 +131,7 @@ class Splitter:
     def spaced(self, text: str) -> bytes:
         """The text in UTF-8, with spaces between its chunks."""
         text = without_links(unbroken(without_markup(text)))
-        if not text.isascii():
+        if not text.isascii() and text.encode(errors="replace").translate(None, _WESTERN):
             text = segmented(_HEBREW_QUOTE.sub("", text))
         for name, pattern in _CAPITALS.items():
             if self.lowercase and name in text and not text.isupper():
@@ -146,6 +149,8 @@ class Splitter:
 
     def tokens(self, chunk: str) -> list[str]:
         if not (text := chunk.strip(".-'")).isascii():
+            if _SPELLED.fullmatch(text):
+                return [text.lower() if self.lowercase else text]
             text = spelled(text, self.lowercase, self.accents)
         elif text.isalnum():
             return [text]
