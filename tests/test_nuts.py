@@ -83,7 +83,7 @@ def test_a_program_that_branches_on_its_values_is_not_frozen_on_one_branch(corpu
     ("model", "message"),
     [
         (LogisticNormal(2), "parameters without a prior"),
-        (models.HLDA(2), "NUTS needs continuous latent sites, but 'path'"),
+        (models.HLDA(2), "'path' is discrete, and its values cannot be listed"),
         (models.LDA(5000), "small problems"),
     ],
     ids=["parameters", "discrete", "large"],

@@ -137,7 +137,7 @@ def faulty(fault):
             ones = torch.ones(2, batch.vocab_size)
             topics = pyro.sample("topics" if fault == "name" else "topic_word", dist.Dirichlet(ones).to_event(1))
             if fault == "discrete":
-                pyro.sample("coin", dist.Bernoulli(0.5))
+                pyro.sample("coin", dist.Poisson(0.5))
             with batch.plate():
                 weights = pyro.sample("doc_topic", dist.Dirichlet(torch.ones(3 if fault == "shape" else 2)))
                 words = SparseMultinomial(2 * weights if fault == "sum" else weights, topics)

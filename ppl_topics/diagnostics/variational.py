@@ -1,7 +1,6 @@
 """How good is a guide? Its bound by term, and how far each document's guide is from that document's posterior."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,8 @@ from ppl_topics.compute.allocator import reusing_memory
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.diagnostics.findings import Diagnosis, listed
+from ppl_topics.inference.predict.batches import training_numbers
 from ppl_topics.inference.svi.variational import Variational
-from ppl_topics.models.isolation import isolated
 from ppl_topics.models.parts.factors import base_constraint
 from ppl_topics.results.draws import spread
 from ppl_topics.tracing.sites import Site
@@ -29,13 +28,22 @@ _LARGE_GAP = 0.1  # nats a token, about a tenth of perplexity
 _RELIABLE = 0.7  # Pareto k̂ (Yao et al. 2018)
 
 
+def _batch(variational: Variational, corpus: Corpus, labels: np.ndarray | None = None) -> Batch:
+    numbers = training_numbers(variational, corpus) if variational.reads_numbers else np.arange(len(corpus))
+    return Batch.of(corpus, labels).numbered(numbers, variational.shape.num_docs or len(corpus))
+
+
 def check_bound(variational: Variational, sample: Corpus, corpus: Corpus, seed: int, into: Diagnosis) -> None:
     """The bound by site, estimated on a sample of the corpus."""
     labelled = variational.label_example is not None and sample.labels is not None
-    with isolated(seed, threads=1), torch.no_grad():
-        batch = Batch.of(sample, variational.model.encode_labels(sample) if labelled else None)
-        run = variational.run(replace(batch, num_docs=len(corpus)))
-        terms = {name: float(term) for name, term in variational.terms(run).items()}
+    with variational.running(seed), torch.no_grad():
+        run = variational.run(
+            _batch(variational, sample, variational.model.encode_labels(sample) if labelled else None)
+        )
+        scale = len(corpus) / run.batch.num_docs  # the corpus need not be the training one
+        terms = {
+            name: float(term) * (scale if run.sites[name].local else 1) for name, term in variational.terms(run).items()
+        }
     latent = {name: run.sites[name].latent for name in terms}
     kinds = [("log likelihood", "−KL of each document" if run.sites[n].local else "−KL")[latent[n]] for n in terms]
     table = pd.DataFrame({"site": list(terms), "term": kinds, "total": list(terms.values())})
@@ -55,10 +63,12 @@ def check_bound(variational: Variational, sample: Corpus, corpus: Corpus, seed: 
 
 def check_documents(variational: Variational, corpus: Corpus, seed: int, into: Diagnosis) -> None:
     """Importance ratios of the documents' own sites, with the global ones at their centres."""
+    if variational.summed:  # the ratios and the corrections are those of continuous sites
+        return
     rows = np.flatnonzero(~corpus.empty)
     rows = rows[spread(len(rows), _DOCUMENTS)]
-    with isolated(seed, threads=1), torch.no_grad(), reusing_memory():
-        batch = Batch.of(corpus[np.tile(rows, _COPIES)])
+    with variational.running(seed), torch.no_grad(), reusing_memory():
+        batch = _batch(variational, corpus[np.tile(rows, _COPIES)])
         centre = variational.run(variational.example_batch(), draw=False)
         shared = {n: site.value for n, site in centre.sites.items() if n in centre.posteriors and not site.local}
         rounds = [_Draw(variational, batch, shared) for _ in range(_ROUNDS)]
@@ -93,9 +103,7 @@ def pareto_k(log_ratios: Tensor) -> float:
 
 def _log_joint(sites: dict[str, Site], variational: Variational) -> Any:
     """(B,), without the labels, which are withheld."""
-    withheld = variational.observed - {variational.words}
-    local = (s for s in sites.values() if s.local and not s.deterministic and not (s.latent and s.name in withheld))
-    return sum(site.fn.log_prob(site.value) for site in local)
+    return sum(site.fn.log_prob(site.value) for site in variational.scored(sites) if site.local)
 
 
 class _Draw:

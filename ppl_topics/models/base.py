@@ -42,12 +42,15 @@ class Shape:
     def from_state(cls, state: Mapping[str, Any], vocabulary: list[str]) -> Self:
         return cls(vocabulary, state["num_covariates"], state.get("num_docs", 0), state.get("covariate_example"))
 
-    def example_batch(self, size: int = 3, label: np.ndarray | None = None, device: Any = "cpu") -> Batch:
-        """The first documents, repeated if need be, with one stand-in word each: enough to run a program on."""
+    def example_batch(
+        self, size: int = 3, label: np.ndarray | None = None, device: Any = "cpu", alike: bool = False
+    ) -> Batch:
+        """The first documents, repeated if need be, with one stand-in word each: enough to run a program on.
+        If they are to be `alike`, all are the first."""
         counts = sparse.csr_matrix((np.ones(size), np.zeros(size), np.arange(size + 1)), (size, self.vocab_size))
         labels = None if label is None else np.repeat(label, size, axis=0)
         num_docs = self.num_docs or size
-        index, covariates = np.arange(size) % min(num_docs, _EXAMPLES), None
+        index, covariates = np.arange(size) % min(num_docs, 1 if alike else _EXAMPLES), None
         if self.num_covariates:
             known = self.covariate_example
             covariates = np.zeros((size, self.num_covariates)) if known is None else known[index]

@@ -1,8 +1,8 @@
 """A program's log density as a function of one unconstrained vector."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import torch
@@ -10,42 +10,53 @@ from torch import Tensor
 from torch.distributions import biject_to
 
 from ppl_topics.corpus.batch import Batch
-from ppl_topics.models.isolation import isolated
+from ppl_topics.tracing.enumeration import Choice, Scorer, chosen, drawn
+from ppl_topics.tracing.precision import in_precision
 from ppl_topics.tracing.program import Program
 from ppl_topics.tracing.sites import Site
 from ppl_topics.tracing.structure import typical_value
 
 
-@contextmanager
-def in_double(seed: int = 0) -> Iterator[None]:
+def in_double(seed: int = 0) -> AbstractContextManager[None]:
     """`isolated`, in float64: an accept step compares large energies to within a fraction of a nat."""
-    with isolated(seed, threads=1):
-        usual = torch.get_default_dtype()
-        torch.set_default_dtype(torch.float64)
-        try:
-            yield
-        finally:
-            torch.set_default_dtype(usual)
+    return in_precision(torch.float64, seed)
 
 
 class Density:
-    """Use it under `in_double`."""
+    """Of the continuous sites, with the discrete ones summed out. Use it under `in_double`."""
 
     def __init__(self, program: Program, batch: Batch) -> None:
         self.program, self.batch, self.size, self.calls = program, batch, 0, 0
         self._places: dict[str, tuple[slice, torch.Size]] = {}
         for name, site in program.record("model", batch, typical_value).items():
-            if site.latent:
+            if site.latent and not site.discrete:
                 shape = biject_to(site.fn.support).inverse_shape(site.value.shape)
                 self._places[name] = slice(self.size, self.size + torch.Size(shape).numel()), shape
                 self.size = self._places[name][0].stop
         self._evaluate: Callable[[Tensor], tuple[Tensor, Tensor]] = self._with_gradient
 
     def sites(self, point: Tensor) -> tuple[dict[str, Site], Tensor]:
-        """The program's run at this point, and the log determinant of the map onto its sites."""
-        volumes = []
+        """The program's run at this point, with its discrete sites drawn given the point, and the log density."""
+        values, volume = self._values(point)
+        joints, tables = self._joints(values)
+        shared = int(torch.distributions.Categorical(logits=joints).sample()) if len(joints) > 1 else 0
+        choice = self.program.choices(local=False)[shared]
+        if tables:
+            choice = choice | drawn(self.program.choices(local=True), tables[shared])
+        return self._run(values, choice), volume + joints.logsumexp(0)
+
+    def log_density(self, point: Tensor) -> Tensor:
+        values, volume = self._values(point)
+        joints = self._joints(values)[0]
+        return volume + (joints.logsumexp(0) if len(joints) > 1 else joints[0])
+
+    def _values(self, point: Tensor) -> tuple[dict[str, Site], Tensor]:
+        """A run at this point and the first choices, and the log determinant of the map onto its sites."""
+        volumes, first = [], self.program.choices(local=False)[0] | self.program.choices(local=True)[0]
 
         def value(site: Site) -> Tensor:
+            if site.name in first:
+                return chosen(first, site, self.batch)
             place, shape = self._places[site.name]
             free, onto = point[place].reshape(shape), biject_to(site.fn.support)
             volumes.append(onto.log_abs_det_jacobian(free, result := onto(free)).sum())
@@ -53,9 +64,25 @@ class Density:
 
         return self.program.record("model", self.batch, value), torch.stack(volumes).sum()
 
-    def log_density(self, point: Tensor) -> Tensor:
-        sites, volume = self.sites(point)
-        return volume + log_joint(sites)
+    def _run(self, first: dict[str, Site], choice: Choice) -> dict[str, Site]:
+        def value(site: Site) -> Tensor:
+            return chosen(choice, site, self.batch) if site.name in choice else first[site.name].value
+
+        return self.program.record("model", self.batch, value) if choice else first
+
+    def _joints(self, first: dict[str, Site]) -> tuple[Tensor, list[Tensor]]:
+        """For each choice of the global discrete sites: the log joint, and the (C, B) one of the documents' choices."""
+        joints, tables, options, scorer = [], [], self.program.choices(local=True), Scorer()
+        for shared in self.program.choices(local=False):
+            sites = self._run(first, shared)
+            if options == [{}]:
+                joints.append(log_joint(sites))
+                continue
+            runs = (self._run(first, shared | choice) for choice in options)
+            tables.append(torch.stack([scorer.documents(run.values(), self.batch) for run in runs]))
+            outside = log_joint({name: site for name, site in sites.items() if not site.local})
+            joints.append(outside + tables[-1].logsumexp(0).sum() * self.batch.num_docs / self.batch.size)
+        return torch.stack(joints), tables
 
     def potential(self, point: dict[str, Tensor]) -> Tensor:
         """In the form that Pyro's kernels take."""

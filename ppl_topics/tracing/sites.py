@@ -30,6 +30,11 @@ class Site:
     def latent(self) -> bool:
         return not self.observed
 
+    @property
+    def discrete(self) -> bool:
+        """Whether it is latent and discrete."""
+        return self.latent and self.fn.support.is_discrete
+
     def total(self, log_density: Tensor) -> Tensor:
         """The sum over the site's plates, scaled up to the whole corpus."""
         return scale_and_mask(log_density, 1.0, self.mask).sum() * self.scale

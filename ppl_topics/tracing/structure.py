@@ -14,6 +14,7 @@ from ppl_topics.errors import InputError
 from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.checking import check_mixture, check_named_sites, explained
 from ppl_topics.models.parts.likelihoods import CountDistribution, Mixture, SparseMultinomial
+from ppl_topics.tracing.enumeration import values_of
 from ppl_topics.tracing.sites import Site, centre, unwrapped
 
 
@@ -51,12 +52,10 @@ def typical_value(site: Site, engine: str = "SVI") -> Tensor:
     """A latent site's value in the checked run: a leaf, so that gradients show what depends on it."""
     if isinstance(site.fn, CountDistribution | torch.distributions.Multinomial) and site.local:
         raise InputError(f"site {site.name!r} draws counts and observes nothing: give it obs=batch.counts")
-    if site.fn.support.is_discrete and engine == "Gibbs":
-        return site.fn.sample()
     if site.fn.support.is_discrete:
-        raise InputError(
-            f"{engine} needs continuous latent sites, but {site.name!r} is discrete: sum it out in the model"
-        )
+        if engine != "Gibbs":  # the others sum it out
+            values_of(site)
+        return site.fn.sample()
     try:
         value = centre(site.fn)
     except NotImplementedError:
@@ -93,11 +92,11 @@ def examine(sites: dict[str, Site], batch: Batch) -> Structure:
     conjugate = [
         site.name
         for site in dirichlets
-        if not site.local and _rows_of(fn.topics, site.value) and _unused(site.value, [*others, fn.weights.sum()])
+        if not site.local and _rows_of(fn.topics, site.value) and unused(site.value, [*others, fn.weights.sum()])
     ]
     topics = next((name for name in conjugate if sites[name].value is fn.topics), None)
     proportions = next(
-        (s.name for s in dirichlets if s.local and s.value is fn.weights and _unused(s.value, others)), None
+        (s.name for s in dirichlets if s.local and s.value is fn.weights and unused(s.value, others)), None
     )
     ordered = topics and proportions and list(sites).index(topics) < list(sites).index(proportions)
     proportions = proportions if ordered and isinstance(fn, SparseMultinomial) and fn.groups is None else None
@@ -112,7 +111,8 @@ def _detached(site: Site) -> Tensor:
     return site.value.detach() if site.latent else site.value
 
 
-def _unused(value: Tensor, terms: list[Tensor]) -> bool:
+def unused(value: Tensor, terms: list[Tensor]) -> bool:
+    """Whether none of these scalars depends on `value`."""
     uses = [term for term in terms if term.requires_grad]
     return not uses or torch.autograd.grad(uses, value, retain_graph=True, allow_unused=True)[0] is None
 

@@ -18,7 +18,7 @@ from ppl_topics.inference.runtime.checkpoint import concentration, like
 from ppl_topics.models import TopicModel
 from ppl_topics.models.parts.likelihoods import log_likelihoods
 from ppl_topics.results import Inferencer
-from ppl_topics.tracing.density import Density, in_double, log_joint
+from ppl_topics.tracing.density import Density, in_double
 from ppl_topics.tracing.program import Program
 
 MOST_DIMENSIONS = 50_000
@@ -29,7 +29,6 @@ _POINT = ("point",)  # the one block of the mass matrix
 def checked_density(model: TopicModel, corpus: Corpus) -> Density:
     """The model's density on the whole corpus, if NUTS can sample it. The chains of a fit share one."""
     with in_double():
-        labels = model.encode_labels(corpus)
         program = Program.of(model, corpus, "NUTS").eval()
         few = Density(program, program.example_batch(1)), Density(program, program.example_batch(2))
         if (size := few[0].size + (len(corpus) - 1) * (few[1].size - few[0].size)) > MOST_DIMENSIONS:
@@ -37,7 +36,7 @@ def checked_density(model: TopicModel, corpus: Corpus) -> Density:
                 f"NUTS is for small problems, of up to {MOST_DIMENSIONS:,} latent values, and this one has {size:,}; "
                 "use fewer documents, words or topics, or another engine"
             )
-        batch: Any = Batch.of(corpus, labels)
+        batch: Any = Batch.of(corpus, model.encode_labels(corpus))
         small = batch.size * batch.vocab_size <= _MOST_DENSE
         density = Density(program, replace(batch, counts=replace(batch.counts, small=small)))
         with torch.enable_grad():
@@ -94,7 +93,8 @@ class NUTSKernel(Kernel):
     def conclude(self, means: dict[str, np.ndarray]) -> tuple[Inferencer, dict[str, np.ndarray]]:
         program = self.density.program
         factors: Any = program.model.factors(means)  # type: ignore[arg-type]
-        del means["topic_word"]
+        if means["topic_word"].ndim == 2:  # topics by group stay, since the fit's own are their mean
+            del means["topic_word"]
         return DrawsInferencer(program, factors, self._keeper.draws()), means
 
     def saved(self) -> dict[str, Any]:
@@ -136,8 +136,8 @@ class NUTSKernel(Kernel):
 
     @torch.no_grad()
     def _read(self) -> None:
-        sites, volume = self.density.sites(self.point)
-        self._log_density = float(volume + log_joint(sites))
+        sites, log_density = self.density.sites(self.point)
+        self._log_density = float(log_density)
         shown = {name: site for name, site in sites.items() if site.latent or site.deterministic}
         self._values = {name: site.value.numpy().copy() for name, site in shown.items()}
         words, counts = sites[self.density.program.words], self.density.batch.counts

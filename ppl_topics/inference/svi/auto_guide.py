@@ -10,6 +10,7 @@ from torch.distributions import biject_to
 
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError
+from ppl_topics.inference.svi.discrete import ChoiceFactor
 from ppl_topics.models.base import Start
 from ppl_topics.models.parts.conjugate import DirichletFactor, optimal_proportions
 from ppl_topics.models.parts.encoders import Encoder, TopicHead, read_against_topics, spread
@@ -82,6 +83,8 @@ class AutoGuide(nn.Module):
     def _factor(self, sites: dict[str, Site], name: str, hidden_dim: int) -> nn.Module:
         site, order = sites[name], list(sites)
         dirichlet = isinstance(unwrapped(site.fn), torch.distributions.Dirichlet)
+        if site.discrete:
+            return ChoiceFactor(site, _GAIN)
         if site.local:  # with a value for each topic, and after the topics, it also sees how they share the tokens out
             after_topics = order.index(name) > order.index("topic_word")
             per_topic = after_topics and site.value.shape == sites["doc_topic"].value.shape
@@ -118,6 +121,7 @@ class AutoGuide(nn.Module):
         if factor is None:
             raise InputError(f"site {site.name!r} appears for some batches only; SVI needs the same sites every time")
         if site.local:
-            return factor(features, site.fn, batch, earlier["topic_word"].value if "topic_word" in earlier else None)
+            topics = earlier["topic_word"].value if "topic_word" in earlier else None
+            return factor(features, site.fn, batch, topics if topics is None or topics.dim() == 2 else topics.mean(0))
         q = factor()
         return q.to_event(site.fn.event_dim - q.event_dim) if isinstance(q, dist.Dirichlet) else q

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,30 +10,37 @@ import torch
 from scipy import sparse
 
 from ppl_topics.corpus import Corpus
+from ppl_topics.corpus.batch import Batch
 from ppl_topics.inference.predict.batches import new_batches, read_layers, score_words
+from ppl_topics.inference.predict.draws import DrawsInferencer
 from ppl_topics.inference.predict.fold_in import FoldIn
 from ppl_topics.inference.predict.refinement import refine
 from ppl_topics.inference.svi.variational import Variational
-from ppl_topics.models.base import Shape, TopicModel
-from ppl_topics.models.isolation import isolated
+from ppl_topics.models.base import TopicModel
 from ppl_topics.models.parts.conjugate import SampledFactor
 from ppl_topics.models.parts.frozen import freeze
 from ppl_topics.models.parts.likelihoods import log_likelihoods
+from ppl_topics.results import Inferencer
 from ppl_topics.results.hierarchy import Layered, topics_over_words
+from ppl_topics.tracing.precision import in_precision
 from ppl_topics.tracing.program import Pass
 
 
 class GuideInferencer(Layered):
-    """Reads everything through the model's own program, with each latent site at the centre of its guide."""
+    """Reads everything through the model's own program, with each latent site at the centre of its guide.
+
+    A guide that was written for the model reads new documents. An automatic one serves only where the program cannot
+    be solved quickly, or if `by_program` is off, as it is in a file that was saved without it.
+    """
 
     kind = "guide"
     has_guide = True
     refinement = 0  # steps
 
-    def __init__(self, variational: Variational) -> None:
-        self.variational = variational.cpu().eval()
+    def __init__(self, variational: Variational, by_program: bool = True) -> None:
+        self.variational, self.by_program, self.shape = variational.cpu().eval(), by_program, variational.shape
         self.is_mixture, self.num_covariates = variational.is_mixture, variational.shape.num_covariates
-        with isolated(0, threads=1), torch.no_grad():
+        with variational.running(), torch.no_grad():
             run = variational.run(variational.example_batch(), draw=False)
             matrices = variational.model.factors(run.values)
             layers = [layer.double().numpy() for layer in matrices]
@@ -47,30 +55,49 @@ class GuideInferencer(Layered):
             for name, value in shared.items()
             if name != "topic_word" and (run.sites[name].latent or not any(value is matrix for matrix in matrices))
         }
+        if (topics := run.sites["topic_word"].value).dim() == 3:  # by group; the fit's own are their mean
+            self.parameters["topic_word"] = topics.numpy(force=True).astype(np.float64)
         self._fold_in = None if alpha is None else FoldIn(self.topics[0], alpha.detach().numpy())
+        self._centres = {name: shared[name].numpy(force=True) for name in variational.shared_latent}
+
+    @cached_property
+    def _direct(self) -> Inferencer | None:
+        """What reads new documents in the guide's place."""
+        variational = self.variational
+        if self._fold_in or not self.by_program or (variational.guides_documents and not self._needs_program):
+            return self._fold_in
+        inferencer = DrawsInferencer(variational, self.factors, [self._centres])
+        return inferencer if self._needs_program or inferencer.shortcut else None
+
+    @property
+    def _needs_program(self) -> bool:
+        return bool(self.variational.summed) or (self.variational.guide_numbered and not self.variational.numbered)
 
     def transform_layers(self, corpus: Corpus, count: int, threads: int) -> list[np.ndarray]:
-        if self._fold_in is not None:
-            return self._fold_in.transform_layers(corpus, count, threads)
-        with isolated(0, threads), torch.no_grad():
+        if self._direct is not None:
+            return self._direct.transform_layers(corpus, count, threads)
+        with self.variational.running(threads=threads), torch.no_grad():
             return read_layers(self.variational, self._runs(corpus), count)
 
     def word_log_probs(self, seen: Corpus, held_out: sparse.csr_matrix, threads: int) -> np.ndarray:
-        if self._fold_in is not None:
-            return self._fold_in.word_log_probs(seen, held_out, threads)
-        with isolated(0, threads), torch.no_grad():
+        if self._direct is not None:
+            return self._direct.word_log_probs(seen, held_out, threads)
+        with self.variational.running(threads=threads), torch.no_grad():
             return score_words(self.variational, self._runs(seen), held_out).double().numpy()
 
+    def _batches(self, corpus: Corpus) -> Iterator[Batch]:
+        return new_batches(self.variational, corpus, self.variational.reads_numbers)
+
     def _runs(self, corpus: Corpus) -> Iterator[Pass]:
-        for batch in new_batches(self.variational, corpus):
+        for batch in self._batches(corpus):
             run = self.variational.run(batch, draw=False)
             yield refine(self.variational, batch, run, self.refinement) if self.refinement else run
 
     def sample(self, corpus: Corpus | None, seed: int) -> dict[str, np.ndarray]:
         shared: dict[str, torch.Tensor] = {}
         variational, parts = self.variational, []
-        with isolated(seed, threads=1), torch.no_grad():
-            for batch in new_batches(variational, corpus) if corpus else [variational.example_batch()]:
+        with variational.running(seed), torch.no_grad():
+            for batch in self._batches(corpus) if corpus else [variational.example_batch()]:
                 run = variational.sample(batch, shared)
                 shared = variational.shared_values(run)
                 own = [name for name, site in run.sites.items() if site.local and name not in variational.observed]
@@ -88,17 +115,19 @@ class GuideInferencer(Layered):
         return {
             "tensors": {name: tensor.numpy() for name, tensor in self.variational.state_dict().items()},
             **self.variational.description(),
+            "double": self.variational.dtype == torch.float64,
             "collapsed": self.variational.collapsed,
             "refinement": self.refinement,
+            "by_program": self.by_program,
             "sampled": list(self.variational.sampled),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any], model: TopicModel, vocabulary: list[str]) -> Self:
-        with isolated(0):
-            shape = Shape.from_state(state, vocabulary)
-            variational = Variational(model, shape, state["label_example"], state.get("collapsed", True))
         tensors = {name: torch.tensor(array) for name, array in state["tensors"].items()}
+        double = any(tensor.dtype == torch.float64 for tensor in tensors.values())
+        with in_precision(torch.float64 if state.get("double", double) else torch.float32, threads=None):
+            variational = Variational.described(state, model, vocabulary, state.get("collapsed", True))
         variational.sampled.update({name: SampledFactor(tensors[f"sampled.{name}.value"]) for name in state["sampled"]})
         variational.load_state_dict(tensors)
-        return cls(variational).refined(state["refinement"])
+        return cls(variational, state.get("by_program", False)).refined(state["refinement"])

@@ -13,8 +13,11 @@ from torch.distributions import kl_divergence
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError
 from ppl_topics.inference.svi.auto_guide import AutoGuide
+from ppl_topics.inference.svi.discrete import ChoiceFactor, summed_out
 from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.parts.conjugate import DirichletFactor, MeanFieldDirichlet, unexpanded
+from ppl_topics.tracing.enumeration import Choice, Scorer, by_document, chosen, drawn
+from ppl_topics.tracing.numbering import watching_numbers
 from ppl_topics.tracing.program import Pass, Program
 from ppl_topics.tracing.sites import Site, centre, unwrapped
 from ppl_topics.tracing.structure import Structure, recording
@@ -39,10 +42,13 @@ class Variational(Program):
     def _check(self, batch: Batch) -> Structure:
         #: A `SampledFactor` for each site that an engine samples by other means. It overrules the guide.
         self.sampled = nn.ModuleDict()
-        with recording(self.model, batch) as guided:
+        with recording(self.model, batch) as guided, watching_numbers(batch) as watch:
             self.record("guide", batch, lambda site: self._checked_draw(site).detach(), guided)
+        self.guide_numbered, self._guided = watch.read, set(guided)
         structure = super()._check(batch)
-        latent = [name for name, site in structure.sites.items() if site.latent]
+        #: The documents' discrete sites, which are summed out and have no guide.
+        self.summed = list(self.choices(local=True)[0])
+        latent = [name for name, site in structure.sites.items() if site.latent and name not in self.summed]
         sampled = [name for name, site in guided.items() if site.latent]
         for name in sampled:
             self._check_guide_site(guided[name], structure.sites[name] if name in latent else None, structure.conjugate)
@@ -56,8 +62,14 @@ class Variational(Program):
         self._integrated = {name for name, q in posteriors.items() if isinstance(unwrapped(q), MeanFieldDirichlet)}
         #: Whether some document-level site has a network for a guide, and no closed-form update.
         self.amortised = not all(getattr(unwrapped(posteriors[name]), "closed_form", False) for name in local)
+        #: Whether the model's own guide has any of the documents' sites.
+        self.guides_documents = any(name in sampled for name in local)
         self.train()
         return structure
+
+    @property
+    def reads_numbers(self) -> bool:
+        return self.numbered or self.guide_numbered
 
     @staticmethod
     def _check_guide_site(site: Site, prior: Site | None, conjugate: list[str]) -> None:
@@ -85,8 +97,9 @@ class Variational(Program):
         return [parameter for parameter, gradient in zip(parameters, gradients, strict=True) if gradient is not None]
 
     def run(self, batch: Batch, draw: bool = True, given: Mapping[str, Tensor] | None = None) -> Pass:
-        """Run both programs, with each latent site as `given`, at a draw from the guide, or else at its centre."""
-        result = Pass()
+        """Run both programs, with each latent site as `given`, at a draw from the guide, or else at its centre.
+        Those that are `summed` out only hold a place."""
+        result = Pass(batch=batch)
 
         def choose(name: str, q: Any) -> Tensor:
             return given[name] if given and name in given else self._draw(q) if draw else centre(q)
@@ -107,6 +120,8 @@ class Variational(Program):
                 return guided[site.name].value
             if site.name in self.observed:  # a label, withheld from a new document
                 return site.fn.sample()
+            if site.name in self.summed:
+                return chosen(self.choices(local=True)[0], site, batch)
             result.posteriors[site.name] = self.auto.posterior(site, result.sites, batch, features)
             return choose(site.name, result.posteriors[site.name])
 
@@ -117,9 +132,26 @@ class Variational(Program):
         """A draw of every site that is not `given`, also of those that `run` integrates analytically."""
         given = given or {}
         run = self.run(batch, given={name: value for name, value in given.items() if name not in self._integrated})
+        if self.summed:
+            run = self._rerun(run, drawn(self.choices(local=True), self._summed_terms(run)[1]), self.auto.encode(batch))
         integrated = {name: q for name, q in run.posteriors.items() if isinstance(unwrapped(q), MeanFieldDirichlet)}
-        drawn = {name: given[name] if name in given else q.sample() for name, q in integrated.items()}
-        return Pass(self.replay(batch, run.values | drawn), run.posteriors) if drawn else run
+        values = {name: given[name] if name in given else q.sample() for name, q in integrated.items()}
+        return Pass(self.replay(batch, run.values | values), run.posteriors, batch) if values else run
+
+    def _rerun(self, run: Pass, choice: Choice, features: Tensor | None) -> Pass:
+        """With these discrete values. The documents' automatic guides are asked again, since they read the priors."""
+        result = Pass(posteriors=dict(run.posteriors), batch=run.batch)
+
+        def value(site: Site) -> Tensor:
+            if site.name in choice:
+                return chosen(choice, site, run.batch)
+            if not site.local or site.name in self._guided or site.name not in run.posteriors:
+                return run.sites[site.name].value
+            result.posteriors[site.name] = self.auto.posterior(site, result.sites, run.batch, features)
+            return self._draw(result.posteriors[site.name])
+
+        self.record("model", run.batch, value, result.sites)
+        return result
 
     @torch.no_grad()
     def is_finite(self) -> bool:
@@ -130,13 +162,47 @@ class Variational(Program):
 
     def terms(self, run: Pass) -> dict[str, Tensor]:
         """The bound by site, for the whole corpus: log likelihoods, and minus KL divergences."""
-        terms = {}
-        for name, site in run.sites.items():
-            if name in run.posteriors:
-                terms[name] = -site.total(self._divergence(site, run.posteriors[name]))
-            elif site.observed and not site.deterministic:  # a label that is withheld sums out to nothing
-                terms[name] = site.total(site.fn.log_prob(site.value))
+        terms = self._terms(run)
+        for name, factor in run.posteriors.items():
+            if isinstance(factor, ChoiceFactor):
+                with torch.no_grad():
+                    features = self.auto.encode(run.batch)
+                    others = (self._terms(self._rerun(run, {name: value}, features)) for value in factor.values)
+                    totals = torch.stack([torch.stack(list(each.values())).sum() for each in others])
+                    own = (factor.values == run.sites[name].value).reshape(len(totals), -1).all(1)
+                terms[name] = terms[name] + factor.term(totals - totals[own])
         return terms
+
+    def _terms(self, run: Pass) -> dict[str, Tensor]:
+        summed = self._summed_terms(run)[0] if self.summed else {}
+        terms = {}
+        for site in self.scored(run.sites):
+            q = run.posteriors.get(site.name)
+            if site.name in summed:
+                terms[site.name] = summed[site.name].sum() * run.batch.num_docs / run.batch.size
+            elif q is None or isinstance(q, ChoiceFactor):
+                terms[site.name] = site.total(site.fn.log_prob(site.value))
+            else:
+                terms[site.name] = -site.total(self._divergence(site, q))
+        return terms
+
+    def _summed_terms(self, run: Pass) -> tuple[dict[str, Tensor], Tensor]:
+        """The (B,) terms of the sites in the plate, and the log weights of the choices."""
+        scorer, features = Scorer(), self.auto.encode(run.batch)
+
+        def term(site: Site, q: Any) -> Tensor:
+            if q is None:
+                return scorer(site)
+            if isinstance(unwrapped(q), MeanFieldDirichlet):
+                return -self._divergence(site, q)
+            return scorer(site) - q.log_prob(site.value)  # a KL in its place would not give a bound under the sum
+
+        terms = []
+        for choice in self.choices(local=True):
+            other = self._rerun(run, choice, features)
+            local = [site for site in self.scored(other.sites) if site.local]
+            terms.append({s.name: by_document(s, term(s, other.posteriors.get(s.name)), run.batch) for s in local})
+        return summed_out(terms, self.summed[0])
 
     def _draw(self, q: Any) -> Tensor:
         inner = unwrapped(q)
@@ -148,6 +214,8 @@ class Variational(Program):
         return (inner.mean if self.collapsed else inner.geometric_mean).requires_grad_()
 
     def _checked_draw(self, site: Site) -> Tensor:
+        if site.discrete:
+            raise InputError(f"the guide samples the discrete site {site.name!r}: leave it out, and SVI enumerates it")
         if not site.fn.has_rsample:
             raise InputError(f"the guide's distribution for {site.name!r} has no reparameterised draws; SVI needs them")
         return self._draw(site.fn)
@@ -166,6 +234,8 @@ class Variational(Program):
 
     def dirichlet_prior(self) -> Tensor | None:
         """α, if documents differ only by `doc_topic` ~ Dirichlet(α) under a mean-field guide. Fold-in then applies."""
+        if not self.is_mixture or self.numbered:
+            return None
         batch = self.example_batch()
         run = self.run(replace(batch, labels=None), draw=False)
         local = [name for name, site in run.sites.items() if site.local and not site.deterministic]

@@ -100,6 +100,12 @@ class Mixture(CountDistribution):
     def word_log_probs(self, counts: SparseCounts) -> Tensor:
         return self._log_rates(counts) - self.weights.sum(1).log()[counts.rows]
 
+    def columns(self, counts: SparseCounts) -> Tensor:
+        """(nnz, K) the probability of each entry's word in its document's topics."""
+        if self.groups is None:
+            return self.topics.T[counts.words]
+        return self.topics[self.groups[counts.rows], :, counts.words]
+
     def flattened(self, counts: SparseCounts) -> tuple[SparseCounts, Tensor]:
         """The same mixture with no groups: each group has a copy of the vocabulary, and the topics are (K, G·V)."""
         if self.groups is None:
@@ -112,8 +118,7 @@ class Mixture(CountDistribution):
         if self.groups is None and counts.small:
             return ((self.weights @ self.topics)[counts.rows, counts.words] + TINY).log()
         if self.groups is not None and (counts.small or len(counts.words) < self.topics[:, 0].numel()):
-            columns = self.topics[self.groups[counts.rows], :, counts.words]  # less to copy than the whole table
-            return ((self.weights[counts.rows] * columns).sum(1) + TINY).log()
+            return ((self.weights[counts.rows] * self.columns(counts)).sum(1) + TINY).log()  # which copies less
         counts, topics = self.flattened(counts)
         return (rates_at(counts, self.weights, topics.T) + TINY).log()
 
