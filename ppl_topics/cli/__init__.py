@@ -1,12 +1,14 @@
 """The `ppl-topics` command. Commands import the library only when they run, so `--help` is instant."""
 
+import atexit
 import gc
 import io
+import os
 import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 
 import typer
@@ -73,11 +75,21 @@ def run() -> None:
     passes over them would be a fifth of a small command."""
     gc.set_threshold(2000, 10, 500)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # which is what a cluster's scheduler sends
-    code = main()
+    codes: list[int] = []
+    atexit.register(_leave, codes)  # first, so that it runs after the libraries' own
+    codes.append(main())
     for number in (signal.SIGINT, signal.SIGTERM):  # the work is over, and the exit code is to say how it went
         signal.signal(number, signal.SIG_IGN)
-    gc.freeze()
-    sys.exit(code)
+    sys.exit(codes[0])
+
+
+def _leave(codes: list[int]) -> None:
+    """Skip the unloading of torch. It is slow, and a kill during it would make a finished command look stopped."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, AttributeError):  # a closed pipe, or no stream at all
+            stream.flush()
+    if codes:
+        os._exit(codes[0])
 
 
 @contextmanager
