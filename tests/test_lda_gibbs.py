@@ -76,7 +76,7 @@ def test_every_lane_of_a_wide_model_matches_enumeration(size):
 def test_enumeration_catches_threads_that_ignore_the_group_masses():
     class Broken(LDAKernel):
         def group_masses(self, eta_sums):
-            return np.ones((len(eta_sums), self.num_topics))
+            return np.ones(eta_sums.shape)
 
     assert enumeration_z(COUNTS, ALPHA, 2, 20_000, Broken) > 2 * Z_LIMIT
 

@@ -58,7 +58,7 @@ def first_step(model, processes=ALONE):
     with isolated(0, 1):
         variational = Variational(model.resolved(corpus.vocabulary), models.Shape.of(corpus), None)
         optimiser = Optimiser(variational, 1, torch.device("cpu"))
-        batch = next(Batches(corpus.counts).shuffled(15, np.random.default_rng(0), processes=processes))
+        batch = next(Batches(corpus.counts).shuffled(15, np.random.default_rng(0), team=processes))
         with mock.patch.object(Variational, "_draw", without_noise), mock.patch.object(Adam, "step"):
             found["bound"] = optimiser.step(batch, Rates(0, 0, 0.5), processes)
     found |= {name: p.grad for name, p in variational.named_parameters() if p.grad is not None and p.grad.any()}
@@ -69,7 +69,7 @@ def visited_states(processes, masses=True):
     corpus = pt.Corpus.from_counts(FEW, ["a", "b", "c"])
     kernel = LDAKernel(models.LDA(2, ALPHA, ETA), corpus, Chain(np.random.default_rng(0), processes=processes))
     if not masses:
-        kernel.group_masses = lambda sums: np.ones((len(sums), 2))
+        kernel.group_masses = lambda sums: np.ones(sums.shape)
     own = np.array([(kernel.sweep(), kernel.topics.copy())[1] for _ in range(SWEEPS)])
     return np.ravel_multi_index(processes.joined(own.T), [2] * FEW.sum())
 

@@ -82,16 +82,33 @@ class Tally:
         self._large = np.ascontiguousarray(processes.joined(self._large.T).T)
         return self
 
-    def tables(self, concentration: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def tables(self, concentration: np.ndarray | float, rng: np.random.Generator) -> np.ndarray:
         """Σ_rows CRT(n_k, a_k) for each column k."""
-        return _tables(self._histogram, self._large, concentration, rng)
+        return _tables(self._histogram, self._large, self._by_column(concentration), rng)
 
-    def log_rising(self, concentration: np.ndarray) -> float:
+    def symmetric(
+        self, eta: float, prior: tuple[float, float], width: int, sizes: np.ndarray, rng: np.random.Generator
+    ) -> float:
+        """A new η, if every Dirichlet has `width` entries that are all η. `sizes` are the sums of their counts."""
+        return draw_concentration(
+            prior, self.tables(eta, rng).sum(), width * log_beta_sum(width * eta, sizes, rng), rng
+        )
+
+    def log_rising(self, concentration: np.ndarray | float) -> float:
         """Σ_cells log Γ(a_k + n) − log Γ(a_k)."""
+        concentration = self._by_column(concentration)
         rising = np.log(concentration + np.arange(_TABULATED)[:, None]).cumsum(0)
         a = concentration[self._large[0]]
         beyond = gammaln(a + self._large[1]) - gammaln(a + _TABULATED)
         return float((self._histogram[1:] * rising).sum() + beyond.sum())
+
+    def _by_column(self, concentration: np.ndarray | float) -> np.ndarray:
+        return np.full(self._histogram.shape[1], concentration, np.float64)
+
+
+def draw_concentration(prior: tuple[Any, Any], tables: Any, log_q: Any, rng: np.random.Generator) -> Any:
+    """Gamma(s + Σt, r − Σ log q), for a `prior` (s, r)."""
+    return rng.standard_gamma(prior[0] + tables) / (prior[1] - log_q)
 
 
 def log_normaliser(total_concentration: np.ndarray | float, sizes: np.ndarray) -> float:

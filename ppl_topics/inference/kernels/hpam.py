@@ -25,6 +25,7 @@ from ppl_topics.models.hpam import HPAM, PRIOR_MEAN
 from ppl_topics.results import Fit, Inferencer
 from ppl_topics.results.draws import Dirichlets
 
+_PRIOR = 1, 1 / PRIOR_MEAN  # an exponential, as a gamma's shape and rate
 _HYPERPARAMETERS = ("alpha", "sub_alpha", "eta")
 
 
@@ -65,11 +66,9 @@ class HPAMKernel(Kernel):
                 logs = np.array(
                     [dirichlet.log_beta_sum(*row, self.rng) for row in zip(concentration.sum(1), sizes, strict=True)]
                 )
-                concentration[:] = self.rng.standard_gamma(1 + tables) / (1 / PRIOR_MEAN - logs[:, None])
+                concentration[:] = dirichlet.draw_concentration(_PRIOR, tables, logs[:, None], self.rng)
         if "eta" in self._moves:
-            tables = self._tally(s.counts).tables(np.full(len(s.sizes), s.eta), self.rng).sum()
-            log_sum = len(s.counts) * dirichlet.log_beta_sum(len(s.counts) * s.eta, s.sizes, self.rng)
-            s.eta = self.rng.standard_gamma(1 + tables) / (1 / PRIOR_MEAN - log_sum)
+            s.eta = self._tally(s.counts).symmetric(s.eta, _PRIOR, len(s.counts), s.sizes, self.rng)
 
     def values(self) -> dict[str, Any]:
         return {name: np.array(getattr(self.state, name)) for name in _HYPERPARAMETERS}
@@ -77,12 +76,12 @@ class HPAMKernel(Kernel):
     def log_joint(self) -> float:
         """log p(words in order, walks, the learned hyperparameters)."""
         s, values = self.state, self.values()
-        value = self._tally(s.counts).log_rising(np.full(len(s.sizes), s.eta))
+        value = self._tally(s.counts).log_rising(s.eta)
         value += dirichlet.log_normaliser(len(s.counts) * s.eta, s.sizes)
         for table, concentration, sizes in self._tallies().values():
             value += self._tally(table).log_rising(concentration.ravel())
             value += dirichlet.log_normaliser(concentration.sum(1, keepdims=True), sizes)
-        return value + sum(dirichlet.log_gamma_density(values[name], 1, 1 / PRIOR_MEAN) for name in self._learned)
+        return value + sum(dirichlet.log_gamma_density(values[name], *_PRIOR) for name in self._learned)
 
     def statistics(self) -> dict[str, Any]:
         return {"alpha": self.state.alpha.copy(), "eta": self.state.eta}

@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 
 from ppl_topics.compute.simd import LANES, inline, kernel, load, pick, prefetch, splat, store, total, uniforms
 from ppl_topics.inference.kernels.label_likelihood import label_accepts
@@ -13,26 +15,41 @@ _ONE = np.float32(1)
 
 
 @kernel
-def _accepts(
-    response: Any, allowed: np.ndarray | None, document: int, old: int, new: int, state: np.uint64
-) -> tuple[np.uint64, bool]:
-    """Whether a move stands. numba compiles away the tests of None, so plain LDA pays nothing."""
-    if allowed is not None:
-        return state, allowed[document, new]
+def _accepts(response: Any, document: int, old: int, new: int, state: np.uint64) -> tuple[np.uint64, bool]:
+    """Whether a move stands. numba compiles away the test of None, so plain LDA pays nothing."""
     if response is not None:
         state, uniform, _ = uniforms(state)
         return state, label_accepts(response, document, old, new, uniform)
     return state, True
 
 
+def eta_at(eta: Any, cell: int) -> np.float32:
+    """η of one cell of the word counts, whether η is a number or a flat table."""
+    raise NotImplementedError("for compiled code only")
+
+
+def _etas_at(eta: Any, cell: int) -> Any:
+    """The same for a vector of cells."""
+    raise NotImplementedError("for compiled code only")
+
+
+@overload(eta_at, inline="always")
+def _eta_at(eta, cell):  # type: ignore[no-untyped-def]  # numba compares it with the lambda's signature
+    return (lambda eta, cell: eta[cell]) if isinstance(eta, types.Array) else lambda eta, cell: eta
+
+
+@overload(_etas_at, inline="always")
+def _(eta, cell):  # type: ignore[no-untyped-def]
+    return (lambda eta, cell: load(eta, cell)) if isinstance(eta, types.Array) else lambda eta, cell: splat(eta)
+
+
 @inline
 def _resample(
     width: int, bounds: np.ndarray, words: np.ndarray, topics: np.ndarray, doc_topic: np.ndarray,
-    word_topic: np.ndarray, totals: np.ndarray, priors: np.ndarray, mass: np.ndarray, eta: np.float32,
-    eta_sum: np.float32, num_topics: int, state: np.uint64, scratch: np.ndarray, response: Any,
-    allowed: np.ndarray | None,
+    word_topic: np.ndarray, sizes: np.ndarray, priors: np.ndarray, masses: np.ndarray, eta: Any, eta_sums: np.ndarray,
+    sets: np.ndarray, num_topics: int, state: np.uint64, scratch: np.ndarray, response: Any,
 ) -> None:  # fmt: skip
-    # With c_k = (n_dk + α_k)·ψ_k / (n_k + Vη), the weight of topic k is c_k·(n_wk + η). `fewer` and `more` hold
+    # With c_k = (n_dk + α_k)·ψ_k / (n_k + Ση), the weight of topic k is c_k·(n_wk + η). `fewer` and `more` hold
     # c_k as it would be with one token taken out or put in, which keeps divisions off the critical path.
     now, fewer, more, running, sink = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
     hole = scratch[5:].reshape(-1)  # ones around a single zero: a shifted view masks any one topic
@@ -43,26 +60,31 @@ def _resample(
         if bounds[0, document] == bounds[1, document]:
             continue
         own, alpha = doc_topic[document], priors[min(document, len(priors) - 1)]
+        used = np.int64(sets[min(document, len(sets) - 1)])
+        totals, mass, eta_sum, first = sizes[used], masses[used], eta_sums[used], used * (len(flat) // len(sizes))
         for k in range(0, width, LANES):
             n, a, psi, size, one = load(own, k), load(alpha, k), load(mass, k), load(totals, k), splat(1)
-            store(now, k, (n + a) * psi / (size + splat(eta_sum)))
-            store(fewer, k, (n - one + a) * psi / (size - one + splat(eta_sum)))
-            store(more, k, (n + one + a) * psi / (size + one + splat(eta_sum)))
+            store(now, k, (n + a) * psi / (size + load(eta_sum, k)))
+            store(fewer, k, (n - one + a) * psi / (size - one + load(eta_sum, k)))
+            store(more, k, (n + one + a) * psi / (size + one + load(eta_sum, k)))
         for i in range(np.uint64(bounds[0, document]), np.uint64(bounds[1, document])):
-            old, row, ahead = topics[i], np.int64(words[i]) * width, np.int64(words[i + np.uint64(LOOKAHEAD)]) * width
+            old, row = topics[i], first + np.int64(words[i]) * width
+            ahead = first + np.int64(words[i + np.uint64(LOOKAHEAD)]) * width
             shift = width - np.int64(old)
             prefetch(flat, ahead)
             prefetch(flat, ahead + 16)
-            weights = load(now, 0) * ((load(flat, row) + splat(eta)) * load(hole, shift))
+            weights = load(now, 0) * ((load(flat, row) + _etas_at(eta, row)) * load(hole, shift))
             for k in range(LANES, width, LANES):
                 prefetch(flat, ahead + k)
                 prefetch(flat, ahead + k + 16)
                 store(running, k - LANES, weights)
-                weights = weights + load(now, k) * ((load(flat, row + k) + splat(eta)) * load(hole, shift + k))
+                smoothed = load(flat, row + k) + _etas_at(eta, row + k)
+                weights = weights + load(now, k) * (smoothed * load(hole, shift + k))
 
             # Most tokens keep their topic, and then nothing is written. The lane for a move is drawn before that is
             # known (`sink` stops the compiler from putting it off), so it is ready when a branch is mispredicted.
-            stay = fewer[old] * (np.float32(np.int32(flat[np.uint64(row) + old] - 1)) + eta)
+            cell = np.uint64(row) + old
+            stay = fewer[old] * (np.float32(np.int32(flat[cell] - 1)) + eta_at(eta, cell))
             state, uniform, second = uniforms(state)
             new = pick(weights, second)
             sink[0] = more[new]
@@ -75,9 +97,10 @@ def _resample(
                 for k in range(0, width - LANES, LANES):
                     passed += running[np.uint64(k) + new] <= threshold
                 new += np.uint64(LANES * passed)
-            if new >= np.uint64(num_topics) or new == old:  # a weight of zero, reached by rounding
-                continue
-            state, accepted = _accepts(response, allowed, document, np.int64(old), np.int64(new), state)
+            target = np.uint64(row) + new
+            if new >= np.uint64(num_topics) or new == old or not now[new] or not (eta_at(eta, target) or flat[target]):
+                continue  # a weight of zero, reached by rounding
+            state, accepted = _accepts(response, document, np.int64(old), np.int64(new), state)
             if not accepted:
                 continue
 
@@ -88,40 +111,44 @@ def _resample(
             own[new] += 1
             totals[old] -= 1
             totals[new] += 1
-            flat[np.uint64(row) + old] -= 1
-            flat[np.uint64(row) + new] += 1
-            fewer[old] = (np.float32(own[old] - 1) + alpha[old]) * mass[old] / (np.float32(totals[old] - 1) + eta_sum)
-            more[new] = (np.float32(own[new] + 1) + alpha[new]) * mass[new] / (np.float32(totals[new] + 1) + eta_sum)
+            flat[cell] -= 1
+            flat[target] += 1
+            below, above = np.float32(totals[old] - 1) + eta_sum[old], np.float32(totals[new] + 1) + eta_sum[new]
+            fewer[old] = (np.float32(own[old] - 1) + alpha[old]) * mass[old] / below
+            more[new] = (np.float32(own[new] + 1) + alpha[new]) * mass[new] / above
 
 
 @kernel
 def resample_block(
     bounds: np.ndarray, words: np.ndarray, topics: np.ndarray, doc_topic: np.ndarray, word_topic: np.ndarray,
-    totals: np.ndarray, priors: np.ndarray, mass: np.ndarray, eta: np.float32, eta_sum: np.float32, num_topics: int,
-    state: np.uint64, scratch: np.ndarray, response: Any = None, allowed: np.ndarray | None = None,
+    sizes: np.ndarray, priors: np.ndarray, masses: np.ndarray, eta: Any, eta_sums: np.ndarray, sets: np.ndarray,
+    num_topics: int, state: np.uint64, scratch: np.ndarray, response: Any,
 ) -> None:  # fmt: skip
     """Draw anew the topic of tokens bounds[0, d] to bounds[1, d] of each document d, from
 
-        p(k) ∝ (n_dk + α_k)·ψ_k·(n_wk + η) / (n_k + Vη),   the token itself left out of every count.
+        p(k) ∝ (n_dk + α_dk)·ψ_k·(n_wk + η_wk) / (n_k + Σ_w η_wk),   the token itself left out of every count.
 
-    Counts are int32, with topics padded to whole vectors; `priors` and `mass` (ψ) are zero in the padding.
-    `priors` (α) has one row for all documents, or a row for each. With a `response`, a draw is only a proposal: see
-    `label_likelihood`. `allowed` (D, K) refuses the topics of prior zero that rounding would now and then reach.
+    Counts are int32, with topics padded to whole vectors; `priors` (α) and `masses` (ψ) are zero in the padding.
+    `sizes`, `masses` and `eta_sums` have a row for each set of topics, and `sets` says which a document uses. That and
+    `priors` have one row for all documents, or a row for each. `eta` is a number, or a flat table like `word_topic`.
+    With a `response`, a draw is only a proposal: see `label_likelihood`.
     """
     width = doc_topic.shape[1]
     if width == LANES:  # compiled apart, with the loops over vectors gone
-        _resample(LANES, bounds, words, topics, doc_topic, word_topic, totals, priors, mass, eta, eta_sum, num_topics,
-                  state, scratch, response, allowed)  # fmt: skip
+        _resample(LANES, bounds, words, topics, doc_topic, word_topic, sizes, priors, masses, eta, eta_sums, sets,
+                  num_topics, state, scratch, response)  # fmt: skip
     else:
-        _resample(width, bounds, words, topics, doc_topic, word_topic, totals, priors, mass, eta, eta_sum, num_topics,
-                  state, scratch, response, allowed)  # fmt: skip
+        _resample(width, bounds, words, topics, doc_topic, word_topic, sizes, priors, masses, eta, eta_sums, sets,
+                  num_topics, state, scratch, response)  # fmt: skip
 
 
 @kernel
 def count_tokens(
-    offsets: np.ndarray, words: np.ndarray, topics: np.ndarray, doc_topic: np.ndarray, word_topic: np.ndarray
-) -> None:
+    offsets: np.ndarray, words: np.ndarray, topics: np.ndarray, sets: np.ndarray, vocab_size: int,
+    doc_topic: np.ndarray, word_topic: np.ndarray,
+) -> None:  # fmt: skip
     for document in range(len(doc_topic)):
+        first = sets[min(document, len(sets) - 1)] * vocab_size
         for i in range(offsets[document], offsets[document + 1]):
             doc_topic[document, topics[i]] += 1
-            word_topic[words[i], topics[i]] += 1
+            word_topic[first + words[i], topics[i]] += 1

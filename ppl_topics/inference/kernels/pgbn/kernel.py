@@ -79,8 +79,7 @@ class PGBNKernel(Kernel):
         tables, exposure = self.resample_counts()
         self.resample_factors()
         if not self.model.top_shape:
-            shape, rate = self.model.top_shape_prior
-            self.r = self.rng.standard_gamma(shape + tables) / (rate + exposure)
+            self.r = dirichlet.draw_concentration(self.model.top_shape_prior, tables, -exposure, self.rng)
         self.resample_weights()
 
     def resample_counts(self) -> tuple[np.ndarray, float]:
@@ -104,9 +103,8 @@ class PGBNKernel(Kernel):
         for number, links in enumerate(self._links):
             width, eta = links.shape[1], self.eta[number]
             if not self.model.eta:
-                tables = dirichlet.Tally(links, width, links.sum()).tables(np.full(width, eta), self.rng).sum()
-                rate = ETA_PRIOR[1] - width * dirichlet.log_beta_sum(width * eta, links.sum(1), self.rng)
-                self.eta[number] = eta = self.rng.standard_gamma(ETA_PRIOR[0] + tables) / rate
+                tally = dirichlet.Tally(links, width, links.sum())
+                self.eta[number] = eta = tally.symmetric(eta, ETA_PRIOR, width, links.sum(1), self.rng)
             draws = log_gamma_draws(eta + links, self.rng)
             self.factors[number] = np.exp(np.maximum(draws - np.logaddexp.reduce(draws, 1, keepdims=True), -200))
 
@@ -129,7 +127,7 @@ class PGBNKernel(Kernel):
             self._shards,
         )
         words = dirichlet.Tally(self.words.word_topic, self.edges[1], len(self.words.topics))
-        value = words.log_rising(np.full(self.edges[1], self.words.eta))
+        value = words.log_rising(self.words.eta)
         return (
             sum(parts)
             + value

@@ -1,0 +1,226 @@
+"""Each token's topic, and the sweep over them that the mixture models share, exact on any number of threads.
+
+For P threads, the documents and the words are each cut into P groups. Write a topic as ψ_kg, the mass that it gives
+word group g, times its distribution within that group. Under a Dirichlet these are independent, so ψ can be drawn,
+
+    ψ_k ~ Dirichlet(V_g·η + n_kg),
+
+while the rest stays summed out. Given ψ, a token's conditional reads only the counts of its own document and its own
+word group. So P blocks (document group, word group) that share no row and no column are sampled at once, and P rounds
+cover all blocks. With P = 1, ψ = 1 and this is the sampler of Griffiths and Steyvers (2004).
+
+Several processes are so many more threads. Each holds the tokens of its own document groups, works through a run of
+word groups, and then sends their counts to the others. All draw the same ψ, α and η, from the same generator.
+
+Weights or topics that are not summed out need no other sweep: a given distribution is a Dirichlet so concentrated
+that no count moves it (see `pinned`).
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ppl_topics.compute.gamma import log_gamma_draws
+from ppl_topics.compute.memory import working_zeros
+from ppl_topics.compute.simd import padded, padded_zeros, stream
+from ppl_topics.compute.workers import balanced_cuts
+from ppl_topics.corpus import Corpus
+from ppl_topics.corpus.checks import MAX_COUNT
+from ppl_topics.corpus.vocabulary import column_sums
+from ppl_topics.errors import InputError
+from ppl_topics.inference.kernels import lda_sweep
+from ppl_topics.inference.mcmc.kernel import Chain
+from ppl_topics.inference.runtime.blocks import product, random_topics, token_blocks, working_folder
+from ppl_topics.inference.runtime.checkpoint import like
+
+_TOKENS_PER_GROUP = 25_000  # with fewer, threads spend longer waiting for each other than sampling
+_EARLY, _INTERVAL = 16, 4  # priors are drawn after each early sweep, then after every fourth
+_FLOOR = 1e-15  # smaller concentrations would lead to subnormal weights, which are slow
+
+
+def pinned(rows: np.ndarray) -> np.ndarray:
+    """Concentrations beside which every count vanishes in float32."""
+    return rows * (2.0**56 / np.maximum(rows.sum(-1, keepdims=True, dtype=np.float64), 1e-280))
+
+
+def flushed(values: np.ndarray) -> np.ndarray:
+    return values if values.min() >= _FLOOR else np.where(values < _FLOOR, 0, values)
+
+
+@dataclass(frozen=True)
+class WordPrior:
+    """η as the sweep takes it."""
+
+    values: Any  # a float32, or a flat table like `word_topic`
+    sums: np.ndarray  # (P, sets, padded K) over each word group
+
+
+class Tokens:
+    """`topics` has each token's topic, in the order of `words`. `doc_topic` (D, padded K) and `word_topic`
+    (sets·V, padded K) count them. Where topics differ by group or period, `sets` has the set that each document uses.
+
+    groups: the number P, by default one for each thread. extra: counts that `recount` adds.
+    """
+
+    def __init__(
+        self, corpus: Corpus, num_topics: int, chain: Chain, groups: int | None = None, *, extra: float = 0,
+        num_sets: int = 1,
+    ) -> None:  # fmt: skip
+        if corpus.num_tokens + extra > MAX_COUNT:
+            raise InputError(f"Gibbs counts up to {MAX_COUNT:,} tokens, and the corpus has more; use inference.SVI")
+        self.rng, self.workers, self.sweeps = chain.rng, chain.workers, 0
+        self.num_topics, self.vocab_size, self.lengths = num_topics, len(corpus.vocabulary), corpus.lengths
+        self.num_sets, self.sets = num_sets, np.zeros(1, np.int64)
+        self.processes = processes = chain.team
+        threads = min(self.workers.count, corpus.num_tokens // (_TOKENS_PER_GROUP * processes.size))
+        self._partition(corpus, groups or max(threads, 1) * processes.size)
+
+        folder, first = working_folder(corpus), self.lengths[: self._documents.start].sum()
+        size, width = int(self._offsets[-1]), padded(self.num_topics)
+        self.words = working_zeros((size + lda_sweep.LOOKAHEAD,), np.uint32, folder)
+        self.topics = working_zeros((size,), np.uint16, folder)
+        self.doc_topic = working_zeros((len(self._offsets) - 1, width), np.int32, folder)
+        self.word_topic = padded_zeros(num_sets * self.vocab_size, self.num_topics, np.int32)
+        self._own = slice(first, first + size)  # of the corpus's tokens
+        begin, blocks = -first, token_blocks(corpus)
+        starts = (chain.start.token_topics if chain.start else partial(random_topics, corpus))(
+            self.num_topics, self.rng
+        )
+        for (rows, words), topics in zip(blocks, starts, strict=True):
+            topics, end = self.permitted(topics, rows), begin + len(words)
+            if (low := max(begin, 0)) < (high := min(end, size)):
+                part = slice(low - begin, high - begin)
+                self.words[low:high], self.topics[low:high] = words[part], topics[part]
+            begin = end
+        self.assign(self.topics)
+
+    def permitted(self, topics: np.ndarray, documents: slice) -> np.ndarray:
+        """Starting topics for these documents' tokens that the model allows, from some that it might not."""
+        return topics
+
+    def response(self, documents: slice) -> Any:
+        """What `label_likelihood` needs to know of these documents' labels."""
+        return None
+
+    def _partition(self, corpus: Corpus, groups: int) -> None:
+        counts, processes = corpus.counts, self.processes
+        self._word_cuts = np.array([0, counts.shape[1]])
+        if groups > 1:  # one very frequent word can fill several groups' shares
+            self._word_cuts = np.unique(balanced_cuts(column_sums(counts)[1], groups))
+        each = (len(self._word_cuts) - 1) // processes.size
+        if not each:
+            raise InputError(f"this corpus has too few words to be shared among {processes.size} processes; use fewer")
+        self._word_cuts = np.append(self._word_cuts[: each * processes.size], counts.shape[1])
+        cuts = balanced_cuts(self.lengths, each * processes.size)[each * processes.rank :][: each + 1]
+        self._documents, self._doc_cuts = slice(cuts[0], cuts[-1]), cuts - cuts[0]
+        lengths = self.lengths[self._documents]
+        self._offsets = np.concatenate([[0], np.cumsum(lengths)])
+        # A document's tokens are sorted by word, so those of one word group are one run.
+        below = (np.arange(counts.shape[1])[:, None] < self._word_cuts[1:-1]).astype(np.int32)
+        before: Any = product(counts, below)[self._documents].T if below.size else []
+        edges = self._offsets[:-1] + np.array([np.zeros_like(lengths), *before, lengths])
+        self._bounds = [
+            [edges[group : group + 2, first:last].copy() for group in range(len(edges) - 1)]
+            for first, last in pairwise(self._doc_cuts)
+        ]
+        self._scratch = [padded_zeros(lda_sweep.SCRATCH_ROWS, self.num_topics) for _ in self._bounds]
+
+    def assign(self, topics: np.ndarray) -> None:
+        """Set the topic of every token that this process holds, and count."""
+        if topics.shape != self.topics.shape or topics.min(initial=0) < 0 or topics.max(initial=0) >= self.num_topics:
+            raise InputError(f"give each of the {len(self.topics)} tokens a topic below {self.num_topics}")
+        self.topics[:], self.doc_topic[:], self.word_topic[:] = topics, 0, 0
+        lda_sweep.count_tokens(
+            self._offsets, self.words, self.topics, self.sets, self.vocab_size, self.doc_topic, self.word_topic
+        )
+        self.processes.add(self.word_topic)
+        self.recount()
+
+    def recount(self) -> None:
+        """The topics' sizes in each word group and set, from `word_topic`."""
+        groups, width = len(self._word_cuts) - 1, self.word_topic.shape[1]
+        # Spare rows after each group's keep the processor's prefetcher off the next thread's totals.
+        self._spaced_totals = padded_zeros(2 * groups * self.num_sets, width, np.int32).reshape(2 * groups, -1, width)
+        self._totals = self._spaced_totals[::2]
+        by_set = self.word_topic.reshape(self.num_sets, -1, width)
+        self._totals[:] = np.add.reduceat(by_set, self._word_cuts[:-1], 1).swapaxes(0, 1)
+
+    def word_prior(self, eta: Any) -> WordPrior:
+        """From a number, or from an array that broadcasts to (sets, K, V)."""
+        size, sums = self.num_topics, np.ones(self._totals.shape)
+        if np.size(eta) == 1:
+            sums[..., :size] = np.diff(self._word_cuts)[:, None, None] * np.ravel(eta)
+            return WordPrior(np.float32(np.ravel(eta)[0]), sums)
+        table = padded_zeros(*self.word_topic.shape).reshape(self.num_sets, self.vocab_size, -1)
+        table[..., :size] = flushed(eta).swapaxes(-1, -2)
+        for group, (first, last) in enumerate(pairwise(self._word_cuts)):
+            sums[group, :, :size] = table[:, first:last, :size].sum(1, np.float64) + _FLOOR
+        return WordPrior(table.reshape(-1), sums)
+
+    def padded_prior(self, alpha: np.ndarray) -> np.ndarray:
+        """(1 or D, 1 or K) concentrations as the sweep takes them."""
+        priors = padded_zeros(len(alpha), self.num_topics)
+        priors[:, : self.num_topics] = flushed(alpha)
+        return priors
+
+    def redraw(self, weights: np.ndarray, topics: np.ndarray) -> None:
+        """Draw every token's topic afresh, given the (D, K) weights and the (K, V) or (sets, K, V) topics."""
+        self.resample_tokens(self.padded_prior(pinned(weights)), self.word_prior(pinned(topics)))
+
+    def resample_tokens(self, priors: np.ndarray, eta: WordPrior) -> None:
+        groups, each, size, processes = len(self._totals), len(self._bounds), self.num_topics, self.processes
+        mass, eta_sums = np.zeros(eta.sums.shape, np.float32), eta.sums.astype(np.float32)
+        mass[..., :size] = self.group_masses(eta.sums[..., :size]) if groups > 1 else 1
+
+        def resample(block: tuple[int, int, np.uint64]) -> None:
+            shard, group, state = block
+            rows = slice(self._doc_cuts[shard], self._doc_cuts[shard + 1])
+            alpha, sets = (each[rows] if len(each) > 1 else each for each in (priors, self.sets))
+            lda_sweep.resample_block(
+                self._bounds[shard][group], self.words, self.topics, self.doc_topic[rows], self.word_topic,
+                self._totals[group], alpha, mass[group], eta.values, eta_sums[group], sets, size, state,
+                self._scratch[shard], self.response(rows),
+            )  # fmt: skip
+
+        for lap in range(processes.size):
+            firsts = [
+                (rank + lap) % processes.size * each for rank in range(processes.size)
+            ]  # each process's first word group
+            for turn in range(each):
+                states = [stream(self.rng) for _ in range(groups)][processes.rank * each :]
+                self.workers.map(
+                    resample, [(i, firsts[processes.rank] + (i + turn) % each, states[i]) for i in range(each)]
+                )
+            if processes.size > 1:
+                processes.share(
+                    [(rank, part) for rank, first in enumerate(firsts) for part in self._counts_of(first, each)]
+                )
+
+    def _counts_of(self, first: int, groups: int) -> tuple[np.ndarray, np.ndarray]:
+        words = slice(self._word_cuts[first], self._word_cuts[first + groups])
+        return self.word_topic[words], self._spaced_totals[2 * first : 2 * (first + groups)]
+
+    def group_masses(self, eta_sums: np.ndarray) -> np.ndarray:
+        """ψ, (P, sets, K). Its floor is far below any weight that float32 could tell from zero."""
+        draws = log_gamma_draws(eta_sums + self._totals[..., : self.num_topics], self.rng)
+        return np.exp(np.maximum(draws - np.logaddexp.reduce(draws), -40))
+
+    @property
+    def topic_sizes(self) -> np.ndarray:
+        """Over all sets, with the `extra` counts."""
+        return self._totals[..., : self.num_topics].sum((0, 1))
+
+    @property
+    def priors_due(self) -> bool:
+        """Concentrations move slowly beside the tokens, so they need not be drawn after every sweep."""
+        return self.sweeps <= _EARLY or self.sweeps % _INTERVAL == 0
+
+    def saved(self) -> dict[str, Any]:
+        return {"topics": self.processes.joined(self.topics), "sweeps": self.sweeps}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.assign(like(saved["topics"], np.broadcast_to(np.uint16(0), self.lengths.sum()))[self._own])
+        self.sweeps = like(saved["sweeps"], 0, 0)
