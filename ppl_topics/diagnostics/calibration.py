@@ -18,6 +18,7 @@ from ppl_topics.results.draws import sampled
 from ppl_topics.results.posterior import Posterior
 
 Z_LIMIT = 4.5  # a right sampler passes this on all of a few dozen statistics in over 99 runs of 100
+_TUNING = 130  # sweeps before the test, for a kernel that adapts
 Statistics = Callable[[Mapping[str, np.ndarray], np.ndarray], Mapping[str, float]]
 
 
@@ -48,13 +49,14 @@ def label_free(sites: Mapping[str, np.ndarray], counts: np.ndarray) -> dict[str,
     found: dict[str, float] = {}
     lengths = np.log1p(counts.sum(1))
     for name, value in sites.items():
-        tame = np.arcsinh(value)  # priors may have heavy tails
+        tame = np.arcsinh(value.astype(np.float64))  # priors may have heavy tails
         found |= {f"mean {name}": tame.mean()} | ({f"mean {name}²": np.square(tame).mean()} if value.size > 1 else {})
         if value.ndim == 2 and len(value) == len(counts) and name != "topic_word":
             found[f"{name} × length"] = lengths @ tame.mean(1)
     if "doc_topic" in sites and "topic_word" in sites:
         weights = np.maximum(sites["doc_topic"], 1e-30)
-        words = weights / weights.sum(1, keepdims=True) @ sites["topic_word"]
+        topics = sites["topic_word"].reshape(-1, *sites["topic_word"].shape[-2:])[0]  # the first group's
+        words = weights / weights.sum(1, keepdims=True) @ topics
         found["likelihood of a token"] = (counts * words).sum() / counts.sum()
         found["first word in first document"] = words[0, 0]
     return found
@@ -81,6 +83,7 @@ def geweke(
     num_docs: int = 4,
     doc_length: int = 4,
     vocab_size: int = 3,
+    covariates: Any = None,
     statistics: Statistics = label_free,
     seed: int = 0,
 ) -> Check:
@@ -90,11 +93,13 @@ def geweke(
     follow the prior. Keep the corpus tiny and the priors firm: much data would hold the chain still.
     """
     kernel, rng = kernel or kernel_for(model), np.random.default_rng(whole("seed", seed, 0))
-    simulate = _nonempty(Simulator(model, num_docs, doc_length, vocab_size), rng)
+    simulate = _nonempty(_simulator(model, num_docs, doc_length, vocab_size, covariates), rng)
     forward = [simulate(None) for _ in range(whole("draws", draws, 100))]
-    (corpus, sites), chain = forward[0], []
-    for _ in range(draws):
-        state = kernel(model.resolved(corpus.vocabulary), corpus, Chain(rng))
+    (corpus, sites), chain, state = forward[0], [], None
+    resolved = model.resolved(corpus.vocabulary)
+    for step in range(-_TUNING * kernel.adapts, draws):
+        state = state.on(resolved, corpus, Chain(rng)) if state else kernel(resolved, corpus, Chain(rng))
+        state.tuning = step < 0
         state.start_at(sites)
         state.sweep()
         drawn = sampled(state.draw(rng), rng)
@@ -104,7 +109,7 @@ def geweke(
     if missing := sites.keys() - drawn.keys():
         raise InputError(f"{kernel.__name__}.draw must give the site {min(missing)!r} for a Geweke test")
     prior = pd.DataFrame([statistics(sites, corpus.counts.toarray()) for corpus, sites in forward])
-    visited = pd.DataFrame(chain)[prior.columns]
+    visited = pd.DataFrame(chain[-draws:])[prior.columns]
     table = {"statistic": prior.columns, "prior": prior.mean().to_numpy(), "chain": visited.mean().to_numpy()}
     return Check("Geweke test", pd.DataFrame(table | {"z": geweke_z(prior, visited)}))
 
@@ -117,6 +122,7 @@ def calibrate(
     num_docs: int = 6,
     doc_length: int = 8,
     vocab_size: int = 5,
+    covariates: Any = None,
     statistics: Statistics = label_free,
     seed: int = 0,
 ) -> Check:
@@ -126,7 +132,7 @@ def calibrate(
     ranks are uniform. Their mean shows a bias, and their spread a posterior that is too narrow (z > 0) or too wide.
     """
     rng, rows = np.random.default_rng(whole("seed", seed, 0)), []
-    simulate = _nonempty(Simulator(model, num_docs, doc_length, vocab_size), rng)
+    simulate = _nonempty(_simulator(model, num_docs, doc_length, vocab_size, covariates), rng)
     engine = engine or Gibbs(115, warmup=20, thin=5, start="random")
     for _ in range(whole("simulations", simulations, 20)):
         corpus, truth = simulate(None)
@@ -147,6 +153,13 @@ def calibrate(
     return Check("Calibration", pd.DataFrame({"statistic": z.index, "z": z.to_numpy()}), table)
 
 
+def _simulator(model: TopicModel, num_docs: int, doc_length: int, vocab_size: int, covariates: Any) -> Simulator:
+    """Given covariates, there is a document for each of their rows."""
+    return Simulator(
+        model, num_docs if covariates is None else len(covariates), doc_length, vocab_size, None, covariates
+    )
+
+
 def _nonempty(simulator: Simulator, rng: np.random.Generator) -> Callable[[Any], tuple[Corpus, dict[str, np.ndarray]]]:
     """A kernel needs a token. Drawing again conditions both sides of a test on that."""
 
@@ -154,7 +167,7 @@ def _nonempty(simulator: Simulator, rng: np.random.Generator) -> Callable[[Any],
         for _ in range(10_000):
             corpus, sites = simulator(int(rng.integers(2**63)), given)
             if corpus.num_tokens:
-                return corpus, sites
+                return corpus, {name: value for name, value in sites.items() if name != "label"}  # which is data
         raise InputError("the model simulates only empty documents; give it priors under which they have words")
 
     return simulate

@@ -7,9 +7,11 @@ from ppl_topics.inference.mcmc.gibbs import Gibbs
 from ppl_topics.inference.mcmc.kernel import Chain, Kernel, register
 from ppl_topics.inference.mcmc.nuts import NUTS
 from ppl_topics.inference.mcmc.stepping import Stepper
+from ppl_topics.inference.planning import plan
 from ppl_topics.inference.runtime.checkpoint import Checkpoint
 from ppl_topics.inference.svi import SVI
 from ppl_topics.inference.svi.hybrid import Hybrid
+from ppl_topics.results import Inferencer
 from ppl_topics.results.draws import Dirichlets
 
 __all__ = [
@@ -22,8 +24,10 @@ __all__ = [
     "Engine",
     "Gibbs",
     "Hybrid",
+    "Inferencer",
     "Kernel",
     "Stepper",
     "edit_anchors",
+    "plan",
     "register",
 ]

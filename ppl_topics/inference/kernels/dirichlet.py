@@ -6,13 +6,14 @@ is conjugate: a_k ~ Gamma(s + Σt, r − Σ log q) (Escobar and West 1995; Teh e
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
 
 from ppl_topics.compute.gamma import log_gamma_draws
 from ppl_topics.compute.processes import ProcessGroup
-from ppl_topics.compute.simd import inline, kernel, uniforms
+from ppl_topics.compute.simd import inline, kernel, stream, uniforms
 
 _TABULATED = 64  # nearly all counts are below this, and are handled through their histogram
 
@@ -106,6 +107,64 @@ class Tally:
         return np.full(self._histogram.shape[1], concentration, np.float64)
 
 
+@kernel
+def _cell_tables(counts: np.ndarray, concentration: np.ndarray, tables: np.ndarray, state: np.uint64) -> None:
+    for i in range(counts.shape[0]):
+        for j in range(counts.shape[1]):
+            if counts[i, j]:
+                state, more = restaurant_tables(state, 1, counts[i, j], concentration[i, j])
+                tables[i, j] = 1 + more
+
+
+@kernel
+def _cell_rising(counts: np.ndarray, concentration: np.ndarray) -> float:
+    """By running products, since most counts are small and a logarithm costs as much as twenty factors."""
+    total, product = 0.0, 1.0
+    for i in range(counts.shape[0]):
+        for j in range(counts.shape[1]):
+            count, a = counts[i, j], max(concentration[i, j], 1e-100)
+            if count > _TABULATED:
+                total, count = total + math.lgamma(a + count) - math.lgamma(a), 0
+            for seated in range(count):
+                product *= a + seated
+                if not 1e-200 < product < 1e200:
+                    total, product = total + math.log(product), 1.0
+    return total + math.log(product)
+
+
+def _as_rows(counts: np.ndarray, concentration: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The counts as a table in the order in which they lie in memory, and whether that took a transposition."""
+    counts, concentration = np.atleast_2d(counts.astype(np.int32, copy=False), concentration)
+    if turned := counts.strides[-1] > counts.strides[-2]:
+        counts, concentration = counts.swapaxes(-1, -2), concentration.swapaxes(-1, -2)
+    if concentration.size > concentration.shape[-1]:
+        concentration = np.broadcast_to(concentration, counts.shape)
+    rows = counts.reshape(-1, counts.shape[-1])
+    return rows, np.require(concentration.reshape(-1, concentration.shape[-1]), None, ["C", "W"]), turned
+
+
+def tables(counts: np.ndarray, concentration: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """CRT(counts, concentration), summed along the axes on which the concentration has one entry."""
+    rows, a, turned = _as_rows(counts, concentration)
+    if len(a) == 1:
+        found = Tally(rows, rows.shape[1], rows.sum()).tables(a[0], rng).astype(np.float64)
+        return found.reshape(concentration.size, -1).sum(1).reshape(concentration.shape)
+    _cell_tables(rows, a, found := np.zeros(a.shape), stream(rng))
+    found = found.reshape(counts.swapaxes(-1, -2).shape).swapaxes(-1, -2) if turned else found.reshape(counts.shape)
+    axes = tuple(axis for axis, size in enumerate(concentration.shape) if size < counts.shape[axis])
+    return found.sum(axes, keepdims=True) if axes else found
+
+
+def log_rising(counts: np.ndarray, concentration: np.ndarray) -> float:
+    """Σ log Γ(a + n) − log Γ(a), for a concentration that broadcasts to the counts."""
+    rows, a, _ = _as_rows(counts, concentration)
+    return (
+        Tally(rows, rows.shape[1], rows.sum()).log_rising(np.maximum(a[0], 1e-100))
+        if len(a) == 1
+        else _cell_rising(rows, a)
+    )
+
+
 def draw_concentration(prior: tuple[Any, Any], tables: Any, log_q: Any, rng: np.random.Generator) -> Any:
     """Gamma(s + Σt, r − Σ log q), for a `prior` (s, r)."""
     return rng.standard_gamma(prior[0] + tables) / (prior[1] - log_q)
@@ -118,7 +177,7 @@ def log_normaliser(total_concentration: np.ndarray | float, sizes: np.ndarray) -
 
 def log_beta_draws(total_concentration: np.ndarray | float, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """log q for each row, with q ~ Beta(Σa, n). It is zero for an empty row."""
-    used, draws = sizes > 0, np.zeros(len(sizes))
+    used, draws = sizes > 0, np.zeros(sizes.shape)
     first = log_gamma_draws(np.broadcast_to(total_concentration, sizes.shape)[used], rng)
     draws[used] = first - np.log(np.exp(first) + rng.standard_gamma(sizes[used]))
     return draws

@@ -12,7 +12,7 @@ from ppl_topics.compute.processes import SharedRows
 from ppl_topics.compute.simd import stream
 from ppl_topics.corpus import Corpus
 from ppl_topics.inference.kernels import dirichlet
-from ppl_topics.inference.kernels.tokens import Tokens
+from ppl_topics.inference.kernels.tokens import CONJUGATE, SUMMED_OUT, SWEPT, Tokens
 from ppl_topics.inference.mcmc.kernel import Chain, Kernel, register
 from ppl_topics.inference.runtime.blocks import working_folder
 from ppl_topics.inference.runtime.checkpoint import concentration
@@ -124,6 +124,11 @@ class LDAKernel(Tokens, Kernel):
     def restore(self, saved: dict[str, Any]) -> None:
         super().restore(saved)
         self.alpha, self.eta = concentration(saved["alpha"], self.alpha), concentration(saved["eta"], self.eta)
+
+    @classmethod
+    def updates(cls, model: Any) -> dict[str, str]:
+        learned = {name: CONJUGATE for name in ("alpha", "eta") if getattr(model, name) is None}
+        return learned | {"topic_word": SUMMED_OUT, "doc_topic": SUMMED_OUT, "words": SWEPT}
 
     @classmethod
     def memory(cls, model: Any, corpus: Corpus) -> Needs:

@@ -23,12 +23,12 @@ def _accepts(response: Any, document: int, old: int, new: int, state: np.uint64)
     return state, True
 
 
-def eta_at(eta: Any, cell: int) -> np.float32:
+def eta_at(eta: Any, cell: Any) -> np.float32:
     """η of one cell of the word counts, whether η is a number or a flat table."""
     raise NotImplementedError("for compiled code only")
 
 
-def _etas_at(eta: Any, cell: int) -> Any:
+def _etas_at(eta: Any, cell: Any) -> Any:
     """The same for a vector of cells."""
     raise NotImplementedError("for compiled code only")
 

@@ -18,6 +18,7 @@ from ppl_topics.inference.kernels import dirichlet
 from ppl_topics.inference.kernels.label_likelihood import KINDS, LABEL, SCORES, STEP
 from ppl_topics.inference.kernels.lda import LDAKernel
 from ppl_topics.inference.kernels.polya_gamma import polya_gamma
+from ppl_topics.inference.kernels.tokens import SWEPT
 from ppl_topics.inference.mcmc.kernel import Chain, Kernel, register
 from ppl_topics.inference.predict.assignments import AssignmentSampler
 from ppl_topics.inference.runtime.checkpoint import concentration, like
@@ -97,6 +98,11 @@ class SLDAKernel(LDAKernel):
 
     def estimates(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         return super().estimates(rng) | self._regression()
+
+    @classmethod
+    def updates(cls, model: Any) -> dict[str, str]:
+        own = {"words": f"{SWEPT}, and accepted on the label", "coefficients": "drawn from their Gaussian conditional"}
+        return super().updates(model) | own
 
     def saved(self) -> dict[str, Any]:
         scores = self._rows[:, SCORES:]

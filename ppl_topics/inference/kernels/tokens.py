@@ -39,6 +39,9 @@ from ppl_topics.inference.runtime.checkpoint import like
 _TOKENS_PER_GROUP = 25_000  # with fewer, threads spend longer waiting for each other than sampling
 _EARLY, _INTERVAL = 16, 4  # priors are drawn after each early sweep, then after every fourth
 _FLOOR = 1e-15  # smaller concentrations would lead to subnormal weights, which are slow
+#: How `inference.plan` describes the updates that the kernels share.
+SUMMED_OUT, SWEPT = "summed out", "each token's topic is drawn by the compiled sweep"
+CONJUGATE = "drawn from its conjugate conditional, given the counts that are passed up to it"
 
 
 def pinned(rows: np.ndarray) -> np.ndarray:
@@ -79,10 +82,10 @@ class Tokens:
         self._partition(corpus, groups or max(threads, 1) * processes.size)
 
         folder, first = working_folder(corpus), self.lengths[: self._documents.start].sum()
-        size, width = int(self._offsets[-1]), padded(self.num_topics)
+        size, width = int(self.offsets[-1]), padded(self.num_topics)
         self.words = working_zeros((size + lda_sweep.LOOKAHEAD,), np.uint32, folder)
         self.topics = working_zeros((size,), np.uint16, folder)
-        self.doc_topic = working_zeros((len(self._offsets) - 1, width), np.int32, folder)
+        self.doc_topic = working_zeros((len(self.offsets) - 1, width), np.int32, folder)
         self.word_topic = padded_zeros(num_sets * self.vocab_size, self.num_topics, np.int32)
         self._own = slice(first, first + size)  # of the corpus's tokens
         begin, blocks = -first, token_blocks(corpus)
@@ -117,11 +120,11 @@ class Tokens:
         cuts = balanced_cuts(self.lengths, each * processes.size)[each * processes.rank :][: each + 1]
         self._documents, self._doc_cuts = slice(cuts[0], cuts[-1]), cuts - cuts[0]
         lengths = self.lengths[self._documents]
-        self._offsets = np.concatenate([[0], np.cumsum(lengths)])
+        self.offsets = np.concatenate([[0], np.cumsum(lengths)])
         # A document's tokens are sorted by word, so those of one word group are one run.
         below = (np.arange(counts.shape[1])[:, None] < self._word_cuts[1:-1]).astype(np.int32)
         before: Any = product(counts, below)[self._documents].T if below.size else []
-        edges = self._offsets[:-1] + np.array([np.zeros_like(lengths), *before, lengths])
+        edges = self.offsets[:-1] + np.array([np.zeros_like(lengths), *before, lengths])
         self._bounds = [
             [edges[group : group + 2, first:last].copy() for group in range(len(edges) - 1)]
             for first, last in pairwise(self._doc_cuts)
@@ -134,7 +137,7 @@ class Tokens:
             raise InputError(f"give each of the {len(self.topics)} tokens a topic below {self.num_topics}")
         self.topics[:], self.doc_topic[:], self.word_topic[:] = topics, 0, 0
         lda_sweep.count_tokens(
-            self._offsets, self.words, self.topics, self.sets, self.vocab_size, self.doc_topic, self.word_topic
+            self.offsets, self.words, self.topics, self.sets, self.vocab_size, self.doc_topic, self.word_topic
         )
         self.processes.add(self.word_topic)
         self.recount()
@@ -207,6 +210,11 @@ class Tokens:
         """ψ, (P, sets, K). Its floor is far below any weight that float32 could tell from zero."""
         draws = log_gamma_draws(eta_sums + self._totals[..., : self.num_topics], self.rng)
         return np.exp(np.maximum(draws - np.logaddexp.reduce(draws), -40))
+
+    @property
+    def set_sizes(self) -> np.ndarray:
+        """(sets, padded K)."""
+        return self._totals.sum(0)
 
     @property
     def topic_sizes(self) -> np.ndarray:

@@ -54,7 +54,7 @@ class Recipe:
         if not ours and self.kernel.saved.__module__.startswith("ppl_topics.") and (job.checkpoint or self.travels):
             given = job.model, chain, workers, chain.start, *self._options.values()
             keeper = Attributes(kernel, job.corpus, *given)  # type: ignore[assignment]
-        axes = (lambda: self._axes) if self.kernel.matches_topics and job.model.interchangeable else None
+        axes = (lambda: self._axes) if kernel.matches_topics and job.model.interchangeable else None
         record = Record(kernel, keeper, [chain.rng, rngs[-1].spawn(self.chains)[index]], axes)
         if saved is not None:
             record.restore(saved)

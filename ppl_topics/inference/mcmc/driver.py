@@ -11,7 +11,7 @@ import numpy as np
 from ppl_topics.errors import InputError, one_of, positive, whole
 from ppl_topics.inference.engine import Engine, Job
 from ppl_topics.inference.mcmc.chains import Chains, JoblibChains, Recipe
-from ppl_topics.inference.mcmc.kernel import Kernel
+from ppl_topics.inference.mcmc.kernel import Kernel, concluded
 from ppl_topics.inference.mcmc.recording import Plan, Record, trim
 from ppl_topics.inference.runtime.checkpoint import like
 from ppl_topics.inference.runtime.schedule import Schedule
@@ -76,7 +76,7 @@ class Driver:
                     plan = Plan.within(budget, ample, chains.records[0].kernel, size, schedule.kept(self.thin))
                 chains.advance(schedule, self.thin, plan)
                 self._take_stock(chains.records, schedule, job.corpus.num_tokens)
-            return _concluded(engine, job, chains.records, schedule, plan)
+            return _fit(engine, job, chains.records, schedule, plan)
 
     def _take_stock(self, records: list[Record], schedule: Schedule, tokens: int) -> None:
         steps = [record.step for record in records]
@@ -121,7 +121,7 @@ def _restored(saved: dict[str, Any] | None, size: int) -> Plan | None:
     return Plan(list(saved["steps"]), list(saved["local"]), documents)
 
 
-def _concluded(engine: Engine, job: Job, records: list[Record], schedule: Schedule, plan: Plan | None) -> Fit:
+def _fit(engine: Engine, job: Job, records: list[Record], schedule: Schedule, plan: Plan | None) -> Fit:
     """A fit that was cut short holds what all its chains have; if they kept no draw yet, their present state."""
     for record in records:
         if not record.trace:
@@ -130,7 +130,7 @@ def _concluded(engine: Engine, job: Job, records: list[Record], schedule: Schedu
             record.keep()
     best = max(records, key=lambda record: np.mean(record.trace["log_joint"][-record.kept :]))
     with job.control.restoring():
-        inferencer, parameters = best.kernel.conclude(best.means())
+        inferencer, parameters = concluded(best.kernel, job, best.means())
     common = min(len(record.trace["step"]) for record in records)
     trace = {name: np.array([record.trace[name][:common] for record in records]) for name in best.trace}
     fit = engine.result(job, inferencer, parameters, trace, schedule.step, schedule.levelled_off)

@@ -1,6 +1,7 @@
 """Gibbs's settings."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 from ppl_topics.errors import InputError
 from ppl_topics.inference.engine import Job
@@ -11,7 +12,7 @@ from ppl_topics.inference.runtime import limits
 
 @dataclass(frozen=True)
 class Gibbs(Driver, MCMC):
-    """Markov chain Monte Carlo by a model's hand-written kernel.
+    """Markov chain Monte Carlo by a model's hand-written kernel, or else by one derived from its program.
 
     sweeps: run exactly this many, warm-up included. Left out, warm-up lasts until the log joint levels off.
     warmup: sweeps before the first kept draw; by default half of them all.
@@ -37,6 +38,9 @@ class Gibbs(Driver, MCMC):
 
     def kernel_of(self, job: Job) -> type[Kernel]:
         return self.kernel or kernel_for(job.model)
+
+    def kernel_options(self, job: Job) -> dict[str, Any]:
+        return self.kernel_of(job).options(job.model, job.corpus)
 
     def spreads(self, job: Job) -> bool:
         return vars(self.kernel_of(job)).get("spreads", False) and not self.jobs

@@ -11,6 +11,8 @@ from ppl_topics.compute.processes import ALONE, ProcessGroup
 from ppl_topics.compute.workers import Workers
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError
+from ppl_topics.inference.engine import Job
+from ppl_topics.inference.predict.draws import DrawsInferencer
 from ppl_topics.inference.predict.fold_in import FoldIn
 from ppl_topics.inference.runtime.limits import Needs
 from ppl_topics.inference.runtime.schedule import Plateau
@@ -39,11 +41,14 @@ class Kernel(ABC):
     #: The names in `draw` that have a row for each document.
     local: tuple[str, ...] = ("doc_topic", "log_likelihood")
     #: Whether the driver matches the topics of each of `estimates` to the earlier ones before it averages them.
-    matches_topics: ClassVar[bool] = True
+    matches_topics = True
     #: The names of a sweep's parts, if users may choose among them.
     moves: ClassVar[tuple[str, ...]] = ()
     #: Whether several processes can share one chain. A subclass does not inherit this.
     spreads: ClassVar[bool] = False
+    #: Whether a sweep tunes itself, which it may do only while `tuning` is set: during warm-up.
+    adapts: ClassVar[bool] = False
+    tuning = True
 
     @abstractmethod
     def __init__(self, model: Any, corpus: Corpus, chain: Chain) -> None: ...
@@ -70,14 +75,17 @@ class Kernel(ABC):
         return means({name: value for name, value in self.draw(rng).items() if name not in self.local})
 
     def conclude(self, means: dict[str, np.ndarray]) -> tuple[Inferencer, dict[str, np.ndarray]]:
-        """The fit's inferencer and its `parameters`. By default documents are folded in under Dirichlet(`alpha`)."""
-        if "alpha" not in means:
-            raise InputError(f"{type(self).__name__}.draw must give `alpha`, the Dirichlet prior of new documents")
+        """The fit's inferencer and its `parameters`. By default new documents are folded in under Dirichlet(`alpha`),
+        or if `draw` gives no `alpha` are inferred from the program."""
         return FoldIn(np.ascontiguousarray(means.pop("topic_word")), means["alpha"]), means
 
     def start_at(self, sites: dict[str, np.ndarray]) -> None:
         """Take these values of the program's sites, and draw the rest of the state given them. Geweke tests need it."""
         raise InputError(f"{type(self).__name__} has no start_at(sites), which a Geweke test needs")
+
+    def on(self, model: Any, corpus: Corpus, chain: Chain) -> "Kernel":
+        """A kernel for other words in the same documents, with whatever this one has tuned. Geweke tests use it."""
+        return type(self)(model, corpus, chain)
 
     def choose(self, moves: tuple[str, ...] | None) -> None:  # noqa: B027 (most kernels have one move)
         """Have later sweeps run these of `moves`, or all of them."""
@@ -92,9 +100,26 @@ class Kernel(ABC):
         raise NotImplementedError
 
     @classmethod
+    def updates(cls, model: Any) -> dict[str, str]:
+        """Optional: how each site or part of the state is updated, for `inference.plan`."""
+        return dict.fromkeys(cls.moves or ["every site"], f"by {cls.__name__}")
+
+    @classmethod
+    def options(cls, model: Any, corpus: Corpus) -> dict[str, Any]:
+        """Optional: further arguments of the constructor, which are made once for all the chains of a process."""
+        return {}
+
+    @classmethod
     def memory(cls, model: Any, corpus: Corpus) -> Needs:
         """Optional: the bytes that a chain is sure to need, by what would reduce them."""
         return {}
+
+
+def concluded(kernel: Kernel, job: Job, means: dict[str, np.ndarray]) -> tuple[Inferencer, dict[str, np.ndarray]]:
+    if "alpha" in means or type(kernel).conclude is not Kernel.conclude:
+        return kernel.conclude(means)
+    parameters = {name: mean for name, mean in means.items() if name != "topic_word" or mean.ndim > 2}
+    return DrawsInferencer.at_means(job.model, job.corpus, means), parameters
 
 
 _KERNELS: dict[type, type[Kernel]] = {}
@@ -112,13 +137,10 @@ def register(model_class: type[TopicModel]) -> Callable[[K], K]:
 
 
 def has_kernel(model: TopicModel) -> bool:
-    return type(model) in _KERNELS
+    """Whether one was written for it."""
+    return type(model) in _KERNELS and model.standard_priors
 
 
 def kernel_for(model: TopicModel) -> type[Kernel]:
-    if not has_kernel(model):
-        raise InputError(
-            f"no Gibbs kernel is registered for {type(model).__name__}, and a subclass does not inherit one, "
-            "since its posterior may differ; engines that can run it: inference.SVI, inference.NUTS"
-        )
-    return _KERNELS[type(model)]
+    """The one that was written for it, or else the one that derives itself from any program."""
+    return _KERNELS[type(model) if has_kernel(model) else TopicModel]

@@ -72,6 +72,8 @@ class Record:
         pause: Callable[[], bool] = bool,
     ) -> None:  # fmt: skip
         while self.step < until:
+            if self.kernel.adapts:
+                self.kernel.tuning = schedule.search is None or self.step < schedule.search
             self.kernel.sweep()
             self.step += 1
             if self.step in schedule.recorded(thin):
@@ -94,9 +96,10 @@ class Record:
 
     def keep(self) -> None:
         draw = self.kernel.estimates(self._rngs[1])
-        if self.kept and self._axes and len(draw["topic_word"]) * draw["topic_word"].size < _MATCH_BELOW:
+        if self.kept and self._axes and draw["topic_word"].shape[-2] * draw["topic_word"].size < _MATCH_BELOW:
+            pair = (each["topic_word"] for each in (self.sums, draw))
             with single_threaded():
-                order = match_topics(self.sums["topic_word"], draw["topic_word"])
+                order = match_topics(*(topics.sum(0) if topics.ndim == 3 else topics for topics in pair))
             if (np.diff(order) < 0).any():
                 draw = relabelled(draw, self._axes(), [order])
         for name, value in draw.items():

@@ -11,7 +11,8 @@ from ppl_topics.inference.engine import Job
 from ppl_topics.inference.mcmc.chains import Recipe
 from ppl_topics.inference.mcmc.driver import MCMC, checked_moves
 from ppl_topics.inference.mcmc.gibbs import Gibbs
-from ppl_topics.inference.mcmc.kernel import Kernel
+from ppl_topics.inference.mcmc.kernel import Kernel, concluded
+from ppl_topics.inference.runtime.schedule import Schedule
 from ppl_topics.results import Fit
 from ppl_topics.results.draws import sampled
 
@@ -31,13 +32,16 @@ class Stepper:
         self._moves = checked_moves(driver.moves, kernel, job)
         recipe, self._rng = Recipe(job, kernel, 1, driver.start, self._moves, options), np.random.default_rng(job.seed)
         self.kernel: Kernel = recipe.record(0, Workers(1), None).kernel
-        self.steps = 0
+        search = Schedule(driver.sweeps, 0.5, kernel.plateau, driver.warmup).search
+        self.steps, self._warmup = 0, kernel.plateau.least if search is None else search
 
     def step(self, count: int = 1, moves: Sequence[str] | str | None = None) -> Self:
         """Run `count` sweeps, of all moves or of those named (see `kernel.moves`)."""
         chosen = self._moves if moves is None else checked_moves(Gibbs(moves=moves).moves, type(self.kernel), self._job)
         self.kernel.choose(chosen)
         for _ in range(whole("count", count, 0)):
+            if self.kernel.adapts:
+                self.kernel.tuning = self.steps < self._warmup
             self.kernel.sweep()
             self.steps += 1
         return self
@@ -52,7 +56,9 @@ class Stepper:
     def fit(self) -> Fit:
         """The present state as a fit, to read its topics or its graph."""
         estimates = self.kernel.estimates(self._rng)
-        inferencer, parameters = self.kernel.conclude({name: np.array(v, np.float64) for name, v in estimates.items()})
+        inferencer, parameters = concluded(
+            self.kernel, self._job, {name: np.array(v, np.float64) for name, v in estimates.items()}
+        )
         return self._engine.result(self._job, inferencer, parameters, {}, self.steps)
 
     def __repr__(self) -> str:

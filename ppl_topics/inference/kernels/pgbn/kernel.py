@@ -18,6 +18,7 @@ from ppl_topics.inference.kernels.lda import LDAKernel
 from ppl_topics.inference.kernels.pgbn import moves
 from ppl_topics.inference.kernels.pgbn.inferencer import PGBNInferencer, joined, rate_settings
 from ppl_topics.inference.kernels.pruning import stacked_samplers
+from ppl_topics.inference.kernels.tokens import CONJUGATE, SUMMED_OUT, SWEPT
 from ppl_topics.inference.mcmc.kernel import Chain, Kernel, register
 from ppl_topics.inference.runtime.checkpoint import concentration, like
 from ppl_topics.inference.runtime.limits import Needs, needs
@@ -181,6 +182,20 @@ class PGBNKernel(Kernel):
         for name, array in self._arrays().items():
             array[...] = like(saved["arrays"][name], array, 0, 1e30)
         concentration(self.eta, self.eta)
+
+    @classmethod
+    def updates(cls, model: Any) -> dict[str, str]:
+        upper = [site(layer) for layer in range(1, len(model.num_topics)) for site in (factor_site, weight_site)]
+        learned = [
+            name
+            for name, fixed in (("eta", model.eta), ("top_shape", model.top_shape), ("rates", model.rate))
+            if not fixed
+        ]
+        return dict.fromkeys([*learned, *upper], CONJUGATE) | {
+            "topic_word": SUMMED_OUT,
+            "doc_topic": SUMMED_OUT,
+            "words": SWEPT,
+        }
 
     @classmethod
     def memory(cls, model: Any, corpus: Corpus) -> Needs:

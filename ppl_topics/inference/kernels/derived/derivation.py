@@ -1,0 +1,178 @@
+"""Choosing each site's update from a program's graph.
+
+A sweep is a partially collapsed Gibbs sampler. After the tokens, it sums conjugate sites out from the bottom up, moves
+what is left while they are out, and then draws them again from the top down. The documents' own sites move before any
+shared site is summed out, since that would tie the documents together.
+"""
+
+from typing import Any
+
+import torch
+
+from ppl_topics.corpus import Corpus
+from ppl_topics.corpus.batch import Batch
+from ppl_topics.errors import InputError
+from ppl_topics.inference.kernels.derived.conjugate import Conditional, Propose, SumOut, unrepeated
+from ppl_topics.inference.kernels.derived.discrete import Enumerate, OneTopic
+from ppl_topics.inference.kernels.derived.hmc import HMC
+from ppl_topics.inference.kernels.derived.terms import Move, Term, by_document, reading, total
+from ppl_topics.inference.kernels.tokens import CONJUGATE, SUMMED_OUT, SWEPT
+from ppl_topics.models import SparsePoisson, TopicModel
+from ppl_topics.tracing.density import in_double
+from ppl_topics.tracing.program import Program
+from ppl_topics.tracing.recorded import Recorded, RecordedSite
+from ppl_topics.tracing.tape import Node
+
+_MOST_TRIES = 2000  # runs of the program that one discrete site may cost a sweep
+
+
+class Derivation:
+    """The moves of a sweep, which the chains of a fit share. It raises `InputError` if a site is in the way."""
+
+    def __init__(self, model: TopicModel, corpus: Corpus) -> None:
+        #: In plain words, by site.
+        self.updates: dict[str, str] = {}
+        #: Before the tokens' topics are counted; then for the documents' own sites; and then for the shared ones.
+        self.with_tokens: list[Enumerate] = []
+        self.local: list[Move] = []
+        self.shared: list[Move] = []
+        self.one_topic: OneTopic | None = None
+        #: In the order in which they are summed out. Those that the sweep over tokens sums out too are `collapsed`.
+        self.conditionals: list[Conditional] = []
+        self.collapsed: dict[Node, Conditional] = {}
+        with in_double(), torch.no_grad():
+            program = Program.of(model, corpus, "Gibbs").eval()
+            self.recorded = Recorded(program, Batch.of(corpus, model.encode_labels(corpus)))
+            self._derive()
+        self.recorded.tape.trials.clear()
+
+    def described(self) -> dict[str, str]:
+        """In the program's order, and then the tokens."""
+        tokens = "all of a document's tokens share its topic" if self.one_topic else SWEPT
+        return {site.name: self.updates[site.name] for site in self.recorded.latent} | {
+            self.recorded.program.words: tokens
+        }
+
+    def _derive(self) -> None:
+        recorded = self.recorded
+        self._tape = tape = recorded.tape
+        self.doc_topic, self.topic_word = (
+            tape.input(1 + torch.rand(n.shape)) for n in (recorded.weights, recorded.topics)
+        )
+        priors = [Term.of_site(tape, site) for site in recorded.sites.values()]
+        words = [
+            Term.of_counts(tape, self.doc_topic, recorded.weights),
+            Term.of_counts(tape, self.topic_word, recorded.topics),
+        ]
+        if isinstance(recorded.likelihood, SparsePoisson):
+            words.append(Term(tape.apply(torch.neg, recorded.weights), reads=(recorded.weights,)))
+        self._terms = [*priors, *words]
+        continuous = [site for site in reversed(recorded.latent) if site.choices is None]
+        discrete = [site for site in recorded.latent if site.choices is not None]
+        early = {site.value for site in recorded.latent if site.local or site in discrete}
+        for site in discrete:
+            if any(node and site.value in node.inputs for node in (recorded.weights, recorded.topics, recorded.groups)):
+                self._with_tokens(site, priors)
+
+        for site in continuous:
+            if site.local or (site.value is recorded.topics and site.density.inputs & early):
+                self._sum_out(site, self.local, forbidden=early)
+        self.summed_first = len(self.conditionals)
+        for site in self._left(discrete):
+            self.local.append(self._enumerated(site, self._terms))
+            self.updates[site.name] = f"each of its {len(site.choices)} values is tried, given the tokens' topics"
+        self._move_local(self._left([site for site in continuous if site.local]))
+
+        for site in self._left(continuous):
+            self._sum_out(site, self.shared)
+        self._move_shared(self._left(continuous), [site for site in continuous if site.local])
+
+        #: The densities of conjugate sites are unbounded, and their noise would drown the rest of the log joint.
+        conjugate = {site.name for site in continuous if site.family in ("dirichlet", "gamma")}
+        scored = [term for term in priors if term.site not in conjugate]
+        scored += [term for term in words if self.collapsed.keys().isdisjoint([term.base, *term.reads])]
+        self.log_density = total(tape, [term.density for term in scored])
+        direct = [node for node in (recorded.weights, recorded.topics) if node not in self.collapsed]
+        #: Whether the tokens read a shared site's value, which must then be drawn after every sweep.
+        self.tokens_read_shared = any(not s.local and s.value in node.inputs for s in continuous for node in direct)
+
+    def _left(self, sites: list[RecordedSite]) -> list[Any]:
+        return [site for site in sites if site.name not in self.updates]
+
+    def _enumerated(self, site: RecordedSite, terms: list[Term]) -> Enumerate:
+        density = by_document(self._tape, terms, [site]) if site.local else None
+        move = Enumerate(site, density or total(self._tape, [term.density for term in reading(terms, [site.value])]))
+        if (tries := move.entries * len(move.choices)) > _MOST_TRIES:
+            raise InputError(f"site {site.name!r} is discrete, and trying its values would take {tries:,} runs a sweep")
+        return move
+
+    def _with_tokens(self, site: RecordedSite, priors: list[Term]) -> None:
+        move = self._enumerated(site, priors)
+        others = [
+            term
+            for term in reading(priors, [site.value])
+            if self.recorded.sites[term.site or ""].value is self.recorded.topics
+        ]
+        if one_topic := not others and OneTopic.of(self.recorded, move):
+            self.one_topic = one_topic
+            self.updates[site.name] = "whole documents move between topics, with their tokens"
+        else:
+            self.with_tokens.append(move)
+            self.updates[site.name] = (
+                f"each of its {len(move.choices)} values is tried, with the tokens' topics summed out"
+            )
+
+    def _sum_out(self, site: RecordedSite, moves: list[Move], forbidden: Any = frozenset()) -> None:
+        """Counts that say where a `forbidden` site is cannot be spent yet, as that site has still to move."""
+        if self._other_readers(site):
+            return
+        conditional = Conditional.of(self._tape, site, self._terms)
+        if conditional is None or conditional.passed.sources & forbidden:
+            return
+        moves.append(move := SumOut(self._tape, conditional, self._terms))
+        self._terms = move.terms
+        self.conditionals.append(conditional)
+        rate = (
+            conditional.rate and unrepeated(self._tape, conditional.rate, 2)
+            if site.value is self.recorded.weights
+            else None
+        )
+        own = {self.recorded.weights: self.doc_topic, self.recorded.topics: self.topic_word}.get(site.value)
+        if conditional.passed.counts is own and (rate is None or rate.shape[-1] == 1):
+            self.collapsed[site.value] = conditional
+            self.updates[site.name] = SUMMED_OUT
+        else:
+            self.updates[site.name] = CONJUGATE
+
+    def _other_readers(self, site: RecordedSite) -> list[Term]:
+        return [term for term in reading(self._terms, [site.value]) if term.opaque and term.site != site.name]
+
+    def _move_local(self, sites: list[RecordedSite]) -> None:
+        for site in sites:
+            others = self._other_readers(site)
+            density = by_document(self._tape, others, [site])
+            if density and (conditional := Conditional.of(self._tape, site, self._terms)):
+                self.local.append(Propose(conditional, density))
+                readers = " and ".join(repr(term.site) for term in others)
+                self.updates[site.name] = (
+                    f"proposed from its conjugate conditional, and accepted on {readers}" if others else CONJUGATE
+                )
+        if (sites := self._left(sites)) and by_document(self._tape, self._terms, sites):
+            self.local.append(HMC(self._tape, sites, self._terms, sites[0].value.shape[0]))
+            self.updates |= {site.name: "HMC, accepted document by document" for site in sites}
+
+    def _move_shared(self, sites: list[RecordedSite], local: list[RecordedSite]) -> None:
+        if not sites:
+            return
+        self.shared.append(HMC(self._tape, sites, self._terms))
+        self.updates |= {site.name: "HMC" for site in sites}
+        shared, own = ({site.value for site in group} for group in (sites, local))
+        parents = {site: frozenset().union(*(node.inputs for node in site.parameters)) for site in local}
+        gaussian = [site for site in local if site.family in ("normal", "multivariate normal") and site not in sites]
+        if carried := [site for site in gaussian if parents[site] & shared and not parents[site] & own]:
+            above = [site for site in sites if any(site.value in parents[each] for each in carried)]
+            self.shared.append(HMC(self._tape, above, self._terms, carried=carried))
+            names = " and ".join(repr(site.name) for site in carried)
+            self.updates |= {
+                site.name: f"HMC, once with {names} held and once with that carried along" for site in above
+            }
