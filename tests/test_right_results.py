@@ -1,5 +1,6 @@
 """Nothing about a result is lost, guessed or ignored in silence."""
 
+import io
 import json
 import warnings
 from pathlib import Path
@@ -7,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 import ppl_topics as pt
 from ppl_topics import models
@@ -16,6 +19,7 @@ from ppl_topics.cli import main
 from ppl_topics.errors import InputWarning
 from ppl_topics.evaluation.held_out import completion, hold_out
 from ppl_topics.inference import NUTS, SVI, AnchorWords, Gibbs, unused
+from ppl_topics.inference.anchors.space import label_means
 from tests import tiny
 
 TEXTS = ["cat dog leash", "rice bean soup", "dog kitten cat", "soup onion rice"] * 5
@@ -110,6 +114,28 @@ def test_a_short_documents_held_out_token_is_any_of_its_tokens_alike(planted):
         pt.perplexity(TOPICS, [["a"], []])
 
 
+@pytest.mark.parametrize("name", ["prodlda", "whai"])
+@pytest.mark.parametrize("dtypes", [(torch.float32, torch.float64), (torch.float64, torch.float32)], ids=str)
+def test_a_fit_reads_new_documents_whatever_torchs_default_dtype_has_become(name, dtypes, tmp_path, request):
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
+    torch.set_default_dtype(dtypes[0])
+    fit = pt.fit(tiny.model(name), tiny.corpus(), tiny.engine(name, 1, start="random"), threads=1)
+    expected = fit.transform(tiny.corpus())
+    fit.save(tmp_path / "a.ppt")
+    torch.set_default_dtype(dtypes[1])
+    for each in (fit, pt.load(tmp_path / "a.ppt")):
+        np.testing.assert_array_equal(each.transform(tiny.corpus()), expected)
+        assert np.isfinite(pt.perplexity(each, tiny.corpus(), inference="own"))
+    assert pt.diagnose(fit, brief=True).findings and torch.get_default_dtype() == dtypes[1]
+
+
+def test_label_means_are_smoothed_as_the_manual_says():
+    counts, labels = sparse.csr_matrix([[1, 0], [0, 1], [0, 1], [0, 1]]), np.array([[1.0], [0], [0], [0]])
+    assert label_means(counts, labels, "presence")[0, 0] == pytest.approx((1 + 30 / 4) / (1 + 30))
+    manual = (Path(__file__).parents[1] / "docs/anchors.md").read_text(encoding="utf-8")
+    assert "30 more documents" in manual.partition("## Departures")[2]
+
+
 def estimator(X):
     return pt.TopicEstimator("lda", 2, engine_settings={"sweeps": 12}, threads=1).fit(X)
 
@@ -162,4 +188,13 @@ def test_the_commands_say_what_they_leave_out(tmp_path, monkeypatch, capsys):
     out, said = run("evaluate out new.csv --json")
     assert json.loads(out)["documents too short for perplexity"] == 1
     assert "note: perplexity leaves out 1 of 2" in said and "note: the reference documents lack 5" in said
+    Path("titled.csv").write_text("\ntext,town\ncat dog,x\nrice bean,y\n")
+    assert pd.read_csv(io.StringIO(run("transform out titled.csv").out)).source_row.tolist() == [3, 4]
+    assert pd.read_csv("out/documents.csv").source_row.tolist() == list(range(2, 22))
+    passages = pd.read_csv(io.StringIO(run("transform out in.csv --passages 2").out))
+    assert (passages.source + 2 == passages.source_row).all()
+    Path("folder").mkdir()
+    Path("folder/a.txt").write_text("cat dog")
+    Path("folder/b.png").write_bytes(b"\x89PNG\0")
+    assert "b.png" in run("transform out folder").err and "b.png" in run("fit folder --topics 1 --out one").err
     assert "none of these" in run("compare in.csv --model lda,hlda --epochs 3", 2).err

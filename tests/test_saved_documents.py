@@ -135,6 +135,12 @@ def test_old_files_update_and_are_saved_again_without_their_documents(tmp_path):
     assert "doc_topic" not in saved(pt.load(FIXTURES / "lda-draws-1.ppt"), tmp_path).draws.at(0, 0)
 
 
+def test_the_seals_of_format_2_open():
+    """The file is never regenerated: a change to the key would lock users out of theirs."""
+    fit = pt.load(FIXTURES / "graphlda-2.ppt").with_corpus(documents())
+    assert fit.draws.has_documents and fit.update([tiny.WORDS[:3]], Gibbs(2)).paths()[:SIZE] == fit.paths()
+
+
 def test_a_named_anchor_does_not_spell_out_its_document(tmp_path):
     counts = np.column_stack([tiny.counts(SIZE), np.arange(SIZE) == 5])
     corpus = pt.Corpus.from_counts(counts, [*tiny.WORDS, "rare"])

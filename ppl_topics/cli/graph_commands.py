@@ -99,11 +99,11 @@ def update(
     results = resuming.claim(context, out, _UPDATE_FILES, overwrite)
     old = _with_documents(opt.open_fit(model), source, trained_on)
     corpus = source.read(documents, label, preprocessor=old.preprocessor, min_df=opt.parsed(min_df))
-    output.note(output.describe(corpus))
     if label is not None and not getattr(old.model, "named", None):
         output.note("note: the model has no taxonomy, so --label plays no part in the update")
     with resuming.checkpointed(out, overwrite) as checkpoint:
         new = old.update(corpus, Gibbs(sweeps), seed=seed, progress=not quiet, checkpoint=checkpoint)
+        output.note(output.describe(new.prepare(corpus)))
         before, after = old.graph(), new.graph()
         with results.together() as folder:
             new.save(folder / _UPDATE_FILES[0], keep_documents=keep_documents)

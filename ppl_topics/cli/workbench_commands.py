@@ -36,8 +36,8 @@ def diagnose(
 
     results = out and destination.claim_folder(context, out, ["diagnosis-topics.csv"], overwrite)
     result = opt.open_fit(model)
-    corpus = documents and source.read_for(result, documents, label)
-    others = held_out and source.read_for(result, held_out)
+    corpus = source.read_for(result, documents, label) if documents else None
+    others = source.read_for(result, held_out) if held_out else None
     for each in filter(None, (corpus, others)):
         output.note(output.describe(each))
     found = diagnostics.diagnose(result, corpus, held_out=others, seed=seed)

@@ -26,7 +26,7 @@ class Gathered:
         for _, _, values in posterior:
             for name, value in values.items():
                 if name == "topic_word":
-                    found[name].append(np.take_along_axis(value, self.columns, 1))
+                    found[name].append(np.take_along_axis(value.mean(0) if value.ndim == 3 else value, self.columns, 1))
                 elif name == "doc_topic":
                     found[name].append((value / value.sum(1, keepdims=True)).astype(np.float32))
                 elif value.size <= _MOST_VALUES and "document" not in posterior.dimensions(name, value.ndim):

@@ -30,6 +30,11 @@ class Inferencer(ABC):
     has_guide: bool = False
     num_covariates: int = 0
 
+    def __init_subclass__(cls) -> None:
+        """A user's subclass must not be saved, and so loaded, as its parent."""
+        if "kind" not in vars(cls) and not cls.__module__.startswith("ppl_topics."):
+            cls.kind = cls.__name__
+
     @abstractmethod
     def transform(self, corpus: Corpus, layer: int, threads: int) -> np.ndarray:
         """(D, K) topic proportions. A document's row depends on no other document."""

@@ -70,7 +70,8 @@ class Posterior:
     def axes(self) -> Axes:
         if self.fit.draws and "topic_word" not in self.fit.draws.chains[0][0]:
             return NAMED
-        return site_axes(self.fit.model, Shape(self.fit.vocabulary, self.fit.inferencer.num_covariates))
+        shape = getattr(self.fit.inferencer, "shape", None)
+        return site_axes(self.fit.model, shape or Shape(self.fit.vocabulary, self.fit.inferencer.num_covariates))
 
     def __iter__(self) -> Iterator[tuple[int, int, Values]]:
         """(chain, draw, the sites' values), one at a time, since together they may be large."""

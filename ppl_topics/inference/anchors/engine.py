@@ -88,6 +88,8 @@ class AnchorWords(Engine, Starter):
                 f"anchor words estimate LDA and supervised LDA, not {type(model).__name__}; "
                 "leave the engine out to use the model's own"
             )
+        if not model.standard_priors:
+            raise InputError("anchor words take alpha and eta as numbers; use inference.Gibbs")
         if self.hybrid and not isinstance(model, TopicRegression):
             raise InputError("hybrid features predict labels, so they need a supervised model such as supanchor")
         labels = model.encode_labels(corpus) if isinstance(model, TopicRegression) else None

@@ -34,7 +34,7 @@ class OwnRows:
 
     def without_words(self) -> Self:
         """The row of a rare word spells out its few documents. Only the rests' inner products are needed of it."""
-        return replace(self, outside=np.linalg.qr(self.outside.T, "r").T) if self.anchors else self
+        return replace(self, outside=np.linalg.qr(self.outside.T)[1].T) if self.anchors else self
 
     def joined(self, anchors: Anchors, q: Cooccurrence, vectors: np.ndarray) -> Self:
         """Words in tandem have the harmonic mean of their rows, which keeps the contexts that they share (Lund et al.

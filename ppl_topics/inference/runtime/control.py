@@ -18,7 +18,10 @@ from ppl_topics.inference.runtime.schedule import Schedule
 from ppl_topics.results import storage
 
 State = Callable[[], dict[str, Any]]
-_USUAL = {signal.SIGINT: [signal.default_int_handler], signal.SIGTERM: [signal.default_int_handler, signal.SIG_DFL]}
+_USUAL: dict[int, list[Any]] = {
+    signal.SIGINT: [signal.default_int_handler],
+    signal.SIGTERM: [signal.default_int_handler, signal.SIG_DFL],
+}
 
 
 class RunControl:

@@ -69,28 +69,28 @@ class GraphInferencer(PathInferencer):
         return inferencer
 
     @property
-    def shape(self) -> tuple[int, int]:
-        """Of the training counts."""
+    def corpus_size(self) -> tuple[int, int]:
+        """The shape of the training counts."""
         return len(self.saved["path"]) // self.model.paths, self.vocab_size
 
     def training_counts(self) -> sparse.csr_matrix | None:
         parts = self.saved.get("documents", {}).get("counts")
-        return parts and unpacked(parts, self.shape)
+        return parts and unpacked(parts, self.corpus_size)
 
     def as_trained(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
         """A word that an update added does not count in the documents before it."""
-        for documents, words in self.saved.get("stages", []) if counts.shape == self.shape else []:
+        for documents, words in self.saved.get("stages", []) if counts.shape == self.corpus_size else []:
             counts, end = counts.copy(), counts.indptr[documents]
             counts.data[:end] *= counts.indices[:end] < words
             counts.eliminate_zeros()
         return counts
 
     def following(self, earlier: "GraphInferencer") -> Self:
-        return self._with(self.saved | {"stages": [*earlier.saved.get("stages", []), list(earlier.shape)]})
+        return self._with(self.saved | {"stages": [*earlier.saved.get("stages", []), list(earlier.corpus_size)]})
 
     def with_counts(self, counts: sparse.csr_matrix) -> Self:
         """With all that an update needs, and checked."""
-        if counts.shape != self.shape or "closed" in self.saved:
+        if counts.shape != self.corpus_size or "closed" in self.saved:
             raise InputError(OTHER_DOCUMENTS)
         if (own := self.training_counts()) is not None:
             if (own != counts).nnz:
