@@ -1,7 +1,5 @@
 """A column of categories, numbers or dates as a few groups of documents."""
 
-import re
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,15 +7,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 from scipy import sparse
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.checks import checked_column
+from ppl_topics.corpus.dates import MOSTLY, mostly, read_dates
+from ppl_topics.corpus.formula.columns import natural
 from ppl_topics.errors import InputError
 
 _CATEGORIES, _PERIODS, _RANGES = 30, 48, 8  # the most groups of each kind
-_MOSTLY = 0.9  # a column of dates or numbers may have a few cells such as "n/a"
 _YEARS = 1400, 2200
 _NUMBER = r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?"  # "007" is a code
 _PACKED_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
@@ -89,25 +87,21 @@ def _cells(values: np.ndarray) -> pd.Series:
 
 
 def _bins(name: str, distinct: pd.Series, counts: np.ndarray, least: int) -> Bins:
-    if _mostly(distinct.str.fullmatch(_NUMBER), counts) and not _mostly(distinct.str.fullmatch(_PACKED_DATE), counts):
+    if mostly(distinct.str.fullmatch(_NUMBER), counts) and not mostly(distinct.str.fullmatch(_PACKED_DATE), counts):
         numbers = pd.to_numeric(distinct, errors="coerce").to_numpy(float, na_value=np.nan, copy=True)
         numbers[~np.isfinite(numbers)] = np.nan
         known = numbers[~np.isnan(numbers)]
         if len(known):
             whole = (known % 1 == 0).all()
-            if whole and _mostly((numbers >= _YEARS[0]) & (numbers <= _YEARS[1]), counts) and len(known) > 3:
+            if whole and mostly((numbers >= _YEARS[0]) & (numbers <= _YEARS[1]), counts) and len(known) > 3:
                 return _years(np.where((numbers >= _YEARS[0]) & (numbers <= _YEARS[1]), numbers, np.nan), counts)
-            if least > 1 and whole and len(known) > _MOSTLY * counts.sum():
+            if least > 1 and whole and len(known) > MOSTLY * counts.sum():
                 raise InputError(f"column {name!r} looks like an identifier")
             if len(known) > 12:
                 return _ranges(numbers, counts)
             return _categories(name, distinct, counts, least, numbers)
-    dates = _dates(name, distinct, counts)
+    dates = read_dates(name, distinct, counts)
     return _categories(name, distinct, counts, least) if dates is None else _periods(dates, counts)
-
-
-def _mostly(flags: Any, counts: np.ndarray) -> bool:
-    return bool(counts @ np.asarray(flags, bool) >= _MOSTLY * counts.sum())
 
 
 def _categories(name: str, distinct: pd.Series, counts: np.ndarray, least: int, numbers: Any = None) -> Bins:
@@ -115,17 +109,12 @@ def _categories(name: str, distinct: pd.Series, counts: np.ndarray, least: int, 
     kept = [i for i in np.argsort(-counts, kind="stable")[:_CATEGORIES].tolist() if counts[i] >= least]
     if least > 1 and (not kept or counts[kept].sum() < 0.2 * counts.sum()):
         raise InputError(f"column {name!r} has too many different values")
-    kept.sort(key=lambda i: (0 if numbers is None else np.nan_to_num(numbers[i], nan=np.inf), _natural(distinct[i])))
+    kept.sort(key=lambda i: (0 if numbers is None else np.nan_to_num(numbers[i], nan=np.inf), natural(distinct[i])))
     group, labels = np.full(len(counts), len(kept)), distinct[kept].tolist()
     group[kept] = range(len(kept))
     if rest := len(counts) - len(kept):
         labels.append(f"({rest:,} other value{'s' * (rest > 1)})")
     return group, labels, None
-
-
-def _natural(text: str) -> str:
-    """A key that sorts "week 2" before "week 10"."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text.casefold())
 
 
 def _ranges(numbers: np.ndarray, counts: np.ndarray) -> Bins:
@@ -187,29 +176,3 @@ def _joined(group: np.ndarray, counts: np.ndarray, first: Any, last: Any, times:
     labels = [dash.join(dict.fromkeys([first[start], last[end - 1]])) for start, end in runs]
     middles = [start + np.searchsorted(sizes[start:end].cumsum(), sizes[start:end].sum() / 2) for start, end in runs]
     return np.searchsorted(starts, group, "right") - 1, labels, times[middles]
-
-
-def _dates(name: str, distinct: pd.Series, counts: np.ndarray) -> pd.Series | None:
-    """The values as dates in one format, if they are. Times with a zone are taken in UTC."""
-    some = distinct.iloc[:: 1 + len(distinct) // 8]
-    some = some[some.str.len().between(6, 40) & some.str.contains(r"\d\d")]
-    if some.empty:
-        return None
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # that a guess has its day first
-        guesses = {guess_datetime_format(cell, dayfirst=first) or "" for cell in some for first in (False, True)}
-    if not some.str.contains(r"\d{4}").any():  # pandas guesses no year of two digits
-        guesses = {mark.join([*order, "%y"]) for mark in "/.-" for order in (("%d", "%m"), ("%m", "%d"))}
-    formats = [form for form in sorted(guesses) if "%y" in form.lower() and not re.match("%Y[^%]?%d", form)]
-    readings = [
-        pd.to_datetime(distinct, format=form, errors="coerce", utc=True).dt.tz_localize(None)
-        for form in ["ISO8601"] * bool(some.str.match(r"\d{4}-\d\d").any()) + formats
-    ]
-    readings = sorted((dates for dates in readings if _mostly(dates.notna(), counts)), key=lambda dates: -dates.count())
-    if not readings:
-        return None
-    best, *rivals = (dates for dates in readings if dates.count() == readings[0].count())
-    for rival in rivals:
-        if (differ := (best != rival) & best.notna() & rival.notna()).any():
-            example = distinct[differ].iloc[0]
-            raise InputError(f"in column {name!r}, {example} could have its day or month first; write year-month-day")
-    return best
