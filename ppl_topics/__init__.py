@@ -10,7 +10,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "corpus": ["Corpus", "state_of_the_union"],
-    "errors": ["DivergenceError", "InputError", "Interrupted"],
+    "errors": ["DivergenceError", "InputError", "InputWarning", "Interrupted"],
     "results": ["Fit", "match_topics"],
     "models": ["simulate"],
     "catalog": ["fit", "from_topics", "load"],
@@ -25,6 +25,7 @@ _HOMES = {
         "prediction",
     ],
     "inference": ["edit_anchors"],
+    "inference.export": ["program"],
     "diagnostics": ["choose_num_topics", "compare", "diagnose"],
     "viz": ["report"],
     "estimator": ["TopicEstimator"],

@@ -69,7 +69,8 @@ CATALOG = {
 }
 ENGINES: dict[str, type[Engine]] = {"gibbs": Gibbs, "svi": SVI, "hybrid": Hybrid, "nuts": NUTS, "anchors": AnchorWords}
 
-# A saved file can name only what is listed here, so loading never imports or runs anything of its choosing.
+# A saved file can name only what is listed here, or an inferencer that the caller has defined, so loading never
+# imports or runs anything of its choosing.
 _MODELS = {entry.model.__name__: entry.model for entry in CATALOG.values()}
 _INFERENCERS: dict[str, type[Inferencer]] = {
     inferencer.kind: inferencer
@@ -85,6 +86,14 @@ _INFERENCERS: dict[str, type[Inferencer]] = {
         PGBNInferencer,
     )
 }
+
+
+def _own_inferencers(parent: type) -> dict[str, Any]:
+    """Those that the caller's program has defined, by kind. Of two alike, as in a notebook, the later counts."""
+    found = {}
+    for child in parent.__subclasses__():
+        found |= _own_inferencers(child) | ({vars(child)["kind"]: child} if "kind" in vars(child) else {})
+    return found
 
 
 def entry(name: str) -> Entry:
@@ -158,6 +167,7 @@ def load(
 ) -> Fit:
     """Open a saved fit. For a model of your own, pass its class (or, if its settings are not plain data, an object).
 
+    An `Inferencer` of your own must have been defined or imported.
     A fit that was made with a `tokenizer` of your own needs it again in order to take raw text.
     """
     content = storage.read(Path(path).expanduser())
@@ -165,9 +175,12 @@ def load(
         words = checked_words(content["vocabulary"])
         rebuilt = _rebuild_model(content["model"], model, path).resolved(words)
         kind = content["inferencer"]["kind"]
-        if kind not in _INFERENCERS:
-            raise InputError(f"{path} holds a kind of fit ({kind}) that needs a newer ppl_topics")
-        inferencer = _INFERENCERS[kind].from_state(content["inferencer"]["state"], rebuilt, words)
+        if kind not in (known := _own_inferencers(Inferencer) | _INFERENCERS):
+            raise InputError(
+                f"{path} holds a kind of fit ({kind}) that needs a newer ppl_topics; or, if that is an inferencer of "
+                "your own, import its class before you load the file"
+            )
+        inferencer = known[kind].from_state(content["inferencer"]["state"], rebuilt, words)
         preprocessor = Preprocessor.from_state(content["preprocessor"], tokenizer)
         run, names = Run(**content["run"]), {(layer, topic): name for layer, topic, name in content.get("names", [])}
         draws = Draws.from_state(content["draws"]) if content.get("draws") else None

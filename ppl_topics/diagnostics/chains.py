@@ -79,7 +79,9 @@ def check_recurrence(fit: Fit, topics: dict[str, Any], into: Diagnosis) -> None:
     reference, found = fit.topic_word(), []
     for chain in range(posterior.chains):
         total: Any = sum(posterior.at(chain, draw, expected=True)["topic_word"] for draw in range(len(posterior)))
-        found.append(matched_similarities(reference, total / len(posterior)))
+        found.append(
+            matched_similarities(reference, total.reshape(-1, *reference.shape).mean(0) / len(posterior))
+        )  # over any groups
     topics["chains"], topics["least similarity"] = (np.array(found) >= RECURS).sum(0), np.min(found, 0)
     stray = np.flatnonzero(topics["chains"] < posterior.chains)
     if not len(stray):

@@ -73,7 +73,13 @@ class Comparison:
     @property
     def _footnote(self) -> str:
         how = "one fold-in for all" if self.estimator == "shared" else "each fit's own inference"
-        return f"Perplexity is by document completion, with {how}." + " Each sd is over seeds." * ("sd" in self.table)
+        own = " Own perplexity is by each model's own inference." * ("own perplexity" in self.table)
+        own += " Topics alone is by one fold-in for all." * ("topics alone" in self.table)
+        return (
+            f"Perplexity is by document completion, with {how}."
+            + own
+            + " Each sd is over seeds." * ("sd" in self.table)
+        )
 
 
 def _figure(value: float) -> str:
@@ -192,6 +198,7 @@ def _trial(
     def scores(fit: Fit, full: bool) -> dict[str, Any]:
         row = {"candidate": candidate.name, "seed": seed, "full": full, "steps": fit.run.steps}
         row |= {way: evaluation.perplexity(fit, test, inference=way, threads=threads) for way in ("shared", "own")}
+        row["topics alone"] = row["shared"] if fit.inferencer.is_mixture else _topics_alone(fit, test, threads)
         return row | {"seconds": fit.run.seconds, "coherence": evaluation.coherence(fit, train)}
 
     if (key := (type(candidate.model), type(candidate.engine))) not in _LOADED:
@@ -211,6 +218,12 @@ def _trial(
     }
 
 
+def _topics_alone(fit: Fit, test: Any, threads: int | None) -> float:
+    """The shared fold-in's perplexity of a fit whose words are no mixture of its topics."""
+    plain = catalog.from_topics(fit.topic_word(), fit.vocabulary)
+    return evaluation.perplexity(plain, fit.prepare(test), threads=threads)
+
+
 _LOADED: set[tuple[type, type]] = set()
 
 
@@ -222,7 +235,7 @@ def _topic_spreads(fit: Fit) -> np.ndarray | None:
     centre, count = fit.topic_word(), posterior.chains * len(posterior)
     total, squares = np.zeros((2, *centre.shape))
     for _, _, values in posterior:
-        total += (change := values["topic_word"] - centre)
+        total += (change := values["topic_word"].reshape(-1, *centre.shape).mean(0) - centre)
         squares += change**2
     spreads = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
     return spreads if spreads.max() > 1e-6 else None
@@ -246,7 +259,7 @@ def _against(reference: dict[str, Any], trial: dict[str, Any]) -> dict[str, floa
 def _assemble(entrants: list[Candidate], trials: list[list[dict[str, Any]]]) -> Comparison:
     estimator = "shared" if all(seeds[0]["mixture"] for seeds in trials) else "own"
     runs = pd.DataFrame([run for seeds in trials for trial in seeds for run in trial["runs"]])
-    runs = runs.assign(perplexity=runs[estimator]).drop(columns=["shared", "own"])
+    runs = runs.assign(perplexity=runs[estimator]).drop(columns="shared").rename(columns={"own": "own perplexity"})
     names = [candidate.name for candidate in entrants]
     agreement = np.array([[_agreement(a[0]["topics"], b[0]["topics"]) for b in trials] for a in trials])
     rows = []
@@ -256,6 +269,10 @@ def _assemble(entrants: list[Candidate], trials: list[list[dict[str, Any]]]) -> 
         full = runs[(runs.candidate == candidate.name) & runs.full]
         row = {"candidate": candidate.name, "result": seeds[0]["result"], "topics": len(seeds[0]["topics"])}
         row |= {"seconds": full.seconds.mean(), "perplexity": full.perplexity.mean(), "sd": full.perplexity.std()}
+        if estimator == "shared":
+            row |= {"own perplexity": full["own perplexity"].mean()}
+        else:  # which `perplexity` then is
+            row |= {"topics alone": full["topics alone"].mean()}
         row |= {"coherence": full.coherence.mean(), "coherence sd": full.coherence.std()}
         row |= {"diversity": np.mean([trial["diversity"] for trial in seeds]), "stability": agreement[number, number]}
         row |= {"agreement": agreement[0, number] if number else np.nan}

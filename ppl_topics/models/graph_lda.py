@@ -16,6 +16,7 @@ can always grow. The edges of a given graph and the documents' labels are observ
 """
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,16 @@ from torch import Tensor
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError, one_of, whole
-from ppl_topics.models.base import TopicModel
 from ppl_topics.models.parts.concepts import ENDS_AT, EXIT, FREE, MAX_CELLS, NamedGraph, Slots, is_path
-from ppl_topics.models.parts.hyperparameters import checked, hyperparameter
+from ppl_topics.models.parts.hyperparameters import (
+    WORDS,
+    Hyperparameter,
+    Hyperparameterised,
+    Prior,
+    checked,
+    hyperparameter,
+    over_words,
+)
 from ppl_topics.models.parts.likelihoods import TINY, SparseMultinomial
 from ppl_topics.models.parts.walks import Orderings, Walk, break_sticks
 
@@ -37,7 +45,7 @@ PRIOR_MEANS = {"alpha": 10.0, "beta": 10.0, "eta": 1.0, "gamma": 1.0}
 WIDTH_RATE, MAX_WIDTH = 10.0, 64
 
 
-class GraphLDA(TopicModel):
+class GraphLDA(Hyperparameterised):
     """
     num_topics: unnamed slots in each layer: one number, or one per layer, bottom first. Left out, it is learned.
     depth:      layers below the root. By default 3, or as many as `num_topics` or `taxonomy` has.
@@ -61,11 +69,11 @@ class GraphLDA(TopicModel):
         anchor: str = "leaf",
         levels: str = "geometric",
         paths: int = 1,
-        alpha: float | None = None,
-        beta: float | None = None,
-        eta: float | None = None,
+        alpha: Hyperparameter = None,
+        beta: Hyperparameter = None,
+        eta: Hyperparameter = None,
         tau_prior: Sequence[float] = (2.0, 5.0),
-        gamma: float | Sequence[float] | None = None,
+        gamma: Hyperparameter = None,
         kappa: float = 1.0,
     ) -> None:
         super().__init__()
@@ -80,8 +88,8 @@ class GraphLDA(TopicModel):
         self.anchor = one_of("anchor", anchor, ("leaf", "root"))
         self.levels = one_of("levels", levels, ("geometric", "dirichlet"))
         self.paths = whole(f"at depth {self.depth}, paths", paths, most=MAX_CELLS // (self.depth + 1))
-        self.alpha, self.beta, self.eta = checked("alpha", alpha), checked("beta", beta), checked("eta", eta)
-        if np.shape(tau_prior) != (2,) or kappa is None:
+        self.alpha, self.beta, self.eta = checked("alpha", alpha), checked("beta", beta), checked("eta", eta, WORDS)
+        if np.shape(tau_prior) != (2,) or not isinstance(kappa, Real):
             raise InputError("tau_prior must be the two parameters of a Beta distribution, and kappa a number")
         self.tau_prior, self.kappa = checked("tau_prior", tau_prior, (2,)), checked("kappa", kappa)
         if gamma is not None and levels != "dirichlet":
@@ -90,14 +98,17 @@ class GraphLDA(TopicModel):
 
     def model(self, batch: Batch) -> None:
         alpha, beta, eta = (
-            hyperparameter(n, getattr(self, n), PRIOR_MEANS[n], batch) for n in ("alpha", "beta", "eta")
+            hyperparameter(n, getattr(self, n), Prior.exponential(PRIOR_MEANS[n]), batch.lengths, shape)
+            for n, shape in (("alpha", ()), ("beta", ()), ("eta", WORDS))
         )
         if self.levels == "dirichlet":
-            gamma = hyperparameter("gamma", self.gamma, PRIOR_MEANS["gamma"], batch, (self.depth + 1,))
+            gamma = hyperparameter(
+                "gamma", self.gamma, Prior.exponential(PRIOR_MEANS["gamma"]), batch.lengths, (self.depth + 1,)
+            )
         slots = self.slots(self.widths or pyro.sample("width", self.width_prior(batch)).tolist())
         feasible = torch.as_tensor(slots.feasible(), device=batch.device)
         with pyro.plate("slots", len(slots)):
-            topic_word = pyro.sample("topic_word", dist.Dirichlet(eta.expand(batch.vocab_size)))
+            topic_word = pyro.sample("topic_word", dist.Dirichlet(over_words("eta", eta, batch.vocab_size)))
             order = pyro.sample("order", Orderings(feasible))
             sticks = pyro.sample("sticks", dist.Beta(alpha, beta).expand(order.shape).to_event(1))
         transitions = pyro.deterministic("transitions", break_sticks(sticks, order, feasible))

@@ -9,23 +9,28 @@
 The documents' paths depend on one another, so the program takes the whole corpus as one batch.
 """
 
-from collections.abc import Sequence
-
 import pyro
 import pyro.distributions as dist
 
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import whole
-from ppl_topics.models.base import TopicModel
 from ppl_topics.models.parts.concepts import MAX_CELLS
-from ppl_topics.models.parts.hyperparameters import checked, hyperparameter
+from ppl_topics.models.parts.hyperparameters import (
+    WORDS,
+    Hyperparameter,
+    Hyperparameterised,
+    Prior,
+    checked,
+    hyperparameter,
+    over_words,
+)
 from ppl_topics.models.parts.likelihoods import SparseMultinomial
 from ppl_topics.models.parts.walks import NestedCRP
 
 PRIOR_MEAN = 1.0
 
 
-class HLDA(TopicModel):
+class HLDA(Hyperparameterised):
     """The number of nodes is learned: `num_topics` is only the number of leaves that a warm start begins with.
     `depth` counts the layers below the root. `alpha` is one number, or one for each level from the root down."""
 
@@ -34,22 +39,22 @@ class HLDA(TopicModel):
         num_topics: int = 20,
         *,
         depth: int = 2,
-        gamma: float | None = None,
-        alpha: float | Sequence[float] | None = None,
-        eta: float | None = None,
+        gamma: Hyperparameter = None,
+        alpha: Hyperparameter = None,
+        eta: Hyperparameter = None,
     ) -> None:
         super().__init__(whole("num_topics", num_topics))
         self.depth = whole("depth", depth, most=MAX_CELLS - 1)
-        self.gamma, self.eta = checked("gamma", gamma), checked("eta", eta)
+        self.gamma, self.eta = checked("gamma", gamma), checked("eta", eta, WORDS)
         self.alpha = checked("alpha", alpha, (depth + 1,))
 
     def model(self, batch: Batch) -> None:
-        gamma = hyperparameter("gamma", self.gamma, PRIOR_MEAN, batch)
-        alpha = hyperparameter("alpha", self.alpha, PRIOR_MEAN, batch, (self.depth + 1,))
-        eta = hyperparameter("eta", self.eta, PRIOR_MEAN, batch)
+        gamma = hyperparameter("gamma", self.gamma, Prior.exponential(PRIOR_MEAN), batch.lengths)
+        alpha = hyperparameter("alpha", self.alpha, Prior.exponential(PRIOR_MEAN), batch.lengths, (self.depth + 1,))
+        eta = hyperparameter("eta", self.eta, Prior.exponential(PRIOR_MEAN), batch.lengths, WORDS)
         path = pyro.sample("path", NestedCRP(gamma, batch.size, self.depth))
         with pyro.plate("nodes", int(path.max()) + 1):
-            topic_word = pyro.sample("topic_word", dist.Dirichlet(eta.expand(batch.vocab_size)))
+            topic_word = pyro.sample("topic_word", dist.Dirichlet(over_words("eta", eta, batch.vocab_size)))
         with batch.plate():
             levels = pyro.sample("levels", dist.Dirichlet(alpha))
             doc_topic = levels.new_zeros(batch.size, len(topic_word)).scatter(1, path, levels)

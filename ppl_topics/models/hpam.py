@@ -11,7 +11,6 @@ A root, S super-topics and U shared sub-topics all emit words. Each token walks 
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyro
@@ -20,18 +19,30 @@ import torch
 
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError, whole
-from ppl_topics.models.base import TopicModel
-from ppl_topics.models.parts.hyperparameters import checked, hyperparameter
+from ppl_topics.models.parts.hyperparameters import (
+    WORDS,
+    Hyperparameter,
+    Hyperparameterised,
+    Prior,
+    checked,
+    hyperparameter,
+    over_words,
+)
 from ppl_topics.models.parts.likelihoods import SparseMultinomial
 
 PRIOR_MEAN = 1.0
 
 
-class HPAM(TopicModel):
+class HPAM(Hyperparameterised):
     """`num_topics` is [sub-topics, super-topics], or one number for both. Each α is one number or all of them."""
 
     def __init__(
-        self, num_topics: int | Sequence[int] = (20, 5), *, alpha: Any = None, sub_alpha: Any = None, eta: Any = None
+        self,
+        num_topics: int | Sequence[int] = (20, 5),
+        *,
+        alpha: Hyperparameter = None,
+        sub_alpha: Hyperparameter = None,
+        eta: Hyperparameter = None,
     ) -> None:
         super().__init__()
         if np.shape(num_topics) not in ((), (2,)):
@@ -41,14 +52,16 @@ class HPAM(TopicModel):
         )
         self.alpha = checked("alpha", alpha, (1 + self.supers,))
         self.sub_alpha = checked("sub_alpha", sub_alpha, (self.supers, 1 + self.subs))
-        self.eta = checked("eta", eta)
+        self.eta = checked("eta", eta, WORDS)
 
     def model(self, batch: Batch) -> None:
-        alpha = hyperparameter("alpha", self.alpha, PRIOR_MEAN, batch, (1 + self.supers,))
-        sub_alpha = hyperparameter("sub_alpha", self.sub_alpha, PRIOR_MEAN, batch, (self.supers, 1 + self.subs))
-        eta = hyperparameter("eta", self.eta, PRIOR_MEAN, batch)
+        alpha = hyperparameter("alpha", self.alpha, Prior.exponential(PRIOR_MEAN), batch.lengths, (1 + self.supers,))
+        sub_alpha = hyperparameter(
+            "sub_alpha", self.sub_alpha, Prior.exponential(PRIOR_MEAN), batch.lengths, (self.supers, 1 + self.subs)
+        )
+        eta = hyperparameter("eta", self.eta, Prior.exponential(PRIOR_MEAN), batch.lengths, WORDS)
         with pyro.plate("nodes", 1 + self.supers + self.subs):
-            topic_word = pyro.sample("topic_word", dist.Dirichlet(eta.expand(batch.vocab_size)))
+            topic_word = pyro.sample("topic_word", dist.Dirichlet(over_words("eta", eta, batch.vocab_size)))
         with batch.plate():
             from_root = pyro.sample("from_root", dist.Dirichlet(alpha))
             from_super = pyro.sample("from_super", dist.Dirichlet(sub_alpha).to_event(1))

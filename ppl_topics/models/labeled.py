@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pyro
 import pyro.distributions as dist
+from torch.distributions import Distribution
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
@@ -21,6 +22,7 @@ from ppl_topics.errors import InputError, whole
 from ppl_topics.models.base import Shape
 from ppl_topics.models.lda import MAX_TOPICS
 from ppl_topics.models.parts.conjugate import optimal_proportions
+from ppl_topics.models.parts.hyperparameters import Hyperparameter
 from ppl_topics.models.parts.likelihoods import TINY, SparseMultinomial
 from ppl_topics.models.parts.masked import PartlyUpdatedDirichlet
 from ppl_topics.models.parts.response import Response, checked_classes, distinct, in_order, labels_of, two_or_more
@@ -39,19 +41,20 @@ class LabeledLDA(Supervised):
     def __init__(
         self,
         num_topics: int | None = None,
-        alpha: float | Sequence[float] | None = None,
-        eta: float | None = None,
+        alpha: Hyperparameter = None,
+        eta: Hyperparameter = None,
         *,
         classes: int | Sequence[Any] | None = None,
         separator: str | None = None,
         multilabel: bool | None = None,
     ) -> None:
         names = checked_classes(classes)
-        super().__init__((len(names or ()) or np.size(alpha)) if num_topics is None else num_topics, alpha, eta)  # type: ignore[arg-type]
+        sizes = alpha.batch_shape + alpha.event_shape if isinstance(alpha, Distribution) else np.shape(alpha)  # type: ignore[arg-type]
+        super().__init__((len(names or ()) or int(np.prod(sizes))) if num_topics is None else num_topics, alpha, eta)
         if separator is not None and not (isinstance(separator, str) and separator):
             raise InputError(f"separator must be a text such as ';', not {separator!r}")
         self.separator, self.multilabel = separator, multilabel
-        self._sized = num_topics is not None or np.ndim(alpha) > 0  # type: ignore[arg-type]
+        self._sized = num_topics is not None or len(sizes) > 0
         self.coding = Response("multiclass")
         if names is not None:
             self._settle(names)

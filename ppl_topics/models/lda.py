@@ -10,7 +10,7 @@ Each token's topic is summed out. The paper estimates α and η; here they have 
 s_k is `seed_weight` at topic k's seed words and zero elsewhere.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,21 @@ from torch import Tensor
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
-from ppl_topics.errors import InputError, positive, whole
-from ppl_topics.models.base import Shape, TopicModel
+from ppl_topics.errors import InputError, whole
+from ppl_topics.models.base import Shape
 from ppl_topics.models.parts.conjugate import DirichletFactor, optimal_proportions
-from ppl_topics.models.parts.factors import NormalFactor
+from ppl_topics.models.parts.hyperparameters import (
+    WORDS,
+    Hyperparameter,
+    Hyperparameterised,
+    Prior,
+    checked,
+    guide_factor,
+    hyperparameter,
+    is_learned,
+    over_words,
+)
+from ppl_topics.models.parts.hyperparameters import concentration as concentration
 from ppl_topics.models.parts.likelihoods import SparseMultinomial
 from ppl_topics.models.parts.seeds import SeedWords, word_columns, word_groups
 
@@ -35,15 +46,9 @@ MAX_TOPICS = 2**16 - 1  # in a layer; samplers hold a token's topic in 16 bits
 SEED_WEIGHT = 100
 
 
-def concentration(name: str, value: float) -> float:
-    """Engines work in float32, where products of concentrations outside this range lose their meaning."""
-    if not 1e-6 <= positive(name, value) <= 1e6:
-        raise InputError(f"{name} must lie between 1e-6 and 1e6, not {value!r}")
-    return float(value)
-
-
-class LDA(TopicModel):
-    """`alpha` (one number, or one per topic) and `eta` are learned unless they are given.
+class LDA(Hyperparameterised):
+    """`alpha` (one number, or one per topic) and `eta` (one number, or one per word) are learned unless they are given.
+    Either may also be a distribution, which is then its prior.
 
     `seed_words` gives words to the first topics: a list for each, or a dict from the topics' names to such lists.
     A topic's prior treats each of its seeds as if it had been seen there `seed_weight` times.
@@ -52,17 +57,14 @@ class LDA(TopicModel):
     def __init__(
         self,
         num_topics: int = 20,
-        alpha: float | Sequence[float] | None = None,
-        eta: float | None = None,
+        alpha: Hyperparameter = None,
+        eta: Hyperparameter = None,
         *,
         seed_words: SeedWords | None = None,
         seed_weight: int = SEED_WEIGHT,
     ) -> None:
         super().__init__(whole("num_topics", num_topics, most=MAX_TOPICS))
-        if np.shape(alpha) not in ((), (num_topics,)):  # type: ignore[arg-type]
-            raise InputError(f"alpha must be one number or {num_topics} of them")
-        self.alpha = None if alpha is None else np.vectorize(concentration)("alpha", np.array(alpha, object)).tolist()
-        self.eta = None if eta is None else concentration("eta", eta)
+        self.alpha, self.eta = checked("alpha", alpha, (num_topics,)), checked("eta", eta, WORDS)
         self.topic_names = list(map(str, seed_words)) if isinstance(seed_words, Mapping) else []
         lists = seed_words.values() if isinstance(seed_words, Mapping) else seed_words
         self.seeds = [] if lists is None else word_groups("seed_words", lists)
@@ -79,13 +81,16 @@ class LDA(TopicModel):
     def shared(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """What all documents share: α and the topics."""
         alpha, eta = self.concentrations(batch)
-        prior = eta + self.seed_prior if self.seeds else eta.expand(batch.vocab_size)
+        prior = over_words("eta", eta, batch.vocab_size)
+        prior = prior + self.seed_prior if self.seeds else prior
         with pyro.plate("topics", self.num_topics):
             return alpha, pyro.sample("topic_word", dist.Dirichlet(prior))
 
     @property
     def interchangeable(self) -> bool:
-        return super().interchangeable and not self.seeds and np.ptp(self.alpha or 0) == 0
+        alphas = self.alpha.given if isinstance(self.alpha, Prior) else {"fixed": self.alpha or 0}
+        alike = not isinstance(alphas, dict) or all(len(np.unique(value)) == 1 for value in alphas.values())
+        return super().interchangeable and not self.seeds and alike
 
     def seed_counts(self, vocabulary: list[str]) -> sparse.csr_matrix:
         """s, (K, V)."""
@@ -102,26 +107,23 @@ class LDA(TopicModel):
         return {name: value for name, value in super().settings().items() if self.seeds or name != "seed_weight"}
 
     def concentrations(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        ones = batch.lengths.new_ones(self.num_topics)
-        if self.alpha is None:
-            alpha = pyro.sample("alpha", dist.Gamma(ALPHA_PRIOR[0] * ones, ALPHA_PRIOR[1] * ones).to_event(1))
-        else:
-            alpha = self.fixed_alpha
-        if self.eta is None:
-            return alpha, pyro.sample("eta", dist.Gamma(ETA_PRIOR[0] * ones[0], ETA_PRIOR[1] * ones[0]))
-        return alpha, self.eta * ones[0]
+        like = batch.lengths
+        alpha = self.fixed_alpha
+        if is_learned(self.alpha):
+            alpha = hyperparameter("alpha", self.alpha, Prior.gamma(*ALPHA_PRIOR), like, (self.num_topics,))
+        return alpha, hyperparameter("eta", self.eta, Prior.gamma(*ETA_PRIOR), like, WORDS)
 
     def build(self, shape: Shape) -> None:
-        alpha = torch.tensor(self.alpha or 0.1).expand(self.num_topics)
+        alpha = torch.tensor(0.1 if is_learned(self.alpha) else self.alpha).expand(self.num_topics)
         self.register_buffer("fixed_alpha", alpha.clone(), persistent=False)
         if self.seeds:
             prior = torch.tensor(self.seed_counts(shape.vocabulary).toarray()).to(alpha)
             self.register_buffer("seed_prior", prior, persistent=False)
         self.q_topics = DirichletFactor(self.num_topics, shape.vocab_size)
-        if self.alpha is None:
-            self.q_alpha = NormalFactor(alpha, dist.constraints.positive, event_dim=1)
-        if self.eta is None:
-            self.q_eta = NormalFactor(torch.tensor(0.05), dist.constraints.positive, event_dim=0)
+        if is_learned(self.alpha):
+            self.q_alpha = guide_factor(self.alpha, Prior.gamma(*ALPHA_PRIOR), 0.1, (self.num_topics,))
+        if is_learned(self.eta):
+            self.q_eta = guide_factor(self.eta, Prior.gamma(*ETA_PRIOR), 0.05, WORDS)
 
     def guide(self, batch: Batch) -> None:
         """Mean field: log-normal concentrations, Dirichlet topics, and each document's best Dirichlet given them."""
@@ -131,8 +133,8 @@ class LDA(TopicModel):
             pyro.sample("doc_topic", optimal_proportions(alpha, topic_word, batch.counts))
 
     def guide_shared(self) -> tuple[Tensor, Tensor]:
-        alpha = pyro.sample("alpha", self.q_alpha()) if self.alpha is None else self.fixed_alpha
-        if self.eta is None:
+        alpha = pyro.sample("alpha", self.q_alpha()) if is_learned(self.alpha) else self.fixed_alpha
+        if is_learned(self.eta):
             pyro.sample("eta", self.q_eta())
         with pyro.plate("topics", self.num_topics):
             return alpha, pyro.sample("topic_word", self.q_topics())

@@ -66,7 +66,7 @@ class Simulator:
 
     def __call__(self, seed: int, given: dict[str, Any] | None = None) -> tuple[Corpus, dict[str, np.ndarray]]:
         """Parameters that have no prior are made under the first call's seed."""
-        with isolated(whole("seed", seed, 0)), torch.no_grad():
+        with isolated(whole("seed", seed, 0), threads=1), torch.no_grad():
             first, self._built = self._built is None, self._built or self._model.built(self._shape).eval()
             fixed = {name: _tensor(value) for name, value in (given or {}).items()}
             with (

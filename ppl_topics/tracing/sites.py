@@ -25,6 +25,7 @@ class Site:
     local: bool  # inside the document plate
     scale: Any
     mask: Any
+    plates: tuple[Any, ...] = ()  # Pyro's frames
 
     @property
     def latent(self) -> bool:
@@ -106,6 +107,7 @@ class Recorder(Messenger):
         local = any(frame.name == DOCUMENTS for frame in message["cond_indep_stack"])
         deterministic = bool(message["infer"].get("_deterministic"))
         site = Site(name, fn, value, message["is_observed"], deterministic, local, message["scale"], message["mask"])
+        site.plates = tuple(frame for frame in message["cond_indep_stack"] if frame.dim is not None)
         if site.latent:
             site.value = self._choose(site)
         message["value"], message["done"] = site.value, True

@@ -176,6 +176,8 @@ class GuidedGraphLDA(TopicModel):
 def fit_graph(engine: SVI, job: Job) -> Fit:
     model: Any = job.model
     check_size(job.corpus)
+    if not model.standard_priors:
+        raise InputError("GraphLDA's moves take each hyperparameter as a number, or learn it under their own prior")
     if len(model.slots()) > _MOST_SLOTS:
         raise InputError(f"SVI fits graphs of up to {_MOST_SLOTS:,} slots; use inference.Gibbs for this one")
     rng, saved = np.random.default_rng(job.seed), job.control.saved

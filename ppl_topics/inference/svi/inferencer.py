@@ -124,10 +124,15 @@ class GuideInferencer(Layered):
 
     @classmethod
     def from_state(cls, state: dict[str, Any], model: TopicModel, vocabulary: list[str]) -> Self:
+        variational = cls.variational_of(state, model, vocabulary)
+        return cls(variational, state.get("by_program", False)).refined(state["refinement"])
+
+    @staticmethod
+    def variational_of(state: dict[str, Any], model: TopicModel, vocabulary: list[str]) -> Variational:
         tensors = {name: torch.tensor(array) for name, array in state["tensors"].items()}
         double = any(tensor.dtype == torch.float64 for tensor in tensors.values())
         with in_precision(torch.float64 if state.get("double", double) else torch.float32, threads=None):
             variational = Variational.described(state, model, vocabulary, state.get("collapsed", True))
         variational.sampled.update({name: SampledFactor(tensors[f"sampled.{name}.value"]) for name in state["sampled"]})
         variational.load_state_dict(tensors)
-        return cls(variational, state.get("by_program", False)).refined(state["refinement"])
+        return variational

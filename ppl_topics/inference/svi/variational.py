@@ -13,7 +13,7 @@ from torch.distributions import kl_divergence
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError
 from ppl_topics.inference.svi.auto_guide import AutoGuide
-from ppl_topics.inference.svi.discrete import ChoiceFactor, summed_out
+from ppl_topics.inference.svi.discrete import ChoiceFactor, Listed, summed_out
 from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.parts.conjugate import DirichletFactor, MeanFieldDirichlet, unexpanded
 from ppl_topics.tracing.enumeration import Choice, Scorer, by_document, chosen, drawn
@@ -44,7 +44,7 @@ class Variational(Program):
         self.sampled = nn.ModuleDict()
         with recording(self.model, batch) as guided, watching_numbers(batch) as watch:
             self.record("guide", batch, lambda site: self._checked_draw(site).detach(), guided)
-        self.guide_numbered, self._guided = watch.read, set(guided)
+        self.guide_numbered, self._guided = watch.read, list(guided)
         structure = super()._check(batch)
         #: The documents' discrete sites, which are summed out and have no guide.
         self.summed = list(self.choices(local=True)[0])
@@ -109,7 +109,7 @@ class Variational(Program):
                 return choose(site.name, site.fn)
             factor: Any = self.sampled[site.name]
             site.fn = factor()
-            return factor.value if draw else site.fn.mean
+            return given[site.name] if given and site.name in given else factor.value if draw else site.fn.mean
 
         guided = self.record("guide", batch, guide_value)
         features = self.auto.encode(batch)
@@ -121,7 +121,7 @@ class Variational(Program):
             if site.name in self.observed:  # a label, withheld from a new document
                 return site.fn.sample()
             if site.name in self.summed:
-                return chosen(self.choices(local=True)[0], site, batch)
+                return chosen({**self.choices(local=True)[0], **(given or {})}, site, batch)
             result.posteriors[site.name] = self.auto.posterior(site, result.sites, batch, features)
             return choose(site.name, result.posteriors[site.name])
 
@@ -137,6 +137,21 @@ class Variational(Program):
         integrated = {name: q for name, q in run.posteriors.items() if isinstance(unwrapped(q), MeanFieldDirichlet)}
         values = {name: given[name] if name in given else q.sample() for name, q in integrated.items()}
         return Pass(self.replay(batch, run.values | values), run.posteriors, batch) if values else run
+
+    def guide_sites(self, batch: Batch, given: Mapping[str, Tensor]) -> list[Site]:
+        """The whole guide as a program of its own: the latent sites in the order of drawing, each with its distribution
+        given the earlier values. A discrete site that is summed out gets its weight in the sum."""
+        run = self.run(batch, given=given)
+        posteriors = dict(run.posteriors)
+        if self.summed:
+            log_weights, options = self._summed_terms(run)[1].T, self.choices(local=True)
+            for name in self.summed:
+                posteriors[name] = Listed(torch.stack([each[name] for each in options]), log_weights, run.sites[name])
+        for name, q in run.posteriors.items():
+            if isinstance(q, ChoiceFactor):
+                posteriors[name] = Listed(q.values, q.log_weights, run.sites[name])
+        order = dict.fromkeys(name for name in (*self._guided, *run.sites) if name in posteriors)
+        return [replace(run.sites[name], fn=posteriors[name]) for name in order]
 
     def _rerun(self, run: Pass, choice: Choice, features: Tensor | None) -> Pass:
         """With these discrete values. The documents' automatic guides are asked again, since they read the priors."""
@@ -169,8 +184,7 @@ class Variational(Program):
                     features = self.auto.encode(run.batch)
                     others = (self._terms(self._rerun(run, {name: value}, features)) for value in factor.values)
                     totals = torch.stack([torch.stack(list(each.values())).sum() for each in others])
-                    own = (factor.values == run.sites[name].value).reshape(len(totals), -1).all(1)
-                terms[name] = terms[name] + factor.term(totals - totals[own])
+                terms[name] = terms[name] + factor.term(totals - totals[factor.place(run.sites[name].value)])
         return terms
 
     def _terms(self, run: Pass) -> dict[str, Tensor]:

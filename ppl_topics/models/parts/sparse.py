@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import torch
+from pyro.ops.provenance import ProvenanceTensor
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
@@ -31,7 +32,9 @@ def _over_documents(counts: SparseCounts, entries: Tensor, weights: Tensor) -> T
 
 def _sampled(counts: SparseCounts, weights: Tensor, table: Tensor) -> Tensor:
     """The entries of weights·tableᵀ at the nonzero counts, (nnz,)."""
-    if weights.device.type != "cpu":  # an accelerator gathers quickly, and its sparse library may wait for the host
+    # An accelerator gathers quickly, and its sparse library may wait for the host. Pyro's `render_model` follows
+    # values by a subclass, which has no sparse form.
+    if weights.device.type != "cpu" or ProvenanceTensor in (type(weights), type(table)):
         return (weights.index_select(0, counts.rows) * table.index_select(0, counts.words)).sum(1)
     zeros = weights.new_zeros(len(counts.words))
     pattern = torch.sparse_csr_tensor(counts.offsets, counts.words, zeros, counts.shape, check_invariants=False)
