@@ -32,11 +32,9 @@ from ppl_topics.models.lda import ETA_PRIOR, MAX_TOPICS, concentration
 from ppl_topics.models.parts.conjugate import DirichletFactor
 from ppl_topics.models.parts.encoders import Ladder, read_against_topics
 from ppl_topics.models.parts.factors import NormalFactor, SimplexFactor
+from ppl_topics.models.parts.gamma_layers import MIN_SHAPE, posterior_rates, upper_weights
 from ppl_topics.models.parts.likelihoods import SparsePoisson
 from ppl_topics.models.parts.weibull import weibull_like_gamma
-
-MIN_SHAPE = 1e-10  # the gradient of log Γ(a) is about −1/a
-_REREADINGS = 10
 
 
 def checked_widths(num_topics: Any) -> list[int]:
@@ -52,21 +50,6 @@ def weight_site(layer: int) -> str:
 
 def factor_site(layer: int) -> str:
     return f"factor_{layer}" if layer else "topic_word"
-
-
-def posterior_rates(rates: Tensor) -> Any:
-    """cᵗ + qᵗ for each layer, from the c (..., T), where q¹ = 1 and qᵗ⁺¹ = log(1 + qᵗ/cᵗ)."""
-    exposure, found = torch.ones_like(rates[..., :1]), []
-    for rate in rates.split(1, -1):
-        found.append(rate + exposure)
-        exposure = torch.log1p(exposure / rate)
-    return found
-
-
-def table_ratios(shape: Tensor, counts: Tensor) -> Tensor:
-    """E CRT(n, a) / a = ψ(a + n) − ψ(a), for an n of this mean that is taken as zero with probability exp(−E n)."""
-    shape, present = shape.clamp_min(MIN_SHAPE), -(-counts - MIN_SHAPE).expm1()
-    return present * ((shape + counts / present).digamma() - shape.digamma())
 
 
 def _gamma(prior: Sequence[float], ones: Tensor) -> dist.Distribution:
@@ -140,25 +123,13 @@ class GammaBeliefNetwork(TopicModel):
         return [sites[factor_site(layer)] for layer in range(len(self.num_topics))]
 
     def document_weights(self, sites: Mapping[str, Tensor]) -> Iterator[Tensor]:
-        """On text unlike the training documents the encoder's upper guesses can be far off, where its bottom counts,
-        which are read against the topics, are right. So those are passed up and down, in expectation, a few times."""
         weights = [sites[weight_site(each)] for each in range(len(self.num_topics))]
         yield weights[0]  # a caller who wants no more is spared the rest
         if len(weights) == 1:
             return
         factors, top = self.factors(sites), self.fixed_top_shape or sites["top_shape"]
         rates = sites["rates"] if not self.rate else weights[0].new_full((len(factors),), self.rate)
-        rates = posterior_rates(rates)
-        counts = [(weights[0] * rates[0] - weights[1] @ factors[1]).clamp_min(0)]
-        for _ in range(_REREADINGS):
-            del counts[1:]
-            for theta, factor in zip(weights[1:], factors[1:], strict=True):
-                counts.append(theta * (table_ratios(theta @ factor, counts[-1]) @ factor.T))
-            shape = top
-            for each in range(len(factors) - 1, 0, -1):
-                weights[each] = (shape + counts[each]) / rates[each]
-                shape = weights[each] @ factors[each]
-        yield from weights[1:]
+        yield from upper_weights(weights, factors, top, posterior_rates(rates))
 
 
 class PGBN(GammaBeliefNetwork):

@@ -27,6 +27,7 @@ from ppl_topics.models.base import Shape
 from ppl_topics.models.lda import LDA, SEED_WEIGHT, concentration
 from ppl_topics.models.parts.conjugate import optimal_proportions
 from ppl_topics.models.parts.factors import NormalFactor
+from ppl_topics.models.parts.leaning import leaning
 from ppl_topics.models.parts.likelihoods import SparseMultinomial
 from ppl_topics.models.parts.response import KINDS, Response, checked_classes, distinct, labels_of, two_or_more
 from ppl_topics.models.parts.seeds import SeedWords
@@ -181,24 +182,5 @@ class SLDATheta(TopicRegression):
         with batch.plate():
             q = optimal_proportions(alpha, topic_word, batch.counts)
             if batch.labels is not None:
-                q = _DrawnDirichlet(self._leaning(q.concentration, batch.labels, coefficients, precision))
+                q = _DrawnDirichlet(leaning(q.concentration, batch.labels, coefficients, precision))
             pyro.sample("doc_topic", q)
-
-    @torch.no_grad()
-    def _leaning(self, gamma: Tensor, labels: Tensor, coefficients: Tensor, precision: Tensor | None) -> Tensor:
-        """One Newton step. Dirichlet(γ) tilted by exp(g·θ) is near γ_k·exp((g_k − g·Eθ) / (Σγ + 1)). Here g is the
-        gradient of the label's log likelihood, damped by its curvature times the scores' variance under γ."""
-        size = gamma.sum(1, keepdim=True)
-        scores = gamma / size @ coefficients
-        variance = (gamma / size @ coefficients.square() - scores.square()).clamp_min(0) / (size + 1)
-        y = labels.nan_to_num()[:, None]
-        if precision is not None:
-            slope, curvature = precision * (y - scores), precision
-        else:
-            binary = self.coding.kind == "binary"
-            mean = scores.sigmoid() if binary else scores.softmax(1)
-            y = y if binary else (y == torch.arange(scores.shape[1], device=y.device)).to(y)
-            slope, curvature = y - mean, mean * (1 - mean)
-        step = torch.where(labels.isnan()[:, None], 0, slope / (1 + curvature * variance))
-        tilt = (step @ coefficients.T - (step * scores).sum(1, keepdim=True)) / (size + 1)
-        return gamma * tilt.clamp(-2, 2).exp()

@@ -14,8 +14,9 @@ from ppl_topics.inference.svi import SVI
 from ppl_topics.inference.svi.optimiser import Optimiser, Rates
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models import PGBN
-from ppl_topics.models.gamma_belief import factor_site, table_ratios, weight_site
+from ppl_topics.models.gamma_belief import factor_site, weight_site
 from ppl_topics.models.parts.conjugate import SampledFactor
+from ppl_topics.models.parts.gamma_layers import table_ratios
 from ppl_topics.models.parts.sparse import expected_word_counts
 from ppl_topics.results import Fit
 from ppl_topics.tracing.program import Pass
