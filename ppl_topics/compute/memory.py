@@ -1,4 +1,8 @@
-"""How much memory this process could have at most, and arrays that need none of it."""
+"""How much memory this process could have at most, and arrays that need none of it.
+
+psutil and joblib do not read a container's memory limit. Dask's `distributed.system` does, but it is a whole scheduler,
+and took 250 ms to import and call where `total_memory` takes 0.4 ms.
+"""
 
 import math
 import mmap

@@ -1,4 +1,9 @@
-"""Memory that the processes of one machine share. Tensors cross it several times faster than they cross a socket."""
+"""Memory that the processes of one machine share, which tensors cross faster than they cross gloo's sockets.
+
+With two processes an epoch of SawETM took 10.8 s and not 12.6 s at 200 documents a step each, and 3.28 s and not 3.54 s
+at 1,000 (`benchmarks.distributed`). The shared memory of Python and of torch lies in /dev/shm, where Docker allows
+64 MB by default, and a process that writes past the limit is killed.
+"""
 
 import mmap
 import os

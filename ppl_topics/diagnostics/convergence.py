@@ -1,6 +1,7 @@
 """Rank-normalised split R-hat and bulk ESS (Vehtari et al. 2021), of draws (chains, draws, ...).
 
-They take all quantities at once. ArviZ, whose results they match, takes them one at a time and is slow to import.
+They take all quantities at once. ArviZ, whose results they match, takes them one at a time: for 5,000 quantities in
+4 chains of 100 draws, version 0.23 took 6.5 s and another 1.1 s to import, and these took 0.85 s.
 """
 
 import numpy as np
