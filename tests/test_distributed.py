@@ -98,5 +98,13 @@ def test_processes_that_disagree_and_kernels_that_cannot_be_shared_are_refused(r
         assert "cannot be shared" in kernel
 
 
+def test_more_processes_than_gpus_share_them_and_exchange_through_the_host(ranks):
+    one, two = ([rank["gpus"][count] for rank in ranks] for count in (1, 2))
+    assert [result[:2] for result in one] == [("cuda:0", False), ("cuda:0", False)]
+    assert [result[:2] for result in two] == [("cuda:0", True), ("cuda:1", True)]
+    for result in (*one, *two):
+        np.testing.assert_array_equal(result[2], two[0][2])
+
+
 def test_without_torchrun_the_same_script_runs_alone():
     tiny.assert_same(job.fitted("gibbs"), pt.fit(*job.GIBBS, threads=1))

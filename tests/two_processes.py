@@ -27,6 +27,7 @@ from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models.isolation import isolated
 from ppl_topics.tracing.sites import centre
 from tests import tiny, user_models
+from tests.stand_in_gpu import gpus
 
 FEW = np.array([[2, 1, 0], [0, 1, 1], [0, 0, 0], [0, 0, 1]])
 PARTS = [("i4", 3), ("f8", (70, 3)), ("f4", 0), ("u1", 5), ("f4", (30, 40)), ("i8", 1)]
@@ -138,6 +139,22 @@ def interrupted(name, folder, rank):
         return stop.fit.run, fitted(name, checkpoint=folder / name)
 
 
+def on_gpus(count):
+    """Where each trained, and what. NCCL takes no two processes on one GPU."""
+
+    def checked(collective):
+        def exchange(tensor, *args, **kwargs):
+            on_device.append(tensor.is_cuda)
+            return collective(tensor, *args, **kwargs)
+
+        return mock.patch.object(torch.distributed, collective.__name__, exchange)
+
+    on_device = []
+    with gpus(count), checked(torch.distributed.all_reduce), checked(torch.distributed.broadcast):
+        fit = pt.fit(tiny.model("whai"), tiny.corpus(), Hybrid(1, start="random"), threads=1, distributed=True)
+    return fit.run.device, any(on_device), fit.topic_word()
+
+
 if __name__ == "__main__":
     folder, processes = Path(sys.argv[1]), join()
     results = {"killed": killed_midway("gibbs", folder, processes.rank)}
@@ -150,4 +167,5 @@ if __name__ == "__main__":
     results["steps over sockets"] = {name: first_step(model, sockets) for name, model in STEPPED.items()}
     results["states"] = visited_states(processes), visited_states(processes, masses=False)
     results["refusals"] = refusal(*GIBBS, seed=processes.rank), refusal("pgbn", LONG, num_topics=2)
+    results["gpus"] = {count: on_gpus(count) for count in (1, 2)}
     (folder / f"{processes.rank}.pickle").write_bytes(pickle.dumps(results))

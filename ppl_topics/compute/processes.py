@@ -26,12 +26,18 @@ class ProcessGroup:
     size: int = 1
     _host: Any = None  # the group for what is not on a GPU, if the default one cannot take that
     shared: SharedMemory | None = None
+    #: Whether a GPU's tensors travel as copies on the host.
+    through_host: bool = False
 
     def add(self, *parts: Tensor | np.ndarray) -> None:
         """Replace each part by its sum over the processes."""
         if self.size == 1:
             return
-        tensors, bundles = [_flat(torch.as_tensor(part)) for part in parts], {}  # type: ignore[var-annotated]
+        with self._travelling(parts) as tensors:
+            self._add(tensors)
+
+    def _add(self, tensors: list[Tensor]) -> None:
+        bundles: dict[Any, list[Tensor]] = {}
         if self.shared and all(tensor.is_cpu for tensor in tensors):
             for _, piece, posted in self.shared.posted([(None, tensor) for tensor in tensors]):
                 reduce(Tensor.add_, posted[2:], torch.add(posted[0], posted[1], out=piece))  # in one order for all
@@ -49,7 +55,11 @@ class ProcessGroup:
         """Replace each part by that of the process whose rank stands beside it."""
         if self.size == 1:
             return
-        tensors = [(owner, _flat(torch.as_tensor(part)).view(torch.uint8)) for owner, part in parts if all(part.shape)]
+        parts = [(owner, part) for owner, part in parts if all(part.shape)]
+        with self._travelling([part for _, part in parts]) as flat:
+            self._share([(owner, tensor.view(torch.uint8)) for (owner, _), tensor in zip(parts, flat, strict=True)])
+
+    def _share(self, tensors: list[tuple[int, Tensor]]) -> None:
         if self.shared and all(part.is_cpu for _, part in tensors):
             for owner, piece, posted in self.shared.posted(tensors):
                 if owner != self.rank:
@@ -78,6 +88,15 @@ class ProcessGroup:
         parts[self.rank][:] = rows
         self.share([(owner, part.reshape(-1).view(np.uint8)) for owner, part in enumerate(parts)])
         return everything
+
+    @contextmanager
+    def _travelling(self, parts: Sequence[Tensor | np.ndarray]) -> Iterator[list[Tensor]]:
+        """Flat tensors, whose changes become those of the parts."""
+        tensors = [_flat(part if isinstance(part, Tensor) else torch.from_numpy(part)) for part in parts]
+        yield (travelling := [tensor.cpu() for tensor in tensors] if self.through_host else tensors)
+        for tensor, arrived in zip(tensors, travelling, strict=True):
+            if arrived is not tensor:
+                tensor.copy_(arrived)
 
     def _group(self, tensor: Tensor) -> Any:
         return None if tensor.is_cuda else self._host

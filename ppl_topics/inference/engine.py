@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 
 from ppl_topics.compute.processes import ALONE, ProcessGroup, join
 from ppl_topics.corpus import Corpus
@@ -14,6 +15,7 @@ from ppl_topics.errors import InputError, Interrupted, whole
 from ppl_topics.inference.runtime import limits
 from ppl_topics.inference.runtime.checkpoint import Checkpoint, identity
 from ppl_topics.inference.runtime.control import RunControl
+from ppl_topics.inference.runtime.devices import DeviceMemoryError
 from ppl_topics.models import TopicModel
 from ppl_topics.results import Fit, Inferencer, Run
 from ppl_topics.results.fit import resolve_threads
@@ -74,6 +76,10 @@ class Engine(ABC):
         """What a fit is sure to need."""
         return {}
 
+    def parts(self, job: Job) -> list[Any]:
+        """What it runs besides the model, and a user may have written. A checkpoint notices edits to these too."""
+        return [self, *vars(self).values()]
+
     def spreads(self, job: Job) -> bool:
         """Whether several processes can share this fit."""
         return False
@@ -88,9 +94,12 @@ class Engine(ABC):
             )
         marks |= {"the engine": name, "the seed": job.seed, "the number of processes": job.processes.size}
         marks |= {f"the engine's {setting}": value for setting, value in self.settings().items()}
+        marks.pop("the engine's device", None)  # a fit may go on elsewhere
         control = RunControl(
             job.checkpoint,
-            identity(job.model, job.corpus) | marks if job.checkpoint or job.processes.size > 1 else None,
+            identity(job.model, job.corpus, *self.parts(job)) | marks
+            if job.checkpoint or job.processes.size > 1
+            else None,
             job.processes,
         )
         with control.running(f"{type(job.model).__name__} by {name}", self.unit, job.progress and bool(self.unit)):
@@ -103,7 +112,12 @@ class Engine(ABC):
             job = replace(job, threads=control.threads, control=control)
             control.check_processes()
             limits.check_memory(self.memory(job))
-            fit = (run or self.run)(job)
+            try:
+                fit = (run or self.run)(job)
+            except torch.OutOfMemoryError as error:
+                smaller = "a smaller batch_size, " if hasattr(self, "batch_size") else ""
+                advice = f"the GPU ran out of memory; use {smaller}fewer topics or words, or else device='cpu'"
+                raise DeviceMemoryError(control.farewell(advice)) from error
         if control.stopping:  # also if it came too late to cut anything short, since the caller is to stop too
             message = (
                 f"stopped after {fit.run.steps:,} {self.unit or 'step'}s, with the fit so far in this exception's `fit`"
@@ -122,9 +136,10 @@ class Engine(ABC):
         trace: dict[str, np.ndarray],
         steps: int = 0,
         levelled_off: bool | None = None,
+        device: str = "cpu",
     ) -> Fit:
         corpus, how = job.corpus, (type(self).__name__, self.kind, self.settings(), steps, levelled_off)
-        run = Run(*how, job.seed, job.threads, job.seconds, interrupted=job.control.cut_short)
+        run = Run(*how, job.seed, job.threads, job.seconds, interrupted=job.control.cut_short, device=device)
         return Fit(job.model, list(corpus.vocabulary), corpus.preprocessor, inferencer, run, parameters, trace, corpus)
 
 

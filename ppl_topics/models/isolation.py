@@ -9,16 +9,24 @@ import torch
 from ppl_topics.compute.blas import LOCK
 
 
+def seed_generators(seed: int, device: torch.device) -> None:
+    """The CPU's, and that of the current GPU if `device` is one. `torch.manual_seed` would seed every GPU's."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
 @contextmanager
 def isolated(seed: int, threads: int | None = None, device: torch.device | str = "cpu") -> Iterator[None]:
     """Run programs under their own seed, thread count and parameter store, and then put everything back."""
     device = torch.device(device)
     with LOCK, ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
-        torch.default_generator.manual_seed(seed)
         if device.type == "cuda":
             stack.enter_context(torch.cuda.device(device))
-            torch.cuda.manual_seed(seed)
+        seed_generators(seed, device)
+        if torch.get_default_device().type != "cpu":  # as Pyro's tutorials set it; programs are built on the CPU
+            stack.enter_context(torch.device("cpu"))
         if threads is not None and threads != torch.get_num_threads():
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(threads)

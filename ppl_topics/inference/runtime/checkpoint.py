@@ -3,6 +3,7 @@
 import inspect
 import os
 import re
+import sys
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 from ppl_topics.compute.atomic import clear_drafts
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError, positive
+from ppl_topics.inference.runtime.own_code import own_code
 from ppl_topics.models import TopicModel
 from ppl_topics.results import storage
 
@@ -62,8 +64,8 @@ class Checkpoint:
         storage.write(self.file, content, FORMAT)
 
 
-def identity(model: TopicModel, corpus: Corpus) -> dict[str, Any]:
-    """Digests, under the names by which a refusal calls them."""
+def identity(model: TopicModel, corpus: Corpus, *parts: Any) -> dict[str, Any]:
+    """Digests, under the names by which a refusal calls them. `parts` may hold more of the user's code."""
     counts, arguments = corpus.counts, inspect.signature(type(model).__init__).parameters.values()
     settings = {each.name: each.default for each in arguments if each.default is not each.empty} | model.settings()
     whole_numbers = (
@@ -71,13 +73,16 @@ def identity(model: TopicModel, corpus: Corpus) -> dict[str, Any]:
         for part in (counts.indptr, counts.indices, counts.data)
         for first in range(0, len(part), _CHUNK)
     )
-    return {
+    marks = {
         "the documents": digest([len(corpus), [digest(part) for part in whole_numbers]]),
         "the vocabulary": digest(corpus.vocabulary),
         "the labels": digest(corpus.labels),
         "the covariates": digest(corpus.covariates),
         "the model": type(model).__name__,
     } | {f"the model's {name}": _brief(value) for name, value in settings.items()}
+    # Each release of Python compiles to instructions of its own, so they are compared only within one.
+    code = own_code(model, *settings.values(), *parts)
+    return marks | ({f"your own code (Python 3.{sys.version_info.minor})": _brief(code)} if code else {})
 
 
 def _brief(value: Any) -> Any:

@@ -1,9 +1,9 @@
 """SVI's settings, and the run from a model to a fit."""
 
-import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,11 @@ from ppl_topics.corpus.batch import Batches
 from ppl_topics.errors import DivergenceError, positive, whole
 from ppl_topics.inference.engine import Engine, Job
 from ppl_topics.inference.runtime import limits
-from ppl_topics.inference.runtime.devices import resolve_device
+from ppl_topics.inference.runtime.devices import CPU, exchanging_on, move, resolve_device
 from ppl_topics.inference.starts.choice import check_start, starting_point
 from ppl_topics.inference.svi.inferencer import GuideInferencer
 from ppl_topics.inference.svi.optimiser import Optimiser
+from ppl_topics.inference.svi.placement import device_that_serves
 from ppl_topics.inference.svi.start import warm_up
 from ppl_topics.inference.svi.step_schedule import StepSchedule
 from ppl_topics.inference.svi.training import Training
@@ -41,7 +42,8 @@ class SVI(Engine):
     draws:         draws from the guide per step.
     collapsed:     sum Dirichlet topics out, to zeroth order, which predicts far better but makes the objective an
                    approximation to the bound. False gives the textbook mean field, and a strict bound.
-    device:        "auto" takes a CUDA device if there is one, and under torchrun each process its own.
+    device:        "auto" takes a CUDA device if there is one on which a step works. Under torchrun, the processes
+                   take a machine's devices in turn.
     """
 
     epochs: int | None = None
@@ -79,9 +81,7 @@ class SVI(Engine):
     def run(self, job: Job) -> Fit:
         if type(job.model) in SPECIAL:
             return SPECIAL[type(job.model)](self, job)
-        device, corpus = resolve_device(self.device), job.corpus
-        if job.processes.size > 1 and device.type == "cuda" and device.index is None:
-            device = resolve_device(f"cuda:{os.environ.get('LOCAL_RANK', torch.cuda.current_device())}")
+        device, corpus = resolve_device(self.device, job.processes), job.corpus
         start_rng, order_rng = np.random.default_rng(job.seed).spawn(2)
         seed = int(order_rng.integers(2**63))
         with isolated(seed, 1, device), torch.enable_grad(), reusing_memory(), ExitStack() as stack:
@@ -92,27 +92,33 @@ class SVI(Engine):
                 torch.set_num_threads(job.threads)
             if job.control.saved is None and (start := starting_point(self.start, job, start_rng)) is not None:
                 warm_up(variational, start, start_rng, job.threads)
-            optimiser = self.optimiser(variational.to(device), device)
-            batches = Batches(corpus.counts, labels, corpus.covariates, device)
+            batches_on = cache(partial(Batches, corpus.counts, labels, corpus.covariates))
+            if self.device == "auto" and device != CPU:
+                size = self._batch_size(variational)
+                device = device_that_serves(device, variational, batches_on, size, job.processes)
+            move(variational, device)
+            optimiser, batches = self.optimiser(variational, device), batches_on(device)
             step_schedule = StepSchedule(self, variational, batches, warm=self.start != "random")
-            records = Training(optimiser, batches, step_schedule, order_rng, job.processes).run(job)
+            processes = exchanging_on(device, job.processes)
+            records = Training(optimiser, batches, step_schedule, order_rng, processes).run(job)
+            move(variational, CPU)
 
         columns = np.array(records).reshape(-1, 3).T[:, None]
         trace = {"step": columns[0].astype(np.int64), "elbo": columns[1], "seconds": columns[2]}
         inferencer = GuideInferencer(variational)
-        fit = self.result(
-            job, inferencer, inferencer.parameters, trace, len(records), step_schedule.schedule.levelled_off
-        )
+        how = len(records), step_schedule.schedule.levelled_off, str(device)
+        fit = self.result(job, inferencer, inferencer.parameters, trace, *how)
         if not optimiser.healthy:
             step = int(optimiser.applied) + 1
             message = f"SVI stopped at step {step}: its loss or gradient was not finite. Try a lower learning_rate"
             raise DivergenceError(f"{message}; the error's `fit` keeps the last good parameters", step, fit)
         return fit
 
+    def _batch_size(self, variational: Variational) -> int:
+        return self.batch_size or (200 if variational.amortised else 1000)
+
     def _step_size(self, job: Job, variational: Variational) -> float:
         """Roughly, the numbers that a step works on."""
         corpus, tensors = job.corpus, [*variational.parameters(), *variational.buffers()]
-        entries = corpus.counts.nnz * min(
-            (self.batch_size or (200 if variational.amortised else 1000)) / len(corpus), 1
-        )
+        entries = corpus.counts.nnz * min(self._batch_size(variational) / len(corpus), 1)
         return sum(map(torch.numel, tensors)) + limits.widths(job.model)[0] * (len(corpus.vocabulary) + entries)

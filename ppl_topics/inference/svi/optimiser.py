@@ -12,6 +12,7 @@ from torch import Tensor
 from ppl_topics.compute.adam import Adam
 from ppl_topics.compute.processes import ALONE, ProcessGroup
 from ppl_topics.corpus.batch import Batch
+from ppl_topics.inference.runtime.devices import making_tensors_on
 from ppl_topics.inference.svi.variational import Variational, natural_sites
 from ppl_topics.tracing.program import Pass
 from ppl_topics.tracing.sites import unwrapped
@@ -31,7 +32,10 @@ class Optimiser:
     def __init__(self, variational: Variational, draws: int, device: torch.device) -> None:
         self.variational, self.draws = variational, draws
         self.parameters = [parameter for parameter in variational.parameters() if parameter.requires_grad]
-        topical = set(variational.topic_parameters())
+        #: A context for every run of the program.
+        self.on_device = making_tensors_on(device, variational)
+        with self.on_device:
+            topical = set(variational.topic_parameters())
         #: For the other parameters, and for those of the topics.
         self.adams = [Adam([p for p in self.parameters if (p in topical) == own], (0.9, 0.99)) for own in (False, True)]
         #: Running statistics change in the forward pass, so a bad step has to put them back.
@@ -114,8 +118,9 @@ class Optimiser:
         bound = batch.lengths.new_zeros(())
         targets: dict[Any, Tensor] = {}
         for draw in range(1, self.draws + 1):
-            run = self.variational.run(batch)
-            terms = self.variational.terms(run)
+            with self.on_device:
+                run = self.variational.run(batch)
+                terms = self.variational.terms(run)
             objective = total = torch.stack(list(terms.values())).sum()
             if kl_weight != 1:
                 local = sum(terms[name] for name, site in run.sites.items() if site.latent and site.local)

@@ -34,12 +34,16 @@ def warm_up(variational: Variational, start: WarmStart, rng: np.random.Generator
         dirichlets = [part for part in variational.modules() if isinstance(part, DirichletFactor | SimplexFactor)]
         matrices, unset = model.factors(variational.run(batch, draw=False).values), {}
         for layer, (matrix, target) in enumerate(zip(matrices, targets, strict=False)):
-            owners = [part for part in dirichlets if torch.equal(part().mean, matrix)]
+            owners = [part for part in dirichlets if torch.equal(_over_groups(part().mean), matrix)]
             if owners:
                 owners[0].start_at(target)
             else:
                 unset[layer] = target / target.sum()
     _fit_parameters(variational, unset)
+
+
+def _over_groups(topics: Tensor) -> Tensor:
+    return topics.mean(0) if topics.dim() == 3 else topics
 
 
 def _fit_parameters(variational: Variational, targets: dict[int, Tensor]) -> None:

@@ -10,9 +10,10 @@ from ppl_topics.compute.processes import ProcessGroup
 from ppl_topics.corpus.batch import Batch, Batches
 from ppl_topics.errors import whole
 from ppl_topics.inference.engine import Job
-from ppl_topics.inference.runtime.checkpoint import like
+from ppl_topics.inference.runtime.checkpoint import digest, like
 from ppl_topics.inference.svi.optimiser import Optimiser
 from ppl_topics.inference.svi.step_schedule import StepSchedule
+from ppl_topics.models.isolation import seed_generators
 
 _CHECK_EVERY = 50  # steps between looks at whether an update was refused; each look waits for the device
 
@@ -45,7 +46,7 @@ class Training:
             self.processes.share(
                 [(0, value) for value in self.variational.state_dict().values() if torch.is_tensor(value)]
             )
-            torch.manual_seed(int(torch.randint(2**62, (self.processes.size,))[self.processes.rank]))
+            seed_generators(int(torch.randint(2**62, (self.processes.size,))[self.processes.rank]), self._bound.device)
         control.begin(self.saved)
         going = not control.pause(self.saved, schedule, self.taken / self.per_epoch)
         while going and len(self.records) != schedule.total:
@@ -58,7 +59,9 @@ class Training:
                     going = self._close_epoch(job)
                 if not (going := going and not control.pause(self.saved, schedule, self.taken / self.per_epoch)):
                     break
-        if self._proven is not None and not self.variational.is_finite():
+        with self.optimiser.on_device:
+            overflowed = self._proven is not None and not self.variational.is_finite()
+        if overflowed:
             self.variational.load_state_dict(self._proven)
             self.optimiser.healthy.fill_(False)
         return self.records
@@ -86,8 +89,7 @@ class Training:
         return True
 
     def saved(self) -> dict[str, Any]:
-        device, state = self._bound.device, self.variational.state_dict()
-        generator = torch.cuda.get_rng_state(device) if device.type == "cuda" else torch.get_rng_state()
+        state = self.variational.state_dict()
         return {
             "tensors": {name: value.numpy(force=True) for name, value in state.items() if torch.is_tensor(value)},
             "extra": {name: value for name, value in state.items() if not torch.is_tensor(value)},
@@ -97,7 +99,7 @@ class Training:
             "taken": self.taken,
             "bound": self._bound.item(),
             "shuffle": self._shuffle,
-            "generator": self.processes.joined(generator.numpy()),
+            "generator": self.processes.joined(_generator_state(self._bound.device)),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -113,8 +115,17 @@ class Training:
         self.records = [(int(epoch), bound, seconds) for epoch, bound, seconds in records.tolist()]
         self._bound.fill_(saved["bound"])
         self.rng.bit_generator.state = self._shuffle = saved["shuffle"]
-        device, generator = (
-            self._bound.device,
-            torch.tensor(np.split(saved["generator"], self.processes.size)[self.processes.rank]),
-        )
-        torch.cuda.set_rng_state(generator, device) if device.type == "cuda" else torch.set_rng_state(generator)
+        _restore_generator(np.split(saved["generator"], self.processes.size)[self.processes.rank], self._bound.device)
+
+
+def _generator_state(device: torch.device) -> np.ndarray:
+    return (torch.cuda.get_rng_state(device) if device.type == "cuda" else torch.get_rng_state()).numpy()
+
+
+def _restore_generator(state: np.ndarray, device: torch.device) -> None:
+    if len(like(state, np.empty(len(state), np.uint8))) != len(_generator_state(device)):
+        seed_generators(digest(state), device)  # the other kind of device has another kind of generator
+    elif device.type == "cuda":
+        torch.cuda.set_rng_state(torch.tensor(state), device)
+    else:
+        torch.set_rng_state(torch.tensor(state))
