@@ -68,7 +68,7 @@ def first_step(model, processes=ALONE):
 
 def visited_states(processes, masses=True):
     corpus = pt.Corpus.from_counts(FEW, ["a", "b", "c"])
-    kernel = LDAKernel(models.LDA(2, ALPHA, ETA), corpus, Chain(np.random.default_rng(0), processes=processes))
+    kernel = LDAKernel(models.LDA(2, ALPHA, ETA), corpus, Chain(np.random.default_rng(0), team=processes))
     if not masses:
         kernel.group_masses = lambda sums: np.ones(sums.shape)
     own = np.array([(kernel.sweep(), kernel.topics.copy())[1] for _ in range(SWEEPS)])

@@ -12,10 +12,11 @@ import torch
 from ppl_topics.compute.processes import ALONE, ProcessGroup, join
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError, Interrupted, whole
+from ppl_topics.inference import unused
 from ppl_topics.inference.runtime import limits
 from ppl_topics.inference.runtime.checkpoint import Checkpoint, identity
 from ppl_topics.inference.runtime.control import RunControl
-from ppl_topics.inference.runtime.devices import DeviceMemoryError
+from ppl_topics.inference.runtime.devices import DeviceMemoryError, resolve_device
 from ppl_topics.models import TopicModel
 from ppl_topics.results import Fit, Inferencer, Run
 from ppl_topics.results.fit import resolve_threads
@@ -87,6 +88,7 @@ class Engine(ABC):
     def fit(self, job: Job, run: Callable[[Job], Fit] | None = None, **marks: Any) -> Fit:
         """`run`, with a checkpoint, Ctrl-C and progress. `marks` tell it from other fits of the same job."""
         name = type(self).__name__
+        unused.warn(job.model, self, job.corpus)
         if job.processes.size > 1 and not self.spreads(job):
             raise InputError(
                 f"{type(job.model).__name__} by {name} cannot be shared among processes. SVI can, for every model, "
@@ -136,8 +138,10 @@ class Engine(ABC):
         trace: dict[str, np.ndarray],
         steps: int = 0,
         levelled_off: bool | None = None,
-        device: str = "cpu",
+        device: str | None = None,
     ) -> Fit:
+        """`device` is where it ran, if that may differ from what its setting says."""
+        device = device or str(resolve_device(getattr(self, "device", None) or "cpu"))
         corpus, how = job.corpus, (type(self).__name__, self.kind, self.settings(), steps, levelled_off)
         run = Run(*how, job.seed, job.threads, job.seconds, interrupted=job.control.cut_short, device=device)
         return Fit(job.model, list(corpus.vocabulary), corpus.preprocessor, inferencer, run, parameters, trace, corpus)

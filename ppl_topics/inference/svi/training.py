@@ -60,10 +60,9 @@ class Training:
                 if not (going := going and not control.pause(self.saved, schedule, self.taken / self.per_epoch)):
                     break
         with self.optimiser.on_device:
-            overflowed = self._proven is not None and not self.variational.is_finite()
-        if overflowed:
-            self.variational.load_state_dict(self._proven)
-            self.optimiser.healthy.fill_(False)
+            if self._proven is not None and not self.variational.is_finite():
+                self.variational.load_state_dict(self._proven)
+                self.optimiser.healthy.fill_(False)
         return self.records
 
     def _step(self, batch: Batch) -> bool:
