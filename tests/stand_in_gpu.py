@@ -205,6 +205,7 @@ def gpus(count=1):
         "is_available": lambda: True,
         "device_count": lambda: count,
         "current_device": lambda: mode.current,
+        "get_device_capability": lambda _: (8, 0),
         "device": mode._selecting,
         "manual_seed": mode._seed,
         "manual_seed_all": mode._seed_all,

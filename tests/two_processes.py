@@ -59,7 +59,7 @@ def first_step(model, processes=ALONE):
     with isolated(0, 1):
         variational = Variational(model.resolved(corpus.vocabulary), models.Shape.of(corpus), None)
         optimiser = Optimiser(variational, 1, torch.device("cpu"))
-        batch = next(Batches(corpus.counts).shuffled(15, np.random.default_rng(0), team=processes))
+        batch = next(Batches(corpus.counts).shuffled(15, np.random.default_rng(0), processes=processes))
         with mock.patch.object(Variational, "_draw", without_noise), mock.patch.object(Adam, "step"):
             found["bound"] = optimiser.step(batch, Rates(0, 0, 0.5), processes)
     found |= {name: p.grad for name, p in variational.named_parameters() if p.grad is not None and p.grad.any()}

@@ -23,7 +23,6 @@ from ppl_topics.inference.svi.start import warm_up
 from ppl_topics.inference.svi.step_schedule import StepSchedule
 from ppl_topics.inference.svi.training import Training
 from ppl_topics.inference.svi.variational import Variational
-from ppl_topics.models.base import Shape
 from ppl_topics.models.isolation import isolated
 from ppl_topics.results import Fit
 
@@ -86,7 +85,7 @@ class SVI(Engine):
         seed = int(order_rng.integers(2**63))
         with isolated(seed, 1, device), torch.enable_grad(), reusing_memory(), ExitStack() as stack:
             labels = job.model.encode_labels(corpus)
-            variational = Variational(job.model, Shape.of(corpus), labels, self.collapsed)
+            variational = Variational.of(job.model, corpus, self.collapsed)
             if self._step_size(job, variational) > _ONE_THREAD_BELOW:
                 stack.callback(torch.set_num_threads, 1)
                 torch.set_num_threads(job.threads)
