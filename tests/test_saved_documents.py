@@ -101,6 +101,8 @@ def test_a_loaded_graph_keeps_its_counts_and_tells_whose_path_is_whose_only_with
     fit, loaded = fitted(name), saved(fitted(name), tmp_path, draws=False)
     assert list(loaded.graph().edges(data=True)) == list(fit.graph().edges(data=True))
     assert dict(loaded.graph().nodes) == dict(fit.graph().nodes)
+    lone = [node for node, data in fit.graph().nodes(data=True) if data["count"] == 1 and data["words"]]
+    assert loaded.inferencer.lone_topics() == lone
     with pytest.raises(pt.InputError, match="with_corpus"):
         loaded.paths()
     assert loaded.with_corpus(documents()).paths() == fit.paths()
@@ -171,6 +173,9 @@ def test_the_commands_take_the_old_documents_or_keep_them(tmp_path, monkeypatch,
     Path("new.txt").write_text("fish gill fin\n" * 3)
     fit, update = "fit old.txt --model graphlda --topics 2 --sweeps 4 --quiet", "new.txt --sweeps 4 --quiet"
     assert main(f"{fit} --out plain".split()) == main(f"{fit} --out kept --keep-documents".split()) == 0
+    Path("one.txt").write_text("cat dog pup")
+    assert main(f"{fit.replace('old', 'one')} --out one".split()) == 0
+    assert "one document has to itself" in capsys.readouterr().err
     assert main(f"update plain {update} --out a".split()) == 2
     assert "--trained-on" in capsys.readouterr().err
     assert main(["name", "kept", "0=All"]) == main(f"update kept {update} --out b".split()) == 0

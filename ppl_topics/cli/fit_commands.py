@@ -132,6 +132,7 @@ def _present(
         if result.num_layers > 1:
             print(f"Layer {layer}")
         output.print_topics(result, 10, layer, shares[layer])
+    output.note_lone_topics(result)
     if result.run.levelled_off is False:
         output.note(f"The fit was still changing when it reached its limit of {result.run.steps:,} steps.")
     output.note(f"Wrote {', '.join(_FILES[:3])} to {out}. Open {out / _FILES[3]} to browse the topics.")

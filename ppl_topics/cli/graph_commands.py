@@ -116,6 +116,7 @@ def update(
     for parent, child, count in sorted(after.edges(data="count"), key=lambda edge: -edge[2]):
         if not before.has_edge(parent, child):
             print(f"{count:>6}  {_title(after, parent)} -> {_title(after, child)}")
+    output.note_lone_topics(new)
     output.note(f"Added {len(corpus):,} documents and {len(new.vocabulary) - len(old.vocabulary):,} words")
     output.note(f"Wrote {', '.join(_UPDATE_FILES)} to {out}")
 

@@ -31,6 +31,11 @@ def describe(corpus: Corpus) -> str:
     return "\n".join([text, *corpus.notes])
 
 
+def note_lone_topics(fit: Fit) -> None:
+    if count := len(fit.inferencer.lone_topics()):
+        note(f"note: nodes that one document has to itself show its words, in the saved model too; there are {count:,}")
+
+
 def print_topics(fit: Fit, count: int = 10, layer: int = 0, shares: np.ndarray | None = None) -> None:
     """In order of prevalence if it is known. A topic keeps its number either way."""
     words, notes = fit.top_words(count, layer), fit.topic_notes(layer)

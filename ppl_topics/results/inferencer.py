@@ -72,6 +72,10 @@ class Inferencer(ABC):
         """The training documents, given on the fit's vocabulary, as training saw them."""
         return counts
 
+    def lone_topics(self) -> list[int]:
+        """Those that it knows to be made of one document's words."""
+        return []
+
     def refined(self, steps: int) -> Self:
         """One that improves an encoder's output by this many steps. Inference that iterates anyway has no need."""
         return self

@@ -79,6 +79,11 @@ class PathInferencer(Inferencer):
             graph.add_edge(*edge, count=count, given=graph.has_edge(*edge))
         return graph
 
+    def lone_topics(self) -> list[int]:
+        paths = self._number[self.saved["path"]]
+        visits = np.bincount(paths[paths != EXIT], minlength=len(self.nodes))
+        return np.flatnonzero((visits == 1) & (self._tokens > 0)).tolist()
+
     def topic_notes(self, vocabulary: list[str]) -> dict[str, list[Any]]:
         return {"depth": self.slots.layer[self.nodes].tolist()}
 
