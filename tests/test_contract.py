@@ -1,5 +1,7 @@
 """What a program may do beyond LDA: groups of topics, discrete sites, and rows of its own for each document."""
 
+import itertools
+
 import numpy as np
 import pyro
 import pyro.distributions as dist
@@ -7,11 +9,16 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import special, stats
 
 import ppl_topics as pt
-from ppl_topics.corpus.batch import Batches, SparseCounts
-from ppl_topics.models import SparseMultinomial, SparsePoisson
+from ppl_topics.corpus.batch import Batch, Batches, SparseCounts
+from ppl_topics.inference import NUTS, SVI
+from ppl_topics.inference.mcmc.nuts_kernel import checked_density
+from ppl_topics.inference.svi.variational import Variational
+from ppl_topics.models import SparseMultinomial, SparsePoisson, TopicModel
 from ppl_topics.models.isolation import isolated
+from ppl_topics.tracing.density import Density, in_double
 from ppl_topics.tracing.program import Program
 from tests import variants
 
@@ -66,3 +73,122 @@ def test_programs_are_checked_on_real_covariates(kind):
         batch = Program.of(kind(2), corpus, "Gibbs").example_batch(5)
     assert batch.num_docs == 12
     assert np.array_equal(batch.covariates, corpus.covariates[batch.index])
+
+
+@pytest.mark.parametrize("engine", [SVI(3), NUTS(2, warmup=2, chains=1, max_tree_depth=2)], ids=["svi", "nuts"])
+@pytest.mark.parametrize("kind", variants.SEVEN)
+def test_each_variant_is_fitted_saved_and_loaded(kind, engine, tmp_path, monkeypatch):
+    monkeypatch.setattr(Density, "compile", lambda self: None)  # which takes longer than these few steps
+    corpus, truth = simulated(kind)
+    fit = pt.fit(kind(2), corpus, engine, threads=1)
+    fit.save(tmp_path / "fit.ppt")
+    loaded = pt.load(tmp_path / "fit.ppt", kind)
+    assert np.array_equal(loaded.transform(corpus), fit.transform(corpus))
+    assert pt.perplexity(loaded, corpus, inference="own") < 2 * len(corpus.vocabulary)
+    if truth["topic_word"].ndim == 3:
+        np.testing.assert_allclose(loaded.parameters["topic_word"].mean(0), loaded.topic_word(), atol=1e-6)
+
+
+TOPICS = torch.tensor([[0.6, 0.3, 0.1], [0.1, 0.2, 0.7]])
+COUNTS = [[3, 0, 1], [0, 1, 2], [1, 1, 0]]
+
+
+class Switched(TopicModel):
+    """A discrete site for each document, and one that chooses their prior."""
+
+    def model(self, batch):
+        topics = pyro.deterministic("topic_word", TOPICS)
+        lean = pyro.sample("lean", dist.Bernoulli(0.3))
+        shift = pyro.sample("shift", dist.Normal(0.0, 0.01))
+        with batch.plate():
+            z = pyro.sample("z", dist.Bernoulli(logits=4 * lean - 2 + shift))
+            weights = pyro.deterministic("doc_topic", torch.stack([1 - z, z], 1).float(), event_dim=1)
+            pyro.sample("words", SparseMultinomial(weights, topics, batch.lengths), obs=batch.counts)
+
+
+def switched_joints(shift):
+    """p(lean, words | shift), over every assignment of the whole corpus."""
+    joints = np.zeros(2)
+    for lean, *topics in itertools.product(range(2), repeat=4):
+        prior = stats.bernoulli.pmf(lean, 0.3) * stats.bernoulli.pmf(topics, special.expit(4 * lean - 2 + shift)).prod()
+        rows = TOPICS.double().numpy()[topics]
+        words = [stats.multinomial.pmf(x, sum(x), row / row.sum()) for x, row in zip(COUNTS, rows, strict=True)]
+        joints[lean] += prior * np.prod(words)
+    return joints
+
+
+def test_nuts_sums_discrete_sites_out_and_draws_them_given_the_rest():
+    density = checked_density(Switched(2), pt.Corpus.from_counts(COUNTS, list("abc")))
+    joints = switched_joints(0.02)
+    with in_double():
+        point = torch.tensor([0.02])
+        energy = float(density.potential({"point": point}))
+        leans = [float(density.sites(point)[0]["lean"].value) for _ in range(150)]
+    assert -energy == pytest.approx(np.log(joints.sum()) + stats.norm.logpdf(0.02, 0, 0.01), abs=1e-5)
+    assert np.mean(leans) == pytest.approx(joints[1] / joints.sum(), abs=0.07)
+
+
+def test_svis_bound_with_discrete_sites_is_the_evidence_when_its_guide_is_right():
+    corpus, joints = pt.Corpus.from_counts(COUNTS, list("abc")), switched_joints(0)
+    with isolated(0):
+        variational = Variational.of(Switched(2), corpus)
+        lean, shift = variational.auto.factor("lean"), variational.auto.factor("shift")
+        lean.logits.data = torch.tensor(np.log(joints) / lean.gain).float()
+        shift.loc.data.zero_(), shift.log_scale.data.fill_(np.log(0.01) / shift.gain)
+        for value in (0.0, 1.0):
+            run = variational.run(Batch.of(corpus), given={"lean": torch.tensor(value), "shift": torch.tensor(0.0)})
+            bound = sum(variational.terms(run).values())
+            assert bound.item() == pytest.approx(np.log(joints.sum()), abs=1e-4)
+            assert torch.autograd.grad(bound, lean.logits)[0].abs().max() < 1e-3
+
+
+def test_svi_finds_the_clusters_of_a_mixture_of_unigrams():
+    corpus, truth = simulated(variants.Unigrams, 90, 30, 30, 3, given={"shares": [0.5, 0.3, 0.2]})
+    fit = pt.fit(variants.Unigrams(3), corpus, SVI(40))
+    order = pt.match_topics(truth["topic_word"], fit.topic_word())
+    assert (fit.transform(corpus)[:, order].argmax(1) == truth["z"]).all()
+    assert np.abs(fit.parameters["shares"][order] - truth["doc_topic"].mean(0)).max() < 0.08
+
+
+class Numbered(TopicModel):
+    """Each document's logits have a row of their own: as a parameter, as a site, or in the guide."""
+
+    def __init__(self, where):
+        super().__init__(2)
+        self.where = where
+
+    def model(self, batch):
+        topics, zeros = pyro.deterministic("topic_word", TOPICS), torch.zeros(batch.num_docs, 2)
+        rows = pyro.sample("rows", dist.Normal(zeros, 2).to_event(2)) if self.where == "site" else None
+        with batch.plate() as i:
+            if self.where == "guide":
+                logits = pyro.sample("logits", dist.Normal(zeros[0], 2).to_event(1))
+            else:
+                logits = pyro.param("rows", zeros, event_dim=1) if rows is None else rows[i]
+            weights = pyro.deterministic("doc_topic", logits.softmax(-1), event_dim=1)
+            pyro.sample("words", SparseMultinomial(weights, topics, batch.lengths), obs=batch.counts)
+
+    def guide(self, batch):
+        if self.where == "guide":
+            loc = pyro.param("loc", torch.zeros(batch.num_docs, 2))
+            with batch.plate() as i:
+                pyro.sample("logits", dist.Normal(loc[i], 0.3).to_event(1))
+
+
+@pytest.mark.parametrize(("where", "batch_size"), [("parameter", 12), ("parameter", 4), ("site", 4), ("guide", 4)])
+def test_rows_that_the_plate_indexes_are_each_documents_own(where, batch_size, tmp_path):
+    second = np.random.default_rng(0).permutation(12) % 2
+    counts = [[1, 2, 20 + d] if is_second else [20 + d, 9, 1] for d, is_second in enumerate(second)]
+    corpus, new = (pt.Corpus.from_counts(each, list("abc")) for each in (counts, [[0, 1, 30]]))
+    fit = pt.fit(Numbered(where), corpus, SVI(25, batch_size=batch_size, learning_rate=0.2, start="random"))
+    fit.save(tmp_path / "fit.ppt")
+    loaded = pt.load(tmp_path / "fit.ppt", Numbered).with_corpus(corpus)
+    assert np.abs(loaded.transform(corpus)[:, 1] - second).max() < 0.25
+    assert np.array_equal(fit.transform(corpus[[7, 2]]), fit.transform(corpus)[[7, 2]])
+    assert np.abs(fit.inferencer.sample(corpus, 0)["doc_topic"][:, 1] - second).max() < 0.5
+    assert pt.diagnose(fit).tables["ELBO by term"].total.sum() > -100
+    if where == "guide":  # the model itself applies to any document
+        assert loaded.transform(new)[0, 1] > 0.9
+    else:
+        with pytest.raises(pt.InputError, match="number of a training document"):
+            loaded.transform(new)

@@ -115,13 +115,12 @@ class Batch:
 
 class _Plate(pyro.plate):
     def _postprocess_message(self, message: Any) -> None:
-        """Pyro picks the rows of `pyro.param` and `pyro.subsample` only for a batch smaller than the corpus. But a
-        whole corpus may be shuffled."""
-        size, self.subsample_size = self.subsample_size, 0
-        try:
-            super()._postprocess_message(message)
-        finally:
-            self.subsample_size = size
+        """Picks the documents' rows of a `pyro.param` or `pyro.subsample` that has an `event_dim`. Pyro's own does so
+        only for a batch smaller than the corpus, though a whole one may be shuffled, and needs its global store."""
+        if message["type"] in ("param", "subsample") and (event_dim := message["kwargs"].get("event_dim")) is not None:
+            value, dim = message["value"], -1 - event_dim
+            if value.dim() >= -dim and value.shape[dim] != 1:
+                message["value"] = value.index_select(dim, self.indices)
 
 
 class Batches:
