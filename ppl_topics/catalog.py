@@ -14,7 +14,7 @@ from ppl_topics.corpus import Preprocessor
 from ppl_topics.corpus.checks import checked_words
 from ppl_topics.corpus.text.preprocessor import Tokenizer
 from ppl_topics.errors import InputError, one_of
-from ppl_topics.inference import NUTS, SVI, AnchorWords, Engine, Gibbs, Hybrid
+from ppl_topics.inference import NUTS, SVI, AnchorWords, Engine, Gibbs, Hybrid, plan
 from ppl_topics.inference.anchors.inferencer import AnchorInferencer
 from ppl_topics.inference.engine import Job
 from ppl_topics.inference.kernels.graph_lda import GraphInferencer
@@ -88,9 +88,9 @@ _INFERENCERS: dict[str, type[Inferencer]] = {
 }
 
 
-def _own_inferencers(parent: type) -> dict[str, Any]:
+def _own_inferencers(parent: Any) -> dict[str, Any]:
     """Those that the caller's program has defined, by kind. Of two alike, as in a notebook, the later counts."""
-    found = {}
+    found: dict[str, Any] = {}
     for child in parent.__subclasses__():
         found |= _own_inferencers(child) | ({vars(child)["kind"]: child} if "kind" in vars(child) else {})
     return found
@@ -104,9 +104,14 @@ def engine_named(name: str) -> type[Engine]:
     return ENGINES[one_of("the engine's name", name.lower(), ENGINES)]
 
 
-def default_engine(model: TopicModel) -> Engine:
-    """For a model object; a name brings its own."""
-    return Gibbs() if has_kernel(model) else SVI()
+def default_engine(model: TopicModel, corpus: Any, distributed: bool = False) -> Engine:
+    """For a model object; a name brings its own. A guide that a variant only inherits from a model with a kernel, such
+    as LDA, is no reason to give up the sampler. Processes cannot share a derived kernel's chain."""
+    if has_kernel(model):
+        return Gibbs()
+    author = next(kind for kind in type(model).__mro__ if {"guide", "make_encoder"} & vars(kind).keys())
+    sampled = author is TopicModel or Entry(author, Gibbs) in CATALOG.values()
+    return Gibbs() if sampled and not distributed and plan(model, corpus).ok else SVI()
 
 
 def create(name: str, **settings: Any) -> TopicModel:
@@ -132,7 +137,8 @@ def fit(
 ) -> Fit:
     """Fit a model, or the model of that name with these `settings`, to a corpus or a list of texts.
 
-    Without an engine, a name brings its own; a model gets Gibbs if it has a kernel, and otherwise SVI.
+    Without an engine, a name brings its own; a model gets Gibbs if it has a kernel, or if it has no guide of
+    its own and a kernel can be derived (see `inference.plan`), and otherwise SVI.
     `threads` defaults to every core. The same seed, settings and number of threads give the same result.
     With a `checkpoint` file, the same call goes on from where an unfinished fit stopped. Ctrl-C raises `Interrupted`.
     With `distributed`, the processes that `torchrun` started share the fit: each makes this call, and gets the result.
@@ -141,10 +147,10 @@ def fit(
         model, engine = create(model, **settings), engine or entry(model).engine()
     elif settings and isinstance(model, TopicModel):
         raise InputError(f"{min(settings)!r} goes to the model's or the engine's constructor, not to fit")
-    engine = engine or default_engine(model)
-    if not isinstance(engine, Engine):
+    if not isinstance(engine, Engine | None):
         raise InputError(f"engine must be an engine object, such as inference.Gibbs(), not {engine!r}")
-    return engine.fit(Job.checked(model, corpus, seed, threads, progress, checkpoint, distributed))
+    job = Job.checked(model, corpus, seed, threads, progress, checkpoint, distributed)
+    return (engine or default_engine(job.model, job.corpus, distributed)).fit(job)
 
 
 def from_topics(topic_word: Any, vocabulary: Iterable[str], alpha: Any = 0.1) -> Fit:

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import ppl_topics as pt
+from ppl_topics import catalog
 from ppl_topics.corpus.batch import Batch, Batches, SparseCounts
-from ppl_topics.inference import NUTS, SVI
+from ppl_topics.inference import NUTS, SVI, Gibbs
 from ppl_topics.inference.mcmc.nuts_kernel import checked_density
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models import SparseMultinomial, SparsePoisson, TopicModel
@@ -21,6 +22,7 @@ from ppl_topics.models.isolation import isolated
 from ppl_topics.tracing.density import Density, in_double
 from ppl_topics.tracing.program import Program
 from tests import variants
+from tests.user_models import PointTopics
 
 
 def simulated(kind, num_docs=12, length=20, words=9, topics=2, **options):
@@ -186,9 +188,24 @@ def test_rows_that_the_plate_indexes_are_each_documents_own(where, batch_size, t
     assert np.abs(loaded.transform(corpus)[:, 1] - second).max() < 0.25
     assert np.array_equal(fit.transform(corpus[[7, 2]]), fit.transform(corpus)[[7, 2]])
     assert np.abs(fit.inferencer.sample(corpus, 0)["doc_topic"][:, 1] - second).max() < 0.5
-    assert pt.diagnose(fit).tables["ELBO by term"].total.sum() > -100
+    assert pt.diagnose(fit).tables["ELBO by term"].set_index("site").total["words"] > -100  # far less on wrong rows
     if where == "guide":  # the model itself applies to any document
         assert loaded.transform(new)[0, 1] > 0.9
     else:
         with pytest.raises(pt.InputError, match="number of a training document"):
             loaded.transform(new)
+
+
+def test_the_default_engine_is_gibbs_unless_a_model_has_its_own_guide_or_no_kernel_can_be_derived():
+    class Variant(pt.models.LDA):
+        pass
+
+    class Guided(variants.OtherPrior):
+        def guide(self, batch):
+            pass
+
+    corpus, _ = simulated(variants.OtherPrior)
+    for model in (variants.OtherPrior(2), Variant(2), pt.models.LDA(2, alpha=dist.LogNormal(-2, 1))):
+        assert isinstance(catalog.default_engine(model, corpus), Gibbs)
+    for model in (Guided(2), PointTopics(2), pt.models.ProdLDA(2), pt.models.SLDATheta(2)):
+        assert isinstance(catalog.default_engine(model, corpus), SVI)

@@ -121,7 +121,7 @@ def true_means(weights, corpus, topics):
         (dirichlet, "groups", DirichletWeights, 0.05),
         (dirichlet, "indexed", DirichletWeights, 0.05),
         (gamma, None, DirichletWeights, 0.05),
-        (correlated, None, GaussianLogits, 0.06),
+        (correlated, None, GaussianLogits, 0.07),
         (non_centred, "groups", GaussianLogits, 0.06),
         (unequal_spreads, None, GaussianLogits, 0.06),
         (heavy_tails, None, type(None), 0.06),

@@ -162,7 +162,7 @@ def faulty(fault):
 )
 def test_a_faulty_program_is_named_before_training(fault, message):
     with pytest.raises(pt.InputError, match=message):
-        pt.fit(faulty(fault), corpus_of(COUNTS))
+        pt.fit(faulty(fault), corpus_of(COUNTS), SVI())
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")

@@ -33,7 +33,7 @@ def tolerance(num_topics: Any) -> Any:
 class Candidate:
     name: str
     model: TopicModel
-    engine: Engine
+    engine: Engine | None  # None for the model's default, which depends on the corpus
 
 
 @dataclass(frozen=True, repr=False)
@@ -168,7 +168,7 @@ def candidates(models: Any, engines: Any, sizes: Any, named: bool = False) -> li
         for engine_name, engine in engines:
             if isinstance(engine, str):
                 engine = catalog.engine_named(engine)()
-            if not isinstance(engine := engine or own or catalog.default_engine(model), Engine):
+            if not isinstance(engine := engine or own, Engine | None):
                 raise InputError(f"each engine must be a name or an object such as inference.Gibbs(), not {engine!r}")
             parts = [model_name] * (named or len(models) > 1 or len(engines) == len(sizes) == 1)
             parts += [f"K={size}"] * (len(sizes) > 1) + [engine_name] * (len(engines) > 1)
@@ -192,6 +192,8 @@ def _trial(
 ) -> dict[str, Any]:
     """One seed of one candidate, as plain data that can leave a worker."""
 
+    chosen = candidate.engine or catalog.default_engine(candidate.model, train)
+
     def fitted(engine: Engine, corpus: Corpus = train) -> Fit:
         return catalog.fit(candidate.model, corpus, engine, seed=seed, threads=threads)
 
@@ -201,13 +203,13 @@ def _trial(
         row["topics alone"] = row["shared"] if fit.inferencer.is_mixture else _topics_alone(fit, test, threads)
         return row | {"seconds": fit.run.seconds, "coherence": evaluation.coherence(fit, train)}
 
-    if (key := (type(candidate.model), type(candidate.engine))) not in _LOADED:
+    if (key := (type(candidate.model), type(chosen))) not in _LOADED:
         _LOADED.add(key)  # a process's first fit imports and compiles, which is no part of an engine's time
         with suppress(InputError):
-            fitted(_shortened(candidate.engine, 2) or candidate.engine, train[spread(len(train), 50)])
-    fit = fitted(candidate.engine)
+            fitted(_shortened(chosen, 2) or chosen, train[spread(len(train), 50)])
+    fit = fitted(chosen)
     lengths = sorted({fit.run.steps // 3**power for power in range(1, points)} - {0, 1})
-    shorter = [scores(fitted(engine), False) for steps in lengths if (engine := _shortened(candidate.engine, steps))]
+    shorter = [scores(fitted(engine), False) for steps in lengths if (engine := _shortened(chosen, steps))]
     return {
         "runs": [*shorter, scores(fit, True)],
         "topics": fit.topic_word().astype(np.float32),

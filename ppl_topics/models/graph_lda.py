@@ -16,7 +16,6 @@ can always grow. The edges of a given graph and the documents' labels are observ
 """
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ import pyro
 import pyro.distributions as dist
 import torch
 from torch import Tensor
+from torch.distributions import Distribution
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
@@ -89,7 +89,7 @@ class GraphLDA(Hyperparameterised):
         self.levels = one_of("levels", levels, ("geometric", "dirichlet"))
         self.paths = whole(f"at depth {self.depth}, paths", paths, most=MAX_CELLS // (self.depth + 1))
         self.alpha, self.beta, self.eta = checked("alpha", alpha), checked("beta", beta), checked("eta", eta, WORDS)
-        if np.shape(tau_prior) != (2,) or not isinstance(kappa, Real):
+        if np.shape(tau_prior) != (2,) or kappa is None or isinstance(kappa, Distribution):
             raise InputError("tau_prior must be the two parameters of a Beta distribution, and kappa a number")
         self.tau_prior, self.kappa = checked("tau_prior", tau_prior, (2,)), checked("kappa", kappa)
         if gamma is not None and levels != "dirichlet":

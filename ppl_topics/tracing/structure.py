@@ -137,7 +137,7 @@ def _rows_of(topics: Tensor, value: Tensor) -> bool:
 
 
 def _is_named_mixture(fn: Mixture, sites: dict[str, Site]) -> bool:
-    topics, weights = sites["topic_word"].value, sites["doc_topic"].value.to(fn.weights.dtype)
+    topics, weights = (sites[name].value.to(fn.topics.dtype) for name in ("topic_word", "doc_topic"))
     if fn.groups is not None:
         return False
     if fn.topics is not topics and not (fn.topics.shape == topics.shape and torch.allclose(fn.topics, topics)):

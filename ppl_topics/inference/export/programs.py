@@ -80,7 +80,7 @@ def program(model: TopicModel | Fit, corpus: Any = None, *, seed: int = 0) -> Py
     def relayed(runner: Callable[[Batch], Runner]) -> Callable[[Batch], None]:
         def function(given: Batch) -> None:
             pyro.module(name, module)
-            counts = dense if given.counts is batch.counts else given.counts and given.counts.to_dense()
+            counts: Any = dense if given.counts is batch.counts else given.counts and given.counts.to_dense()
             Relay(given, counts, depth)(runner(given))
 
         return function

@@ -44,15 +44,16 @@ def dirichlet_evidence(
 
 @kernel
 def gaussian_logits(
-    offsets: np.ndarray, words: np.ndarray, counts: np.ndarray, table: np.ndarray, precision: np.ndarray, steps: int,
-    means: np.ndarray, variances: np.ndarray,
+    offsets: np.ndarray, words: np.ndarray, counts: np.ndarray, table: np.ndarray, precision: np.ndarray,
+    spreads: np.ndarray, steps: int, means: np.ndarray, variances: np.ndarray,
 ) -> None:  # fmt: skip
     """q(η_k) = Normal(m_k, v_k) for θ = softmax(η), η ~ Normal(μ, P⁻¹). `means` (D, K) holds μ on the way in.
-    `precision` is P, (K, padded K), with the vector of ones as an eigenvector.
+    `precision` is P, (K, padded K), with the vector of ones as an eigenvector, and `spreads` (K,) the diagonal of P⁻¹.
 
     With e = E exp η and u = n_d / Σe, the bound of Blei and Lafferty (2007) is highest at
-    n_k = u·e_k + [P(m − μ)]_k and 1/v_k = P_kk + u·e_k. As in CVB0 a token is left out of its own update: taking its
-    share r away lowers log e_k by about r·v_k.
+    n_k = u·e_k + [P(m − μ)]_k and 1/v_k = P_kk + u·e_k. That v is a logit's variance given all the others, far too
+    small if they are correlated, so 1/(P⁻¹)_kk takes P_kk's place there. As in CVB0 a token is left out of its own
+    update: taking its share r away lowers log e_k by about r·v_k.
     """
     size, width = precision.shape
     shares = np.empty(np.max(offsets[1:] - offsets[:-1]) * width, np.float32)
@@ -63,7 +64,7 @@ def gaussian_logits(
         length = counts[first : first + entries].sum()
         shares[: entries * width] = 0
         for k in range(size):
-            shift[k], v[k] = 0, 1 / (precision[k, k] + length / size)
+            shift[k], v[k] = 0, 1 / (1 / spreads[k] + length / size)
         for _ in range(steps if entries else 0):
             centre = shift.sum() / size  # the words say nothing of what all logits share
             for k in range(size):
@@ -91,7 +92,7 @@ def gaussian_logits(
                 step = slope / (precision[k, k] + expected)
                 step = np.log1p(step) if step > 0 else max(step, -2)
                 expected *= np.exp(step)
-                best = 1 / (precision[k, k] + expected)
+                best = 1 / (1 / spreads[k] + expected)
                 shift[k] += step
                 v[k] += (best - v[k]) / (1 + best * best * expected / 2)
         for k in range(size):

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse, special
+from scipy import sparse
 from torch import Tensor
 from torch.distributions import Dirichlet, Gamma, MultivariateNormal, Normal
+from torch.quasirandom import SobolEngine
 
 from ppl_topics.compute.simd import padded_zeros
 from ppl_topics.corpus.batch import Batch, SparseCounts
@@ -26,7 +27,7 @@ from ppl_topics.tracing.structure import unused
 _STEPS = 20
 _NODES = 64  # at which a softmax is averaged
 _WORST_CONDITION = 1e4  # of a covariance; beyond it one logit at a time gets nowhere
-_SAME = {"atol": 1e-3, "rtol": 1e-3}
+_SAME: dict[str, Any] = {"atol": 1e-3, "rtol": 1e-3}
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class GaussianLogits:
     correlated, or with one logit held at zero. The documents' means may differ, but not their covariance."""
 
     def __init__(self, draws: list[Draw], dimensions: int) -> None:
-        self._probe = torch.randn(dimensions, generator=torch.Generator().manual_seed(0))
+        self._probe: Tensor = torch.randn(dimensions, generator=torch.Generator().manual_seed(0))
         noise = torch.cat([torch.zeros(1, dimensions), torch.eye(dimensions), self._probe[None]])
         batch = draws[0].program.example_batch(len(noise), alike=True)
         logits = torch.stack([_logits(draw, batch, noise) for draw in draws])
@@ -93,10 +94,11 @@ class GaussianLogits:
         covariance = covariance + covariance.trace() / max(size - 1, 1) / size
         self.applies = self.applies and bool(torch.linalg.cond(covariance) < _WORST_CONDITION)
         if self.applies:
-            self._precision = padded_zeros(size, size)
+            self._precision, self._spreads = padded_zeros(size, size), covariance.diag().float().numpy()
             self._precision[:, :size] = covariance.inverse().numpy()
-            quantiles = np.tile(special.ndtri((np.arange(_NODES) + 0.5) / _NODES)[:, None], size)
-            self._nodes = torch.from_numpy(np.random.default_rng(0).permuted(quantiles, axis=0)).float()
+            nodes = torch.special.ndtri(SobolEngine(size, True, 0).draw(_NODES, dtype=torch.float64).clamp_min(1e-9))
+            scales = covariance.diag().sqrt()
+            self._nodes = (nodes @ torch.linalg.cholesky(covariance / scales / scales[:, None]).T).float()
 
     def proportions(self, draws: list[Draw], batch: Batch, words: Words) -> tuple[Tensor, Tensor]:
         """As `DirichletWeights.proportions`, under the draws that it was made with."""
@@ -105,7 +107,10 @@ class GaussianLogits:
         means = centres.mean(0).float()
         variances = torch.empty_like(means)
         arrays = means.numpy(), variances.numpy()
-        words.run(documents.gaussian_logits, lambda rows: (self._precision, _STEPS, *(each[rows] for each in arrays)))
+        words.run(
+            documents.gaussian_logits,
+            lambda rows: (self._precision, self._spreads, _STEPS, *(each[rows] for each in arrays)),
+        )
         scales = variances.sqrt()
         total: Any = sum(torch.addcmul(means, scales, node).softmax(1) for node in self._nodes)
         return total.double() / _NODES, torch.isclose(moved, self._moves[0], **_SAME).all(1)

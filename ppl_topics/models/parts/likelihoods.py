@@ -91,7 +91,8 @@ class Mixture(CountDistribution):
                 f"{name} takes groups (documents,) with topics (groups, topics, words), "
                 f"not {tuple(groups.shape)} with {tuple(topics.shape)}"
             )
-        self.weights, self.topics = weights if weights.is_floating_point() else weights.to(topics.dtype), topics
+        dtype = torch.promote_types(weights.dtype, topics.dtype)
+        self.weights, self.topics = weights.to(dtype), topics.to(dtype)
         self.groups: Tensor | None = None
         if topics.dim() == 3:
             self.groups = torch.arange(len(topics), device=topics.device) if groups is None else _whole(groups, topics)
