@@ -189,6 +189,7 @@ def test_label_columns_count_labelled_documents_only():
 
 
 @pytest.mark.parametrize("window", [2, 20])
+@pytest.mark.filterwarnings("ignore:the reference documents lack")
 def test_window_npmi_matches_a_count_of_the_windows(window):
     rng, words = np.random.default_rng(0), list("abcde")
     documents = [rng.choice([*"abcd", "other"], length).tolist() for length in (0, 1, 7, 30)]

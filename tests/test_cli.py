@@ -123,7 +123,7 @@ def test_without_a_number_of_topics_fit_chooses_one_and_says_how(run, folder, mo
 def test_text_beyond_ascii_is_marked_for_spreadsheets(run, folder):
     (folder / "names.csv").write_text("name,text,tokens\nZoë,cat dog,5\n", encoding="utf-8")
     assert run("transform out names.csv --out names-out.csv")[0] == 0
-    assert (folder / "names-out.csv").read_text(encoding="utf-8").startswith("\ufeffrow,name,input tokens,tokens")
+    assert (folder / "names-out.csv").read_text(encoding="utf-8").startswith("\ufeffrow,source_row,name,input tokens,")
 
 
 def test_diagnose_writes_its_tables_and_can_fail_a_script(run, folder):

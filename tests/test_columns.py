@@ -56,6 +56,7 @@ def test_measures_and_codes_are_categories_only_when_asked(tmp_path, cells):
     assert corpus.covariates.sum(0).tolist() == corpus.covariates.sum(1).tolist() == [1, 1]
 
 
+@pytest.mark.filterwarnings("ignore:LDA has no term")
 def test_an_unseen_category_is_counted_aloud():
     corpus = Corpus.from_frame(pd.DataFrame({"text": ["cats", "dogs"], "y": [1, 2.5]}), covariates={"y": "category"})
     fit = pt.fit("lda", corpus, pt.inference.Gibbs(sweeps=1), num_topics=2, threads=1)

@@ -159,6 +159,7 @@ def test_an_own_tokenizer_is_not_saved_and_not_replaced(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*training did not have")
+@pytest.mark.filterwarnings("ignore:LDA has no term")
 def test_new_documents_get_the_training_columns_and_coding(tmp_path):
     frame = pd.DataFrame({"Body": ["cats", "dogs", "mice"], "age": [30, 41.5, 7], "town": ["Ayr", "Bath", None]})
     frame["zone"] = pd.Categorical([2, 1, 2])

@@ -83,6 +83,13 @@ def test_defaults_are_not_called_ignored_and_covariates_are(name):
     assert "covariates" in sentence
 
 
+def test_a_fit_warns_at_the_callers_line():
+    with pytest.warns(InputWarning, match="seed_weight") as caught:
+        pt.fit("lda", tiny.corpus(), Gibbs(2), seed_weight=3, threads=1)
+    assert caught[0].filename == __file__
+    assert not list(unused.sentences(tiny.model("whai"), tiny.engine("whai"), tiny.corpus()))
+
+
 def test_refining_without_an_encoder_is_noted():
     with pytest.warns(InputWarning, match="no encoder"):
         TOPICS.transform([["a"]], refine=5)
@@ -184,7 +191,7 @@ def test_the_commands_say_what_they_leave_out(tmp_path, monkeypatch, capsys):
         return capsys.readouterr()
 
     said = run("fit in.csv --topics 2 --sweeps 4 --label town --covariates town --out out --quiet").err
-    assert "--label plays no part" in said
+    assert "--label plays no part" in said and "note: LDA has no term for covariates, so it does not model town" in said
     out, said = run("evaluate out new.csv --json")
     assert json.loads(out)["documents too short for perplexity"] == 1
     assert "note: perplexity leaves out 1 of 2" in said and "note: the reference documents lack 5" in said

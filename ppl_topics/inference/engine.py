@@ -12,6 +12,7 @@ import torch
 from ppl_topics.compute.processes import ALONE, ProcessGroup, join
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError, Interrupted, whole
+from ppl_topics.inference import unused
 from ppl_topics.inference.runtime import limits
 from ppl_topics.inference.runtime.checkpoint import Checkpoint, identity
 from ppl_topics.inference.runtime.control import RunControl
@@ -87,6 +88,7 @@ class Engine(ABC):
     def fit(self, job: Job, run: Callable[[Job], Fit] | None = None, **marks: Any) -> Fit:
         """`run`, with a checkpoint, Ctrl-C and progress. `marks` tell it from other fits of the same job."""
         name = type(self).__name__
+        unused.warn(job.model, self, job.corpus)
         if job.processes.size > 1 and not self.spreads(job):
             raise InputError(
                 f"{type(job.model).__name__} by {name} cannot be shared among processes. SVI can, for every model, "

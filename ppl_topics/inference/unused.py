@@ -21,7 +21,7 @@ def sentences(model: Any, engine: Any, corpus: Corpus) -> Iterator[str]:
     """Only the library's own models are known: a user's program may read anything."""
     if not type(model).__module__.startswith("ppl_topics."):
         return
-    if corpus.covariates is not None:
+    if corpus.covariates is not None and not getattr(model, "reads_covariates", False):
         named = ", ".join(covariate.column for covariate in corpus.preprocessor.covariates)
         yield f"{type(model).__name__} has no term for covariates, so it does not model {named or 'those given'}"
     for owner, names, reason in _rules(model, engine):
@@ -32,7 +32,7 @@ def sentences(model: Any, engine: Any, corpus: Corpus) -> Iterator[str]:
 def _rules(model: Any, engine: Any) -> Iterator[tuple[Any, str, str]]:
     """(the model or an engine, some of its settings, why they do nothing here)."""
     name, start = type(engine).__name__, getattr(engine, "start", None)
-    if engine.kind != "variational approximation":
+    if not hasattr(engine, "epochs"):
         yield model, "hidden_dim", f"{name} trains no encoder"
     elif not isinstance(model, LDA | PGBN | GraphLDA):
         yield engine, "collapsed", f"{type(model).__name__} has no Dirichlet topics to sum out"
