@@ -18,6 +18,7 @@ from ppl_topics.inference.mcmc.nuts_kernel import MOST_DIMENSIONS
 from ppl_topics.models import LDA, SparseMultinomial, TopicModel
 from ppl_topics.results.alignment import relabelled
 from ppl_topics.results.posterior import Posterior
+from tests.harder_variants import HARDER, Response
 from tests.variants import SEVEN, DirichletRegression, covariates
 
 
@@ -127,9 +128,7 @@ def nuts() -> None:
         fit = pt.fit(model, corpus, engine, threads=1)
         seconds = time.process_time() - began
         effects = aligned(fit, truth, ["effects"])["effects"]
-        found.append(
-            (np.median(ess(effects[None])), seconds, np.abs(effects.mean(0) - truth["effects"]).max())
-        )
+        found.append((np.median(ess(effects[None])), seconds, np.abs(effects.mean(0) - truth["effects"]).max()))
     ours, theirs = (
         f"{n / seconds:.2f} ({n:.0f} in {seconds:.0f} s; largest error {error:.2f})" for n, seconds, error in found
     )
@@ -164,6 +163,13 @@ def coverage(kinds=SEVEN, corpora: int = 100) -> None:
         )
 
 
+def geweke() -> None:
+    """Longer than in the test suite."""
+    for kind in (*SEVEN, *HARDER):
+        check = pt.diagnostics.geweke(kind(3), draws=600 if kind is Response else 2000, covariates=covariates(4))
+        row(f"{kind.__name__}: the largest Geweke z", f"{check.largest_z:.1f}", "", "", "under 4.5", check.passed)
+
+
 def hdp() -> None:
     """Five planted topics and room for 15. A topic counts if it has 1% of the tokens."""
     for size, length in ((300, 50), (1000, 100)):
@@ -176,7 +182,7 @@ def hdp() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, scale, nuts, coverage, hdp)}
+    parts = {part.__name__: part for part in (speed, scale, nuts, coverage, geweke, hdp)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     print("| Measure | Ours | Peer | Result | Target | |\n|---|---|---|---|---|---|")

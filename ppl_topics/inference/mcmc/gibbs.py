@@ -42,6 +42,9 @@ class Gibbs(Driver, MCMC):
     def kernel_options(self, job: Job) -> dict[str, Any]:
         return self.kernel_of(job).options(job.model, job.corpus)
 
+    def parts(self, job: Job) -> list[Any]:
+        return [*super().parts(job), self.kernel_of(job)]
+
     def spreads(self, job: Job) -> bool:
         return vars(self.kernel_of(job)).get("spreads", False) and not self.jobs
 

@@ -157,7 +157,7 @@ def _is_guard(tape: Tape, node: Node) -> bool:
     if node.kind not in (aten.clamp_min, aten.clamp) or len(node.args) != 2 or isinstance(node.args[1], Node):
         return False
     inner, floor = node.args
-    return 0 < floor <= 1e-20 and made_by(inner, inner.inputs) and all((each[inner] >= 0).all() for each in tape.trials)
+    return 0 < floor <= 1e-10 and made_by(inner, inner.inputs) and all((each[inner] >= 0).all() for each in tape.trials)
 
 
 def _is_linear(site: RecordedSite, slope: Node, trial: Values) -> bool:
