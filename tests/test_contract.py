@@ -209,3 +209,20 @@ def test_the_default_engine_is_gibbs_unless_a_model_has_its_own_guide_or_no_kern
         assert isinstance(catalog.default_engine(model, corpus), Gibbs)
     for model in (Guided(2), PointTopics(2), pt.models.ProdLDA(2), pt.models.SLDATheta(2)):
         assert isinstance(catalog.default_engine(model, corpus), SVI)
+
+
+@pytest.mark.parametrize(("slant", "is_mixture"), [("none", True), ("site", False), ("parameter", False)])
+def test_words_that_leave_the_named_topics_are_noticed_though_they_start_there(slant, is_mixture):
+    class Slanted(TopicModel):
+        def model(self, batch):
+            logs = torch.zeros(batch.vocab_size)
+            logs = pyro.sample("slant", dist.Normal(logs, 1).to_event(1)) if slant == "site" else logs
+            logs = pyro.param("slant", logs) if slant == "parameter" else logs
+            topics = (variants.dirichlet_topics(self, batch).log() + logs).softmax(1)
+            with batch.plate():
+                weights = pyro.sample("doc_topic", dist.Dirichlet(torch.ones(2)))
+                pyro.sample("words", SparseMultinomial(weights, topics, batch.lengths), obs=batch.counts)
+
+    corpus, _ = simulated(variants.OtherPrior)
+    with isolated(0):
+        assert Program.of(Slanted(2), corpus).is_mixture == is_mixture

@@ -19,7 +19,15 @@ from ppl_topics.tracing.enumeration import Choice, choices
 from ppl_topics.tracing.numbering import Register, watching_numbers
 from ppl_topics.tracing.precision import Promotion, in_precision
 from ppl_topics.tracing.sites import ParameterStore, Recorder, Site
-from ppl_topics.tracing.structure import Structure, checking_size, examine, recording, typical_value
+from ppl_topics.tracing.structure import (
+    Structure,
+    checking_size,
+    examine,
+    is_named_mixture,
+    nearby_value,
+    recording,
+    typical_value,
+)
 
 
 @dataclass
@@ -77,7 +85,11 @@ class Program(nn.Module):
         self.words, fn = structure.words, sites[structure.words].fn
         self.observed = {name for name, site in sites.items() if site.observed and not site.deterministic}
         self.shared_latent = [name for name, site in sites.items() if site.latent and not site.local]
-        self.is_mixture, self.proportions = structure.is_mixture, structure.proportions
+        self.proportions = structure.proportions
+        with torch.random.fork_rng([]):
+            nearby = self.record("model", batch, nearby_value)
+            parameters: list[Tensor] = [each for each in self.parameters() if each.requires_grad]
+            self.is_mixture = is_named_mixture(nearby[self.words].fn, nearby, parameters)
         self.uses_named_topics = isinstance(fn, Mixture) and fn.topics is sites["topic_word"].value
         copied = isinstance(fn, Mixture) and fn.groups is not None and len(fn.topics) == batch.size
         #: How many numbers the program makes for each document's own copy of the topics.

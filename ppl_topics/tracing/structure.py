@@ -2,12 +2,14 @@
 
 import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.distributions import transform_to
 
 from ppl_topics.corpus.batch import Batch, SparseCounts
 from ppl_topics.errors import InputError
@@ -25,8 +27,6 @@ class Structure:
     conjugate: list[str]  # the global Dirichlet sites whose only use is as rows of a mixture's topics
     topics: str | None  # that one of them which is all of those topics
     proportions: str | None  # a local Dirichlet site whose only use is as the weights of those topics
-    #: Whether a document's words are `doc_topic`'s mixture of `topic_word` and nothing else.
-    is_mixture: bool
 
 
 def checking_size(model: TopicModel, shape: Shape) -> int:
@@ -84,7 +84,7 @@ def examine(sites: dict[str, Site], batch: Batch) -> Structure:
     if sites["doc_topic"].latent and not sites["doc_topic"].local:
         raise InputError("site 'doc_topic' belongs inside `with batch.plate():`")
     if not isinstance(fn := words.fn, Mixture):
-        return Structure(sites, words.name, [], None, None, False)
+        return Structure(sites, words.name, [], None, None)
     check_mixture(words.name, fn)
 
     others = [site.fn.log_prob(_detached(site)).sum() for site in sites.values() if site is not words]
@@ -100,7 +100,7 @@ def examine(sites: dict[str, Site], batch: Batch) -> Structure:
     )
     ordered = topics and proportions and list(sites).index(topics) < list(sites).index(proportions)
     proportions = proportions if ordered and isinstance(fn, SparseMultinomial) and fn.groups is None else None
-    return Structure(sites, words.name, conjugate, topics, proportions, _is_named_mixture(fn, sites))
+    return Structure(sites, words.name, conjugate, topics, proportions)
 
 
 def _is_counts(value: Tensor | SparseCounts, counts: SparseCounts) -> bool:
@@ -136,14 +136,33 @@ def _rows_of(topics: Tensor, value: Tensor) -> bool:
     return copied and bool(moved.any())
 
 
-def _is_named_mixture(fn: Mixture, sites: dict[str, Site]) -> bool:
-    topics, weights = (sites[name].value.to(fn.topics.dtype) for name in ("topic_word", "doc_topic"))
-    if fn.groups is not None:
+def nearby_value(site: Site) -> Tensor:
+    """A value near the typical one. At that itself all rows are alike and all effects zero, which hides much."""
+    value = typical_value(site, "Gibbs").detach()
+    with suppress(NotImplementedError):  # a discrete site, or a support with no map onto it
+        onto = transform_to(site.fn.support)
+        return onto((free := onto.inv(value)) + 0.3 * torch.randn_like(free))
+    return value
+
+
+def is_named_mixture(fn: Any, sites: dict[str, Site], parameters: list[Tensor]) -> bool:
+    """Whether a document's words are `doc_topic`'s mixture of `topic_word` and nothing else, from a run at
+    `nearby_value`. A parameter that starts at zero may part them later, which its gradient shows."""
+    if not isinstance(fn, Mixture) or fn.groups is not None:
         return False
-    if fn.topics is not topics and not (fn.topics.shape == topics.shape and torch.allclose(fn.topics, topics)):
-        return False
-    first, second = (each / each.sum(1, keepdim=True) for each in (fn.weights, weights))
-    return torch.allclose(first, second, atol=1e-6)
+    for used, named in ((fn.topics, sites["topic_word"].value), (fn.weights, sites["doc_topic"].value)):
+        if used is named:
+            continue
+        if used.shape != named.shape:
+            return False
+        first, second = (each / each.sum(1, keepdim=True) for each in (used, named.to(used)))
+        if not torch.allclose(first, second, rtol=1e-3, atol=1e-7):
+            return False
+        if (gap := ((first - second) * torch.randn_like(first)).sum()).requires_grad and parameters:
+            gradients = torch.autograd.grad(gap, parameters, retain_graph=True, allow_unused=True)
+            if any(gradient is not None and gradient.abs().max() > 1e-5 for gradient in gradients):
+                return False
+    return True
 
 
 def _check_plates(sites: dict[str, Site], batch: Batch) -> None:

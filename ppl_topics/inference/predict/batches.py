@@ -1,7 +1,7 @@
 """Reading new documents through a program, a batch at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -31,6 +31,10 @@ class Draw:
     values: dict[str, torch.Tensor]
     orders: list[np.ndarray]
     choice: Choice = field(default_factory=dict)  # of the documents' discrete sites
+
+    def example(self, size: int = 3, alike: bool = False) -> Batch:
+        """A batch such as new documents make, with no labels."""
+        return replace(self.program.example_batch(size, alike), labels=None)
 
     def run(self, batch: Batch, own: Callable[[Site], torch.Tensor] | None = None) -> Pass:
         """The documents' sites get their `own` values, or typical ones. `posteriors` names the continuous ones."""

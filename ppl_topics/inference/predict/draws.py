@@ -28,7 +28,7 @@ from ppl_topics.tracing.program import Program
 
 Values = dict[str, np.ndarray]
 _STEPS = 60
-_MOST_CLIMBED = 4  # of the draws, where each costs an optimisation
+_MOST_COSTLY = 4  # of the draws, where each takes an optimisation or an enumeration
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class DrawsInferencer(Layered):
         return cls(program, state["factors"], state["draws"], state.get("fixed"))
 
     def _factors_of(self, draw: Draw) -> list[np.ndarray]:
-        values = draw.run(self.program.example_batch()).values
+        values = draw.run(draw.example()).values
         return [factor.numpy() for factor in self.program.model.factors(values)]
 
     def _read(self, batch: Batch, held: SparseCounts | None, threads: int) -> _Reading:
@@ -141,8 +141,8 @@ class DrawsInferencer(Layered):
 
     def _by_draw(self, batch: Batch, held: SparseCounts | None, threads: int) -> _Reading:
         draws = self._draws
-        if draws[0].run(self.program.example_batch()).posteriors:
-            draws = [draws[place] for place in spread(len(draws), _MOST_CLIMBED)]
+        if self.program.choices(local=True) != [{}] or draws[0].run(draws[0].example()).posteriors:
+            draws = [draws[place] for place in spread(len(draws), _MOST_COSTLY)]
         return _average((torch.zeros(batch.size), _average(self._by_choice(d, batch, held, threads))) for d in draws)
 
     def _by_choice(

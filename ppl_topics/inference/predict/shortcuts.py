@@ -85,7 +85,7 @@ class GaussianLogits:
     def __init__(self, draws: list[Draw], dimensions: int) -> None:
         self._probe: Tensor = torch.randn(dimensions, generator=torch.Generator().manual_seed(0))
         noise = torch.cat([torch.zeros(1, dimensions), torch.eye(dimensions), self._probe[None]])
-        batch = draws[0].program.example_batch(len(noise), alike=True)
+        batch = draws[0].example(len(noise), alike=True)
         logits = torch.stack([_logits(draw, batch, noise) for draw in draws])
         loadings, self._moves = logits[:, 1:-1] - logits[:, :1], logits[:, -1] - logits[:, 0]
         self.applies = torch.allclose(self._probe.double() @ loadings, self._moves, **_SAME)
@@ -137,7 +137,7 @@ def shortcut(draws: list[Draw]) -> DirichletWeights | GaussianLogits | None:
     program = draws[0].program
     with torch.enable_grad():
         # At random values, since at their typical ones all weights are alike.
-        run = draws[0].run(program.example_batch(), lambda site: site.fn.sample().requires_grad_(not site.discrete))
+        run = draws[0].run(draws[0].example(), lambda site: site.fn.sample().requires_grad_(not site.discrete))
         own, fn = [run.sites[name] for name in run.posteriors], run.sites[program.words].fn
         if not own or not isinstance(fn, Mixture) or len(draws[0].orders) > 1:
             return None

@@ -107,6 +107,8 @@ class GuideInferencer(Layered):
         return {name: value.numpy(force=True).copy() for name, value in (shared | local).items()}
 
     def refined(self, steps: int) -> Self:
+        if steps and self._direct is not None:  # there is no encoder's output to improve
+            return self
         other = copy.copy(self)
         other.refinement = steps
         return other
