@@ -43,6 +43,18 @@ def test_a_prior_is_followed_and_saved(corpus, engine, tmp_path):
     assert np.array_equal(loaded.transform(corpus), fit.transform(corpus))
 
 
+@pytest.mark.parametrize(
+    ("model", "site"),
+    [
+        (models.LDA(2, alpha=dist.Uniform(2.0, 3.0), eta=ETA), "alpha"),
+        (models.PGBN([2, 2], eta=dist.Uniform(2.0, 3.0)), "eta"),
+    ],
+    ids=["lda", "pgbn"],
+)
+def test_gibbs_leaves_a_kernel_that_was_written_for_other_priors(corpus, model, site):
+    assert (np.abs(pt.fit(model, corpus, inference.Gibbs(10)).parameters[site] - 2.5) < 0.5).all()
+
+
 def test_a_prior_that_is_not_plain_data_needs_the_model_at_load(corpus, tmp_path):
     model = models.LDA(2, eta=dist.TransformedDistribution(dist.Normal(-1.0, 0.1), dist.transforms.ExpTransform()))
     fit = pt.fit(model, corpus, inference.SVI(2))

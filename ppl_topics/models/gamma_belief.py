@@ -27,12 +27,22 @@ from torch import Tensor, nn
 
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError, positive, whole
-from ppl_topics.models.base import Shape, TopicModel
-from ppl_topics.models.lda import ETA_PRIOR, MAX_TOPICS, concentration
+from ppl_topics.models.base import Shape
+from ppl_topics.models.lda import ETA_PRIOR, MAX_TOPICS
 from ppl_topics.models.parts.conjugate import DirichletFactor
 from ppl_topics.models.parts.encoders import Ladder, read_against_topics
 from ppl_topics.models.parts.factors import NormalFactor, SimplexFactor
 from ppl_topics.models.parts.gamma_layers import MIN_SHAPE, posterior_rates, upper_weights
+from ppl_topics.models.parts.hyperparameters import (
+    Hyperparameter,
+    Hyperparameterised,
+    Prior,
+    checked,
+    concentration,
+    guide_factor,
+    hyperparameter,
+    is_learned,
+)
 from ppl_topics.models.parts.likelihoods import SparsePoisson
 from ppl_topics.models.parts.weibull import weibull_like_gamma
 
@@ -56,7 +66,7 @@ def _gamma(prior: Sequence[float], ones: Tensor) -> dist.Distribution:
     return dist.Gamma(prior[0] * ones, prior[1] * ones).to_event(1)
 
 
-class GammaBeliefNetwork(TopicModel):
+class GammaBeliefNetwork(Hyperparameterised):
     """The documents' part of the story, and its upward-downward Weibull guide (Zhang et al. 2018)."""
 
     def __init__(
@@ -133,24 +143,25 @@ class GammaBeliefNetwork(TopicModel):
 
 
 class PGBN(GammaBeliefNetwork):
-    """`num_topics` lists the layers' widths, bottom first. `rate` fixes every cᵗ; `rate_prior` is (e₀, f₀)."""
+    """`num_topics` lists the layers' widths, bottom first. `rate` fixes every cᵗ; `rate_prior` is (e₀, f₀).
+    `eta` is one number, one for each layer, or a distribution."""
 
     def __init__(
         self,
         num_topics: Sequence[int] | int = (100, 30, 8),
         *,
-        eta: float | None = None,
+        eta: Hyperparameter = None,
         top_shape: float | str | None = None,
         rate: float | None = None,
         rate_prior: Sequence[float] = (1.0, 1.0),
         hidden_dim: int = 128,
     ) -> None:
         super().__init__(num_topics, top_shape, rate, rate_prior, hidden_dim)
-        self.eta = None if eta is None else concentration("eta", eta)
+        self.eta = checked("eta", eta, (len(self.num_topics),))
 
     def model(self, batch: Batch) -> None:
-        sizes, ones = [batch.vocab_size, *self.num_topics], batch.lengths.new_ones(len(self.num_topics))
-        eta = self.eta * ones if self.eta else pyro.sample("eta", _gamma(ETA_PRIOR, ones))
+        sizes = [batch.vocab_size, *self.num_topics]
+        eta = hyperparameter("eta", self.eta, Prior.gamma(*ETA_PRIOR), batch.lengths, (len(self.num_topics),))
         factors = [
             pyro.sample(factor_site(layer), dist.Dirichlet(eta[layer].expand(width, below)).to_event(1))
             for layer, (below, width) in enumerate(pairwise(sizes))
@@ -158,15 +169,15 @@ class PGBN(GammaBeliefNetwork):
         self.documents(batch, factors)
 
     def guide(self, batch: Batch) -> None:
-        if not self.eta:
+        if is_learned(self.eta):
             pyro.sample("eta", self.q_eta())
         factors = [pyro.sample(factor_site(layer), q().to_event(1)) for layer, q in enumerate(self.q_factors)]
         self.guide_documents(batch, factors)
 
     def build(self, shape: Shape) -> None:
         super().build(shape)
-        if not self.eta:
-            self.q_eta = NormalFactor(torch.full((len(self.num_topics),), 0.05), dist.constraints.positive, event_dim=1)
+        if is_learned(self.eta):
+            self.q_eta = guide_factor(self.eta, Prior.gamma(*ETA_PRIOR), 0.05, (len(self.num_topics),))
         # Only Φ¹ is conjugate: the others set gamma shapes.
         upper = (SimplexFactor(1 + torch.rand(width, below)) for below, width in pairwise(self.num_topics))
         self.q_factors = nn.ModuleList([DirichletFactor(self.num_topics[0], shape.vocab_size), *upper])

@@ -36,7 +36,6 @@ from ppl_topics.models.parts.hyperparameters import (
     is_learned,
     over_words,
 )
-from ppl_topics.models.parts.hyperparameters import concentration as concentration
 from ppl_topics.models.parts.likelihoods import SparseMultinomial
 from ppl_topics.models.parts.seeds import SeedWords, word_columns, word_groups
 

@@ -28,9 +28,8 @@ from ppl_topics.models.embedded import Embedded, choose_part, describe_part
 from ppl_topics.models.gamma_belief import GammaBeliefNetwork, checked_widths, factor_site
 from ppl_topics.models.parts.frozen import of_parameters
 from ppl_topics.models.parts.penalties import PENALTIES, Penalty
+from ppl_topics.models.parts.tree_start import arranged
 from ppl_topics.taxonomy import TopicTree, topic_tree
-
-_CONCEPT_SHARE = 0.025
 
 
 class Sawtooth(Embedded, GammaBeliefNetwork):
@@ -104,22 +103,9 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
             self.register_buffer("parents", torch.tensor(np.concatenate(self.taxonomy.parents)), persistent=False)
 
     def arrange(self, topics: list[np.ndarray]) -> list[np.ndarray]:
-        """With a taxonomy, each concept starts from the topic that favours its words, and above that from the tree.
-
-        A penalty moves one child of a concept in a step, and would need hundreds of epochs to gather them all. So under
-        a penalty a concept also starts with a share of its words' tokens.
-        """
         if self.taxonomy is None:
             return topics
-        from scipy.optimize import linear_sum_assignment
-
-        layers = zip(self.num_topics, self.taxonomy.parents, strict=True)
-        words, *children = (np.arange(width)[:, None] == parents for width, parents in layers)
-        favour = words @ (topics[0] / topics[0].sum(0)).T / words.sum(1)[:, None] ** 0.5
-        bottom = topics[0][linear_sum_assignment(favour, maximize=True)[1]]
-        if self.penalty is not None:
-            bottom = bottom + _CONCEPT_SHARE * words * bottom.sum(0)
-        return [bottom, *(100 * member + 100 / member.shape[1] for member in children)]
+        return arranged(topics, self.num_topics, self.taxonomy, self.penalty is not None)
 
     def layer_names(self, layer: int) -> Sequence[str]:
         return () if self.taxonomy is None else self.taxonomy.names[layer]

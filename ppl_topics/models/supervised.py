@@ -24,9 +24,10 @@ from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError, one_of, positive
 from ppl_topics.models.base import Shape
-from ppl_topics.models.lda import LDA, SEED_WEIGHT, concentration
+from ppl_topics.models.lda import LDA, SEED_WEIGHT
 from ppl_topics.models.parts.conjugate import optimal_proportions
 from ppl_topics.models.parts.factors import NormalFactor
+from ppl_topics.models.parts.hyperparameters import Hyperparameter, concentration
 from ppl_topics.models.parts.leaning import leaning
 from ppl_topics.models.parts.likelihoods import SparseMultinomial
 from ppl_topics.models.parts.response import KINDS, Response, checked_classes, distinct, labels_of, two_or_more
@@ -59,8 +60,8 @@ class TopicRegression(Supervised):
     def __init__(
         self,
         num_topics: int = 20,
-        alpha: float | Sequence[float] | None = None,
-        eta: float | None = None,
+        alpha: Hyperparameter = None,
+        eta: Hyperparameter = None,
         *,
         response: str | None = None,
         classes: int | Sequence[Any] | None = None,
