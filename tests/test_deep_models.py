@@ -79,7 +79,7 @@ def test_planted_structure_is_recovered_and_survives_saving(name, families, tmp_
     np.testing.assert_array_equal(loaded.transform(corpus), proportions)
     assert loaded.topic_names(fit.num_layers - 1) == fit.topic_names(fit.num_layers - 1)
     odd = pt.Corpus.from_counts([[0, 0], [1, 0], [10**4, 1]], WORDS[:2])
-    np.testing.assert_allclose(loaded.transform(odd, refine=3).sum(1), 1)
+    np.testing.assert_allclose(loaded.transform(odd, refine=3 * fit.inferencer.has_guide).sum(1), 1)
 
 
 def test_training_alone_finds_topics_from_a_random_start(families):

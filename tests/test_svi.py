@@ -127,7 +127,7 @@ def test_a_users_labels_train_the_model_and_are_withheld_from_new_documents(plan
     labels = (planted[1]["doc_topic"][:, 0] > 0.5).astype(float)
     fit = pt.fit(Labelled(5), planted[0].with_data(labels), SVI(20), threads=1)
     assert fit.inferencer.variational.store.fetch("slopes", None, None).abs().max() > 0.05
-    with_labels, without = (fit.transform(corpus, refine=2) for corpus in (planted[0].with_data(labels), planted[0]))
+    with_labels, without = (fit.transform(corpus) for corpus in (planted[0].with_data(labels), planted[0]))
     np.testing.assert_array_equal(with_labels, without)
 
 
