@@ -12,11 +12,11 @@ from scipy import sparse
 
 import ppl_topics as pt
 from benchmarks.common import row, splits, timed
-from ppl_topics.diagnostics.convergence import ess
 from ppl_topics.inference import NUTS, Gibbs, Stepper
 from ppl_topics.inference.mcmc.nuts_kernel import MOST_DIMENSIONS
 from ppl_topics.models import LDA, SparseMultinomial, TopicModel
 from ppl_topics.results.alignment import relabelled
+from ppl_topics.results.convergence import ess
 from ppl_topics.results.posterior import Posterior
 from tests.harder_variants import HARDER, Response
 from tests.variants import SEVEN, DirichletRegression, covariates

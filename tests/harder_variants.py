@@ -65,7 +65,7 @@ class TopicsByGroup(TopicModel):
         strength = pyro.sample("strength", dist.LogNormal(1, 0.5))
         topics = pyro.sample("topic_word", dist.Dirichlet((strength * base).expand(PERIODS, -1, -1)).to_event(2))
         with batch.plate():
-            observe(pyro.sample("doc_topic", flat(self)), topics, batch, batch.covariates.argmax(1))
+            observe(pyro.sample("doc_topic", flat(self)), topics[batch.covariates.argmax(1)], batch)
 
 
 class Clusters(TopicModel):

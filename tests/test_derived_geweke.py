@@ -53,7 +53,8 @@ def favouring_one(*args, right=discrete._move_documents):
     ("kind", "target", "broken"),
     [
         (variants.OtherPrior, "derived.hmc._constrained", no_volume),
-        (variants.DirichletRegression, "dirichlet.log_beta_draws", twice_the_exposure),
+        (variants.DirichletRegression, "dirichlet.row_rising", lambda counts, a: 0),
+        (harder.PlainLDA, "dirichlet.log_beta_draws", twice_the_exposure),
         (variants.LogisticRegression, "derived.derivation.HMC", no_prior),
         (variants.AuthorTopic, "derived.counts._split", first_author),
         (variants.RandomWalk, "derived.derivation.HMC", no_prior),

@@ -4,9 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import joblib
+from packaging.requirements import Requirement
 
 import ppl_topics as pt
 from tests import tiny
@@ -41,3 +43,10 @@ def test_threads_follow_a_containers_quota(monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 64)
     monkeypatch.setattr(joblib.externals.loky.backend.context, "_cpu_count_cgroup", lambda _: 3)
     assert pt.fit(pt.models.LDA(2), tiny.corpus(), pt.inference.Gibbs(2, start="random")).run.threads == 3
+
+
+def test_versions_that_are_known_to_fail_are_ruled_out():
+    """nltk 3.9 cannot be imported without WordNet's data. Older typers fail with click 8.3 and later."""
+    listed = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]["dependencies"]
+    allowed = {each.name: each.specifier for each in map(Requirement, listed)}
+    assert "3.9" not in allowed["nltk"] and "0.17.4" not in allowed["typer"]

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_topics.diagnostics.convergence import FEWEST, ess, r_hat, r_hat_limit
 from ppl_topics.diagnostics.findings import Diagnosis, listed
 from ppl_topics.diagnostics.intervals import Gathered
 from ppl_topics.evaluation.held_out import hold_out, shared_log_probs
 from ppl_topics.results import Fit
 from ppl_topics.results.alignment import matched_similarities
+from ppl_topics.results.convergence import FEWEST, ess, r_hat, r_hat_limit
 from ppl_topics.results.draws import spread
 from ppl_topics.results.posterior import Posterior
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_topics.diagnostics.convergence import ess, r_hat
 from ppl_topics.errors import InputError, share, whole
 from ppl_topics.results import Fit
+from ppl_topics.results.convergence import ess, r_hat
 from ppl_topics.results.fit import top_columns
 from ppl_topics.results.posterior import Posterior
 

@@ -17,7 +17,7 @@ from ppl_topics.models.parts.likelihoods import Mixture
 from ppl_topics.tracing.program import Program
 from ppl_topics.tracing.sites import Site, unwrapped
 from ppl_topics.tracing.structure import recording, typical_value
-from ppl_topics.tracing.tape import Node, Recording, Tape, Values, ancestry
+from ppl_topics.tracing.tape import Node, Recording, Tape, Values, ancestry, aten
 
 _TRIALS = 3
 #: The parameters that are recorded of the families whose form a sampler can use.
@@ -71,7 +71,11 @@ class Recorded:
                 for name, site in sites.items()
                 if not site.deterministic and name != program.words
             }
-        self.weights, self.topics, self.groups = (recorder.node(part) for part in _parts(self.likelihood))
+        self.parts = {name: recorder.node(part) for name, part in _parts(self.likelihood).items()}
+        self._as_written = dict(self.parts)
+        self._regroup()
+        self.weights, self.topics = self.parts["weights"], self.parts["topics"]
+        self.groups, self.concentration = self.parts.get("groups"), self.parts.get("concentration")
         #: The deterministic sites, and which of them have a row for each document.
         self.computed = {name: recorder.node(site.value) for name, site in sites.items() if site.deterministic}
         self.local = {name for name, site in sites.items() if site.local} - {program.words} | {"doc_topic"}
@@ -88,8 +92,20 @@ class Recorded:
         """Whether the same documents with these other words would give the same graph."""
         return all(torch.equal(getattr(batch, name), getattr(self.batch, name)) for name in self._data)
 
+    def _regroup(self) -> None:
+        """`topics[period]`, a copy for each document, is the same as `topics` with the periods as `groups`."""
+        topics, groups = self.parts["topics"], self.parts.get("groups")
+        if groups and topics.kind is aten.index and len(topics.args[0].shape) == 3 and len(topics.args[1].args) == 1:
+            (index,), count = topics.args[1].args, topics.args[0].shape[0]
+            if index.dtype == torch.int64:
+                index = Node(aten.remainder.Scalar, (index, count), {}, index)
+                self.parts |= {
+                    "topics": topics.args[0],
+                    "groups": Node(aten.index_select.default, (index, 0, groups), {}, groups),
+                }
+
     def _refuse_parameters(self) -> None:
-        used = {self.program.words: [self.weights, self.topics]} | {n: [s.density] for n, s in self.sites.items()}
+        used = {self.program.words: [*self.parts.values()]} | {n: [s.density] for n, s in self.sites.items()}
         for name, nodes in used.items():
             if any(node.constant is not None and node.constant.requires_grad for node in ancestry(nodes)):
                 raise InputError(f"site {name!r} reads parameters that have no prior; draw them with pyro.sample")
@@ -107,14 +123,11 @@ class Recorded:
         with recording(self.program.model, self.batch) as sites:
             self.program.record("model", self.batch, value, sites)
         words = self.program.words
-        pairs = [
-            (words, *pair)
-            for pair in zip((self.weights, self.topics, self.groups), _parts(sites[words].fn), strict=True)
-        ]
+        pairs = [(words, self._as_written[name], part) for name, part in _parts(sites[words].fn).items()]
         pairs += [(name, site.density, _density(sites[name])) for name, site in self.sites.items()]
         pairs += [(name, node, sites[name].value) for name, node in self.computed.items()]
         for name, node, true in pairs:
-            if node and not (node.shape == true.shape and trial[node].allclose(true, 1e-7, 1e-9, equal_nan=True)):
+            if not (node.shape == true.shape and trial[node].allclose(true, 1e-7, 1e-9, equal_nan=True)):
                 raise InputError(
                     f"site {name!r} is not one fixed function of the sites before it; the program may draw random "
                     "numbers outside pyro.sample, index by a single sampled number, or change a tensor in place"
@@ -133,18 +146,19 @@ def random_value(site: RecordedSite) -> Tensor:
 
 
 def _mixture(site: Site) -> Mixture:
-    if not isinstance(site.fn, Mixture) or type(site.fn).log_prob is not Mixture.log_prob:
+    if not isinstance(site.fn, Mixture) or not type(site.fn).log_prob.__module__.startswith("ppl_topics."):
         raise InputError(
             f"site {site.name!r} is a {type(site.fn).__name__}, and tokens can be given topics only in a mixture: "
-            "a SparseMultinomial or a SparsePoisson"
+            "a SparseMultinomial, SparsePoisson or BurstyMultinomial"
         )
     if not _plain(site):
         raise InputError(f"site {site.name!r} is scaled or masked, so its counts are not tokens")
     return site.fn
 
 
-def _parts(fn: Mixture) -> tuple[Any, ...]:
-    return fn.weights, fn.topics, fn.groups
+def _parts(fn: Mixture) -> dict[str, Tensor]:
+    parts = {name: getattr(fn, name, None) for name in ("weights", "topics", "groups", "concentration")}
+    return {name: part for name, part in parts.items() if part is not None}
 
 
 def _plain(site: Site) -> bool:

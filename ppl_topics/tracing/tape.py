@@ -7,7 +7,7 @@ be extended by further arithmetic and by gradients, and runs without Pyro, witho
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -141,6 +141,13 @@ class Recording(TorchDispatchMode):
             return any(map(self.follows, value))
         return id(value) in self._nodes and bool(self._nodes[id(value)][1].inputs)
 
+    def call(self, function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+        """Record a function that torch cannot see into as one node."""
+        self.paused = True
+        result = function(*(tensor.detach() for tensor in tensors))
+        self.paused = False
+        return self.track(result, Node(function, [self.node(tensor) for tensor in tensors], {}, result))
+
     def has_read(self, tensor: Any) -> bool:
         return id(tensor) in self._read
 
@@ -215,7 +222,11 @@ class Tape:
 
     def apply(self, function: Callable[..., Any], *nodes: Node) -> Any:
         """The node of what `function` makes of these nodes' tensors, or a list of nodes if it gives a list."""
-        return self._recorded(lambda tensor: function(*map(tensor, nodes)))
+        return self._recorded(lambda tensor, _: function(*map(tensor, nodes)))
+
+    def compiled(self, function: Callable[..., Tensor], *nodes: Node) -> Node:
+        """The node of a function outside torch. Its attribute `slope` gives its derivative in its first argument."""
+        return self._recorded(lambda tensor, recording: recording.call(function, *map(tensor, nodes)))
 
     def substituted(self, outputs: Sequence[Node], changes: Mapping[Node, Node]) -> list[Node]:
         """The outputs, with other nodes in the place of some that they read."""
@@ -229,12 +240,12 @@ class Tape:
     def gradients(self, output: Node, arguments: Sequence[Node], weights: Node | None = None) -> list[Node]:
         """The output again, and then the gradient of Σ weights·output in each argument."""
 
-        def differentiated(tensor: Callable[[Node], Any]) -> list[Any]:
+        def differentiated(tensor: Callable[[Node], Any], recording: Recording) -> list[Any]:
             made = {node: tensor(node).requires_grad_() for node in arguments}
             for node in output.ancestry:
                 if node not in made and any(parent in made for parent in node.parents):
                     known = {parent: made[parent] if parent in made else tensor(parent) for parent in node.parents}
-                    made[node] = _differentiable(node, known)
+                    made[node] = _differentiable(node, known, recording)
             seed = torch.ones_like(made[output]) if weights is None else tensor(weights)
             leaves = [made[node] for node in arguments]
             return [made[output], *torch.autograd.grad(made[output], leaves, seed, materialize_grads=True)]
@@ -242,7 +253,7 @@ class Tape:
         with torch.enable_grad():
             return self._recorded(differentiated)
 
-    def _recorded(self, work: Callable[[Callable[[Node], Any]], Any]) -> Any:
+    def _recorded(self, work: Callable[[Callable[[Node], Any], Recording], Any]) -> Any:
         recording = Recording()
 
         def tensor(node: Node) -> Any:
@@ -254,12 +265,25 @@ class Tape:
             return recording.track(value, node)
 
         with recording:
-            result = work(tensor)
+            result = work(tensor, recording)
         return [recording.node(each) for each in result] if isinstance(result, list) else recording.node(result)
 
 
-def _differentiable(node: Node, known: Mapping[Node, Any]) -> Any:
-    """While it is recorded, torch differentiates a running product entry by entry, in case one is zero."""
+class _Compiled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, recording: Recording, function: Any, *tensors: Tensor) -> Tensor:
+        ctx.slope, ctx.others = partial(recording.call, function.slope, *tensors), [None] * (len(tensors) - 1)
+        return recording.call(function, *tensors)
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> tuple[Any, ...]:
+        return None, None, outer * ctx.slope(), *ctx.others
+
+
+def _differentiable(node: Node, known: Mapping[Node, Any], recording: Recording) -> Any:
+    if hasattr(node.op, "slope"):
+        return _Compiled.apply(recording, node.op, *(known[arg] for arg in node.args))
+    # While it is recorded, torch differentiates a running product entry by entry, in case one is zero.
     if node.kind is aten.cumprod and (known[node.args[0]] > 0).all():
         return known[node.args[0]].log().cumsum(node.args[1]).exp()
     return node.run(known)

@@ -117,19 +117,44 @@ def _cell_tables(counts: np.ndarray, concentration: np.ndarray, tables: np.ndarr
 
 
 @kernel
-def _cell_rising(counts: np.ndarray, concentration: np.ndarray) -> float:
-    """By running products, since most counts are small and a logarithm costs as much as twenty factors."""
-    total, product = 0.0, 1.0
-    for i in range(counts.shape[0]):
+def row_rising(counts: np.ndarray, concentration: np.ndarray) -> np.ndarray:
+    """Σ log Γ(a + n) − log Γ(a) for each row, by running products: a logarithm costs as much as twenty factors."""
+    totals = np.zeros(len(counts))
+    for i in range(len(counts)):
+        product = 1.0
         for j in range(counts.shape[1]):
-            count, a = counts[i, j], max(concentration[i, j], 1e-100)
-            if count > _TABULATED:
-                total, count = total + math.lgamma(a + count) - math.lgamma(a), 0
-            for seated in range(count):
-                product *= a + seated
-                if not 1e-200 < product < 1e200:
-                    total, product = total + math.log(product), 1.0
-    return total + math.log(product)
+            if counts[i, j] > _TABULATED:
+                a = max(concentration[i, j], 1e-100)
+                totals[i] += math.lgamma(a + counts[i, j]) - math.lgamma(a)
+            elif counts[i, j]:
+                a = max(concentration[i, j], 1e-100)
+                for seated in range(counts[i, j]):
+                    product *= a + seated
+                    if not 1e-200 < product < 1e200:
+                        totals[i], product = totals[i] + math.log(product), 1.0
+        totals[i] += math.log(product)
+    return totals
+
+
+@inline
+def _harmonic(a: float, count: int) -> float:
+    """ψ(a + n) − ψ(a). Past four terms it is an integral, right to 0.3%, which is enough to steer HMC."""
+    total = 0.0
+    for seated in range(min(count, 4)):
+        total += 1 / (a + seated)
+    return total + math.log((a + count - 0.5) / (a + 3.5)) if count > 4 else total
+
+
+@kernel
+def evidence_slopes(counts: np.ndarray, concentration: np.ndarray) -> np.ndarray:
+    """The derivative of each row's log Dirichlet-multinomial in each of its concentrations."""
+    slopes = np.empty(counts.shape)
+    for i in range(len(counts)):
+        slopes[i] = -_harmonic(concentration[i].sum(), counts[i].sum())
+        for j in range(counts.shape[1]):
+            if counts[i, j]:
+                slopes[i, j] += _harmonic(max(concentration[i, j], 1e-100), counts[i, j])
+    return slopes
 
 
 def _as_rows(counts: np.ndarray, concentration: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
@@ -161,7 +186,7 @@ def log_rising(counts: np.ndarray, concentration: np.ndarray) -> float:
     return (
         Tally(rows, rows.shape[1], rows.sum()).log_rising(np.maximum(a[0], 1e-100))
         if len(a) == 1
-        else _cell_rising(rows, a)
+        else float(row_rising(rows, a).sum())
     )
 
 

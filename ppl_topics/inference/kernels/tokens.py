@@ -35,6 +35,7 @@ from ppl_topics.inference.kernels import lda_sweep
 from ppl_topics.inference.mcmc.kernel import Chain
 from ppl_topics.inference.runtime.blocks import product, random_topics, token_blocks, working_folder
 from ppl_topics.inference.runtime.checkpoint import like
+from ppl_topics.inference.starts.clusters import WarmStart
 
 _TOKENS_PER_GROUP = 25_000  # with fewer, threads spend longer waiting for each other than sampling
 _EARLY, _INTERVAL = 16, 4  # priors are drawn after each early sweep, then after every fourth
@@ -75,9 +76,14 @@ class Tokens:
         if corpus.num_tokens + extra > MAX_COUNT:
             raise InputError(f"Gibbs counts up to {MAX_COUNT:,} tokens, and the corpus has more; use inference.SVI")
         self.rng, self.workers, self.sweeps = chain.rng, chain.workers, 0
-        self.num_topics, self.vocab_size, self.lengths = num_topics, len(corpus.vocabulary), corpus.lengths
+        self.num_topics, self.vocab_size = num_topics, len(corpus.vocabulary)
         self.num_sets, self.sets = num_sets, np.zeros(1, np.int64)
-        self.processes = processes = chain.team
+        self.processes = chain.team
+        self.lay_out(corpus, chain.start, groups)
+
+    def lay_out(self, corpus: Corpus, start: WarmStart | None = None, groups: int | None = None) -> None:
+        """Take these documents' tokens, with topics from the `start` or at random."""
+        processes, self.lengths = self.processes, corpus.lengths
         threads = min(self.workers.count, corpus.num_tokens // (_TOKENS_PER_GROUP * processes.size))
         self._partition(corpus, groups or max(threads, 1) * processes.size)
 
@@ -86,12 +92,10 @@ class Tokens:
         self.words = working_zeros((size + lda_sweep.LOOKAHEAD,), np.uint32, folder)
         self.topics = working_zeros((size,), np.uint16, folder)
         self.doc_topic = working_zeros((len(self.offsets) - 1, width), np.int32, folder)
-        self.word_topic = padded_zeros(num_sets * self.vocab_size, self.num_topics, np.int32)
+        self.word_topic = padded_zeros(self.num_sets * self.vocab_size, self.num_topics, np.int32)
         self._own = slice(first, first + size)  # of the corpus's tokens
         begin, blocks = -first, token_blocks(corpus)
-        starts = (chain.start.token_topics if chain.start else partial(random_topics, corpus))(
-            self.num_topics, self.rng
-        )
+        starts = (start.token_topics if start else partial(random_topics, corpus))(self.num_topics, self.rng)
         for (rows, words), topics in zip(blocks, starts, strict=True):
             topics, end = self.permitted(topics, rows), begin + len(words)
             if (low := max(begin, 0)) < (high := min(end, size)):

@@ -1,5 +1,6 @@
 """The MCMC driver: chains, seeds, warm-up, thinning, progress and stopping, for every kernel."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_topics.errors import InputError, one_of, positive, whole
+from ppl_topics.errors import InputError, InputWarning, one_of, positive, whole
 from ppl_topics.inference.engine import Engine, Job
 from ppl_topics.inference.mcmc.chains import Chains, JoblibChains, Recipe
 from ppl_topics.inference.mcmc.kernel import Kernel, concluded
@@ -18,6 +19,8 @@ from ppl_topics.inference.runtime.schedule import Schedule
 from ppl_topics.inference.starts.choice import check_start
 from ppl_topics.results import Fit
 from ppl_topics.results.draws import Draws, fingerprint
+
+_MOST_DOUBLINGS = 3  # of the kept sweeps, in search of effective draws
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Driver:
     moves: Sequence[str] | str | None = None
     draw_memory: float | None = None
     jobs: int | None = None
+    until: Sequence[str] | str | None = None
+    effective_draws: int = 100
 
     def __post_init__(self) -> None:
         most = np.inf if self.sweeps is None else whole("sweeps", self.sweeps) - 1
@@ -40,16 +45,22 @@ class Driver:
             whole("warmup", self.warmup, 0, most)
         whole("chains", self.chains)
         whole("thin", self.thin)
+        whole("effective_draws", self.effective_draws)
         if self.jobs not in (None, -1):
             whole("jobs", self.jobs)
         if self.draw_memory not in (None, 0):
             positive("draw_memory", self.draw_memory)
         check_start(self.start)
-        if self.moves is not None:
-            names = self.moves.replace(",", " ").split() if isinstance(self.moves, str) else self.moves
-            if not isinstance(names, list | tuple | set | frozenset) or not names:
-                raise InputError(f"moves must be a list with the name of at least one move, not {self.moves!r}")
-            object.__setattr__(self, "moves", tuple(sorted(names, key=str)))
+        for setting in ("moves", "until"):
+            if (given := getattr(self, setting)) is not None:
+                names = given.replace(",", " ").split() if isinstance(given, str) else given
+                if not isinstance(names, list | tuple | set | frozenset) or (setting == "moves" and not names):
+                    raise InputError(
+                        f"{setting} must be a list with the name of at least one move or site, not {given!r}"
+                    )
+                object.__setattr__(self, setting, tuple(sorted(names, key=str)))
+        if self.until and self.sweeps is not None:
+            raise InputError("until chooses the number of sweeps, so leave sweeps out")
 
     def sample(self, engine: Engine, job: Job, kernel: type[Kernel], options: Callable[[Job], dict[str, Any]]) -> Fit:
         """Run this kernel, whose constructor also gets the `options`, on behalf of `engine`."""
@@ -70,13 +81,38 @@ class Driver:
                     schedule.restore(control.saved["schedule"])
                     plan = _restored(control.saved["plan"], size)
                     like(min(record.step for record in chains.records), 0, schedule.step, schedule.step)
+            watched = self._watched(job, chains.records[0].kernel)
             control.begin(state)
             while not control.pause(state, schedule, schedule.step) and schedule.step != schedule.total:
                 if budget and plan is None and schedule.search is not None and schedule.step >= schedule.search:
                     plan = Plan.within(budget, ample, chains.records[0].kernel, size, schedule.kept(self.thin))
                 chains.advance(schedule, self.thin, plan)
                 self._take_stock(chains.records, schedule, job.corpus.num_tokens)
+                if schedule.step == schedule.total and self._needs_more(watched, chains.records, schedule):
+                    schedule.double_finish(self.thin)
+                    plan = plan and plan.stretched(schedule.kept(self.thin))
+                    for record in chains.records if plan else ():
+                        record.stored = {step: draw for step, draw in record.stored.items() if step in plan.steps}
             return _fit(engine, job, chains.records, schedule, plan)
+
+    def _watched(self, job: Job, kernel: Kernel) -> list[str]:
+        traced = kernel.statistics()
+        if self.until is None:
+            return [name for name in getattr(job.model, "reported", ()) if name in traced and self.sweeps is None]
+        return [one_of("each name in until", name, traced) for name in self.until]
+
+    def _needs_more(self, names: list[str], records: list[Record], schedule: Schedule) -> bool:
+        """Chains number their topics apart, so each is measured on its own and the results are added."""
+        each = [record.effective_draws(names) for record in records]
+        few = {name: size for name in names if (size := sum(sizes[name] for sizes in each)) < self.effective_draws}
+        if few and schedule.doublings == _MOST_DOUBLINGS:
+            name = min(few, key=few.__getitem__)
+            message = (
+                f"after {schedule.step:,} sweeps, some of {name!r} has only {few[name]:.0f} effective draws of the "
+                f"{self.effective_draws} that are wanted, so its intervals are rough; give Gibbs more sweeps or chains"
+            )
+            warnings.warn(message, InputWarning, stacklevel=2)
+        return bool(few) and schedule.doublings < _MOST_DOUBLINGS
 
     def _take_stock(self, records: list[Record], schedule: Schedule, tokens: int) -> None:
         steps = [record.step for record in records]

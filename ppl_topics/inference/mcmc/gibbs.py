@@ -22,6 +22,8 @@ class Gibbs(Driver, MCMC):
     draw_memory: the megabytes of whole draws that each chain may keep for diagnostics and intervals. Left out,
             it keeps as many as fit in 4, but at least 25 if 32 allow.
     jobs:   run the chains as this many of joblib's jobs (-1 for all that its backend has), and not on threads.
+    until:  names in `fit.trace`, by default the model's `reported`. Without `sweeps`, the kept sweeps are doubled, up
+            to three times, until each of their entries has `effective_draws`. A warning says if they have not.
     kernel: a kernel of your own, in place of the one that is registered for the model.
     """
 

@@ -1,8 +1,8 @@
 """A running chain, and what is remembered of it."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from ppl_topics.inference.mcmc.kernel import Kernel
 from ppl_topics.inference.runtime.checkpoint import like
 from ppl_topics.inference.runtime.schedule import Schedule
 from ppl_topics.results.alignment import match_topics, relabelled
+from ppl_topics.results.convergence import ess
 from ppl_topics.results.draws import Draws, Packed, pack, size_of, spread
 from ppl_topics.tracing.axes import Axes
 
@@ -44,6 +45,12 @@ class Plan:
         draw = shared + each * len(documents)
         count = min(int(budget / draw), max(int(ample / draw), _WANTED))
         return cls([kept[place] for place in spread(len(kept), count)], probe.local, documents)
+
+    def stretched(self, kept: range) -> Self:
+        """As many draws, over kept sweeps that have grown to twice their number."""
+        earlier, later = self.steps[::-2][::-1], kept[len(kept) // 2 :]
+        steps = [*earlier, *(later[place] for place in spread(len(later), max(len(self.steps) - len(earlier), 1)))]
+        return replace(self, steps=steps)
 
     def packed(self, draw: dict[str, Any]) -> dict[str, Packed]:
         everything = self.documents[-1] == len(self.documents) - 1
@@ -108,6 +115,11 @@ class Record:
             else:
                 self.sums[name] = np.array(value, np.float64)
         self.kept += 1
+
+    def effective_draws(self, names: Sequence[str]) -> dict[str, float]:
+        """Of each of these statistics' entry that has the fewest. One that never varies is known exactly."""
+        kept = {name: np.array(self.trace[name][-self.kept :])[None] for name in names}
+        return {name: float(np.nan_to_num(ess(x), nan=self.kept).min(initial=self.kept)) for name, x in kept.items()}
 
     def means(self) -> dict[str, np.ndarray]:
         """Row by row, however the sums lie in memory: that decides the last bit of whatever is summed from them."""

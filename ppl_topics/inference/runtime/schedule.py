@@ -30,7 +30,7 @@ class Schedule:
         self.total, self.plateau, self.finish_share = total, plateau, finish_share
         self.search = search if search is not None or total is None else total - math.ceil(total * finish_share)
         self.levelled_off: bool | None = None
-        self.step = 0
+        self.step = self.doublings = 0
         self._expected_search = 2 * plateau.least
         if self.total is None and search is not None:
             self.total = self._with_finish(max(search, plateau.least))
@@ -78,13 +78,21 @@ class Schedule:
             guess = self.step * max(gain / self.plateau.tolerance, 1)
             self._expected_search = int(min(max(guess, self.plateau.least), self.plateau.most))
 
+    def double_finish(self, thin: int) -> None:
+        """The recorded steps stay where they are."""
+        assert self.total is not None
+        self.total, self.doublings = self.total + thin * len(self.kept(thin)), self.doublings + 1
+
     def saved(self) -> dict[str, Any]:
-        return {"step": self.step, "search": self.search, "levelled_off": self.levelled_off}
+        longer = {"total": self.total, "doublings": self.doublings} if self.doublings else {}
+        return {"step": self.step, "search": self.search, "levelled_off": self.levelled_off} | longer
 
     def restore(self, saved: dict[str, Any]) -> None:
         if self.total is None and saved["search"] is not None:
             self.search = whole("the search's length", saved["search"], most=_FOREVER)
             self.total, self.levelled_off = self._with_finish(self.search), bool(saved["levelled_off"])
+        if "total" in saved:
+            self.total, self.doublings = (whole(name, saved[name], most=_FOREVER) for name in ("total", "doublings"))
         self.step = whole("the step", saved["step"], 0, self.total or _FOREVER)
 
     def _with_finish(self, search: int) -> int:

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import xlogy
+from scipy.special import gammaln, xlogy
+from torch import Tensor
 
 from ppl_topics.compute.gamma import dirichlet_draws, log_gamma_draws
 from ppl_topics.inference.kernels import dirichlet
@@ -80,13 +81,21 @@ class Conditional(Move):
 
 
 class SumOut(Move):
-    """Draws what is needed in order to leave a site out. `terms` is the density without it."""
+    """Draws what is needed in order to leave a site out. `terms` is the density without it.
 
-    def __init__(self, tape: Tape, conditional: Conditional, terms: list[Term]) -> None:
+    If `last`, no site above will want counts, and a Dirichlet leaves its evidence itself. Given t and q, the size of a
+    concentration could move only a fraction as far.
+    """
+
+    def __init__(self, tape: Tape, conditional: Conditional, terms: list[Term], last: bool) -> None:
         self.conditional, site, a = conditional, conditional.site, conditional.concentration
         spent = [term for term in reading(terms, [site.value]) if term.counts or term.site == site.name]
         self.terms = [*(term for term in terms if term not in spent), *conditional.passed.terms]
         self._tables = self._log_q = None
+        if last and a.inputs and conditional.rate is None and len(a.shape) == 2:
+            full = tape.apply(lambda a: a.expand(site.value.shape), a)
+            self.terms.append(Term(tape.compiled(_evidence, full, conditional.passed.counts)))
+            return
         if a.inputs:
             self._tables = tape.input(1 + torch.rand(a.shape))
             self.terms.append(Term.of_counts(tape, self._tables, a))
@@ -167,6 +176,26 @@ def _is_linear(site: RecordedSite, slope: Node, trial: Values) -> bool:
     other = trial.copy()
     other[site.value] = random_value(site)
     return bool(trial[slope].allclose(other[slope], 1e-9, 1e-9))
+
+
+def _evidence(a: Tensor, counts: Tensor) -> Tensor:
+    """(rows, 1) the log Dirichlet-multinomial of the counts in order."""
+    rows, concentration = _compilable(a, counts)
+    sums = concentration.sum(1)
+    return torch.from_numpy(dirichlet.row_rising(rows, concentration) + gammaln(sums) - gammaln(sums + rows.sum(1)))[
+        :, None
+    ]
+
+
+def _evidence_slope(a: Tensor, counts: Tensor) -> Tensor:
+    return torch.from_numpy(dirichlet.evidence_slopes(*_compilable(a, counts)))
+
+
+vars(_evidence)["slope"] = _evidence_slope
+
+
+def _compilable(a: Tensor, counts: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    return counts.numpy().astype(np.int32, copy=False), a.contiguous().numpy()
 
 
 def _row_sums(a: np.ndarray, counts: np.ndarray) -> tuple[Any, Any]:

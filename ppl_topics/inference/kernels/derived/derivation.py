@@ -12,6 +12,7 @@ import torch
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError
+from ppl_topics.inference.kernels.derived.bursts import Bursts
 from ppl_topics.inference.kernels.derived.conjugate import Conditional, Propose, SumOut, unrepeated
 from ppl_topics.inference.kernels.derived.discrete import Enumerate, OneTopic
 from ppl_topics.inference.kernels.derived.hmc import HMC
@@ -49,6 +50,8 @@ class Derivation:
     def described(self) -> dict[str, str]:
         """In the program's order, and then the tokens."""
         tokens = "all of a document's tokens share its topic" if self.one_topic else SWEPT
+        if self.bursts:
+            tokens = f"a word's repeats are seated at tables, which are the tokens; {tokens}"
         return {site.name: self.updates[site.name] for site in self.recorded.latent} | {
             self.recorded.program.words: tokens
         }
@@ -66,22 +69,27 @@ class Derivation:
         ]
         if isinstance(recorded.likelihood, SparsePoisson):
             words.append(Term(tape.apply(torch.neg, recorded.weights), reads=(recorded.weights,)))
-        self._terms = [*priors, *words]
+        self.bursts = recorded.concentration and Bursts(tape, recorded.concentration, self.doc_topic)
+        self._terms = [*priors, *words, *(self.bursts.terms if self.bursts else ())]
+        self.local += [self.bursts] if self.bursts else []
         continuous = [site for site in reversed(recorded.latent) if site.choices is None]
         discrete = [site for site in recorded.latent if site.choices is not None]
         early = {site.value for site in recorded.latent if site.local or site in discrete}
         for site in discrete:
-            if any(node and site.value in node.inputs for node in (recorded.weights, recorded.topics, recorded.groups)):
+            if any(site.value in node.inputs for node in recorded.parts.values()):
                 self._with_tokens(site, priors)
 
         for site in continuous:
             if site.local or (site.value is recorded.topics and site.density.inputs & early):
                 self._sum_out(site, self.local, forbidden=early)
-        self.summed_first = len(self.conditionals)
+        self.summed_first, preparing = len(self.conditionals), len(self.local)
         for site in self._left(discrete):
             self.local.append(self._enumerated(site, self._terms))
             self.updates[site.name] = f"each of its {len(site.choices)} values is tried, given the tokens' topics"
         self._move_local(self._left([site for site in continuous if site.local]))
+
+        #: Whether documents have sites that are not collapsed, which are then moved after every sweep.
+        self.moves_documents = len(self.local) > preparing or len(self.collapsed) < len(self.conditionals)
 
         for site in self._left(continuous):
             self._sum_out(site, self.shared)
@@ -129,7 +137,9 @@ class Derivation:
         conditional = Conditional.of(self._tape, site, self._terms)
         if conditional is None or conditional.passed.sources & forbidden:
             return
-        moves.append(move := SumOut(self._tape, conditional, self._terms))
+        above = [each for each in self.recorded.latent if each.value in conditional.concentration.inputs]
+        last = not any(each.family in ("dirichlet", "gamma") for each in above)
+        moves.append(move := SumOut(self._tape, conditional, self._terms, last))
         self._terms = move.terms
         self.conditionals.append(conditional)
         rate = (
@@ -153,7 +163,7 @@ class Derivation:
             density = by_document(self._tape, others, [site])
             if density and (conditional := Conditional.of(self._tape, site, self._terms)):
                 self.local.append(Propose(conditional, density))
-                readers = " and ".join(repr(term.site) for term in others)
+                readers = " and ".join(repr(term.site) for term in others if term.site)
                 self.updates[site.name] = (
                     f"proposed from its conjugate conditional, and accepted on {readers}" if others else CONJUGATE
                 )

@@ -49,8 +49,7 @@ class Enumerate(Move):
 def word_likelihood(recorded: Recorded, values: Values) -> Any:
     """The words' distribution at these values."""
     words = copy.copy(recorded.likelihood)
-    words.weights, words.topics = values[recorded.weights], values[recorded.topics]
-    words.groups = recorded.groups and values[recorded.groups]
+    vars(words).update({name: values[node] for name, node in recorded.parts.items()})
     return words
 
 
@@ -65,7 +64,7 @@ class OneTopic:
     @classmethod
     def of(cls, recorded: Recorded, move: Enumerate) -> "OneTopic | None":
         site, weights = move.site.value, recorded.weights
-        others = recorded.topics.inputs | (recorded.groups.inputs if recorded.groups else frozenset())
+        others = frozenset().union(*(node.inputs for node in recorded.parts.values() if node is not weights))
         if weights.inputs != {site} or site in others or move.entries > 1 or not move.site.local:
             return None
         found, trial = [], Values()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
@@ -22,7 +23,7 @@ from ppl_topics.inference.predict.draws import DrawsInferencer
 from ppl_topics.inference.runtime.checkpoint import like
 from ppl_topics.inference.runtime.limits import Needs, needs, widths
 from ppl_topics.models import LDA, TopicModel
-from ppl_topics.models.parts.likelihoods import log_likelihoods
+from ppl_topics.models.parts.likelihoods import Mixture, log_likelihoods
 from ppl_topics.results import Inferencer
 from ppl_topics.results.draws import Dirichlets
 from ppl_topics.tracing.density import in_double
@@ -72,6 +73,9 @@ class DerivedKernel(Tokens, Kernel):
         self._kept = shared if self.matches_topics else self._small
         self._large = sorted(shared.keys() - self._kept.keys())
         self._keeper = Keeper(lambda: self._centres(self._kept))
+        self._corpus, self._tables = corpus, corpus.counts.data
+        if plan.bursts:
+            self.state.values[plan.bursts.lengths] = corpus.lengths.copy()
         self._start(corpus, chain)
 
     @classmethod
@@ -115,6 +119,8 @@ class DerivedKernel(Tokens, Kernel):
         plan, self.state.tuning = self.derivation, self.tuning
         if plan.with_tokens:
             self._move_with_tokens()
+        elif plan.bursts and self.priors_due:
+            self._redraw_given(self._completed(self.rng))
         elif not plan.one_topic:
             self.resample_tokens(self._prior(self.recorded.weights), self._prior(self.recorded.topics))
         if plan.one_topic:
@@ -127,7 +133,7 @@ class DerivedKernel(Tokens, Kernel):
         self._count()
         summed = plan.conditionals if shared else plan.conditionals[: plan.summed_first]
         drawn = [each for each in reversed(summed) if each.site.value not in plan.collapsed]
-        if shared or drawn or len(plan.local) > plan.summed_first:
+        if shared or plan.moves_documents:
             for move in (*plan.local, *(plan.shared if shared else ()), *drawn):
                 move(self.state)
 
@@ -146,9 +152,19 @@ class DerivedKernel(Tokens, Kernel):
         self._redraw_given(state.values)
 
     def _redraw_given(self, values: Values) -> None:
+        if bursts := self.derivation.bursts:
+            words = word_likelihood(self.recorded, values)
+            probabilities = Mixture.word_log_probs(words, self._counts).exp().numpy()
+            self._seat(bursts.seated(self._corpus.counts, probabilities, values, self.rng))
         self._regroup()
         self.redraw(values.array(self.recorded.weights), values.array(self.recorded.topics))
         self._count()
+
+    def _seat(self, tables: np.ndarray) -> None:
+        """Take the tables of bursty words as the tokens."""
+        counts, self._tables = self._corpus.counts, tables
+        matrix = sparse.csr_matrix((tables, counts.indices, counts.indptr), counts.shape)
+        self.lay_out(Corpus.from_counts(matrix, self._corpus.vocabulary))
 
     def _regroup(self) -> None:
         if self.recorded.groups:
@@ -191,6 +207,8 @@ class DerivedKernel(Tokens, Kernel):
         """log p(words, their topics, the sites), without the priors of Dirichlet and gamma sites."""
         values = self.state.values
         summed = sum(conditional.log_evidence(values) for conditional in self.derivation.collapsed.values())
+        if bursts := self.derivation.bursts:
+            summed += bursts.log_seating(self._corpus.counts.data, self._tables, values)
         return summed + values[self.derivation.log_density].item()
 
     def statistics(self) -> dict[str, Any]:
@@ -266,7 +284,8 @@ class DerivedKernel(Tokens, Kernel):
     def saved(self) -> dict[str, Any]:
         sites = {name: self.state.values.array(node) for name, node in self._held.items()}
         tuners = [tuner.saved() for tuner in self.state.tuners.values()]
-        return super().saved() | {"sites": sites, "tuners": tuners, "kept": self._keeper.saved()}
+        tables = {"tables": self._tables} if self.derivation.bursts else {}
+        return super().saved() | {"sites": sites, "tuners": tuners, "kept": self._keeper.saved()} | tables
 
     def restore(self, saved: dict[str, Any]) -> None:
         values = self.state.values
@@ -274,6 +293,8 @@ class DerivedKernel(Tokens, Kernel):
             values[node] = np.array(like(saved["sites"][name], values.array(node), -1e300, 1e300))
         for tuner, tuning in zip(self.state.tuners.values(), saved["tuners"], strict=True):
             tuner.restore(tuning)
+        if self.derivation.bursts:
+            self._seat(np.minimum(like(saved["tables"], self._tables, 1), self._corpus.counts.data))
         super().restore(saved)
         self._regroup()
         self._keeper.restore(
