@@ -83,7 +83,7 @@ def test_a_program_out_of_reach_is_refused_with_its_cause(model, cause, engines)
     plan = inference.plan(model, CORPUS)
     assert not plan.ok and cause in plan.obstacle and engines in (None, plan.engines)
     with pytest.raises(pt.InputError, match=cause):
-        pt.fit(model, CORPUS, inference.Gibbs(4))
+        pt.fit(model, pt.Corpus.from_counts(CORPUS.counts, CORPUS.vocabulary), inference.Gibbs(4))
 
 
 def test_documents_that_read_each_other_are_not_accepted_one_by_one():

@@ -91,8 +91,8 @@ class Driver:
                 if schedule.step == schedule.total and self._needs_more(watched, chains.records, schedule):
                     schedule.double_finish(self.thin)
                     plan = plan and plan.stretched(schedule.kept(self.thin))
-                    for record in chains.records if plan else ():
-                        record.stored = {step: draw for step, draw in record.stored.items() if step in plan.steps}
+                    for record in chains.records:
+                        record.stored = {n: draw for n, draw in record.stored.items() if plan and n in plan.steps}
             return _fit(engine, job, chains.records, schedule, plan)
 
     def _watched(self, job: Job, kernel: Kernel) -> list[str]:

@@ -76,6 +76,11 @@ class Conditional(Move):
         rest = xlogy(a, values.array(self.site.parameters[1]) / rate) - counts * np.log(rate)
         return dirichlet.log_rising(counts, a) + float(rest.sum())
 
+    def evidence(self, tape: Tape) -> Term:
+        """`log_evidence` as a term, for a table of Dirichlets."""
+        full = tape.apply(lambda a: a.expand(self.site.value.shape), self.concentration)
+        return Term(tape.compiled(_evidence, full, self.passed.counts))
+
     def _shape(self, values: Values) -> np.ndarray:
         return values.array(self.concentration) + values.array(self.passed.counts)
 
@@ -93,8 +98,7 @@ class SumOut(Move):
         self.terms = [*(term for term in terms if term not in spent), *conditional.passed.terms]
         self._tables = self._log_q = None
         if last and a.inputs and conditional.rate is None and len(a.shape) == 2:
-            full = tape.apply(lambda a: a.expand(site.value.shape), a)
-            self.terms.append(Term(tape.compiled(_evidence, full, conditional.passed.counts)))
+            self.terms.append(conditional.evidence(tape))
             return
         if a.inputs:
             self._tables = tape.input(1 + torch.rand(a.shape))

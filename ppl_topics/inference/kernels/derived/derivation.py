@@ -24,6 +24,7 @@ from ppl_topics.tracing.program import Program
 from ppl_topics.tracing.recorded import Recorded, RecordedSite
 from ppl_topics.tracing.tape import Node
 
+_FEW_CELLS = 100_000  # of documents × topics, below which a second move of their prior costs little
 _MOST_TRIES = 2000  # runs of the program that one discrete site may cost a sweep
 
 
@@ -33,8 +34,10 @@ class Derivation:
     def __init__(self, model: TopicModel, corpus: Corpus) -> None:
         #: In plain words, by site.
         self.updates: dict[str, str] = {}
-        #: Before the tokens' topics are counted; then for the documents' own sites; and then for the shared ones.
+        #: Before the tokens' topics are counted; before anything more is summed out; for the documents' own sites; and
+        #: for the shared ones.
         self.with_tokens: list[Enumerate] = []
+        self.first: list[Move] = []
         self.local: list[Move] = []
         self.shared: list[Move] = []
         self.one_topic: OneTopic | None = None
@@ -94,6 +97,8 @@ class Derivation:
         for site in self._left(continuous):
             self._sum_out(site, self.shared)
         self._move_shared(self._left(continuous), [site for site in continuous if site.local])
+
+        self._move_sizes(priors, continuous)
 
         #: The densities of conjugate sites are unbounded, and their noise would drown the rest of the log joint.
         conjugate = {site.name for site in continuous if site.family in ("dirichlet", "gamma")}
@@ -186,3 +191,21 @@ class Derivation:
             self.updates |= {
                 site.name: f"HMC, once with {names} held and once with that carried along" for site in above
             }
+
+    def _move_sizes(self, priors: list[Term], continuous: list[RecordedSite]) -> None:
+        """Through tables, the size of a large concentration moves slowly. So the sites that set it also get HMC."""
+        weights = self.collapsed.get(self.recorded.weights)
+        if not weights or weights.rate or weights.site.value.shape.numel() > _FEW_CELLS:
+            return
+        above = [site for site in continuous if site.value in weights.concentration.inputs]
+        sites = [
+            site
+            for site in above
+            if site.family != "dirichlet"
+            and not site.local
+            and {term.site for term in reading(priors, [site.value])} == {site.name, weights.site.name}
+            and not any(site.value in node.inputs for node in self.recorded.parts.values())
+        ]
+        if sites and any(self.updates[site.name] == CONJUGATE for site in above):
+            own = [term for term in priors if term.site in {site.name for site in sites}]
+            self.first.append(HMC(self._tape, sites, [*own, weights.evidence(self._tape)]))

@@ -49,7 +49,8 @@ class Enumerate(Move):
 def word_likelihood(recorded: Recorded, values: Values) -> Any:
     """The words' distribution at these values."""
     words = copy.copy(recorded.likelihood)
-    vars(words).update({name: values[node] for name, node in recorded.parts.items()})
+    for name, node in recorded.parts.items():
+        setattr(words, name, values[node])
     return words
 
 

@@ -57,9 +57,12 @@ class DerivedKernel(Tokens, Kernel):
         self.recorded = recorded = plan.recorded
         *sets, size, _ = recorded.topics.shape
         super().__init__(corpus, size, chain, num_sets=sets[0] if sets else 1)
-        self.state, self._counts = State(recorded.initial.copy(), chain.rng), recorded.batch.counts
+        self.state = State(recorded.initial.copy(), chain.rng)
+        self._counts: Any = recorded.batch.counts
         self._priors: dict[Node, tuple[Any, Any]] = {}
-        self.state.tuners = {move: move.tuner() for move in (*plan.local, *plan.shared) if isinstance(move, HMC)}
+        self.state.tuners = {
+            move: move.tuner() for move in (*plan.first, *plan.local, *plan.shared) if isinstance(move, HMC)
+        }
         self.local = (*recorded.local, "log_likelihood")
         self._held = {site.name: site.value for site in recorded.latent if site.value not in plan.collapsed}
         shared = {site.name: site.value for site in recorded.latent if not site.local}
@@ -134,7 +137,7 @@ class DerivedKernel(Tokens, Kernel):
         summed = plan.conditionals if shared else plan.conditionals[: plan.summed_first]
         drawn = [each for each in reversed(summed) if each.site.value not in plan.collapsed]
         if shared or plan.moves_documents:
-            for move in (*plan.local, *(plan.shared if shared else ()), *drawn):
+            for move in (*plan.first, *plan.local, *plan.shared, *drawn) if shared else (*plan.local, *drawn):
                 move(self.state)
 
     def _move_with_tokens(self) -> None:
