@@ -108,11 +108,11 @@ def largest_z(kind, oracle):
 
     corpus = pt.Corpus.from_counts(COUNTS, ["a", "b"], LABELS, covariates=np.eye(3))
     chain, states, drawn = inference.Stepper(kind(2), corpus, inference.Gibbs(warmup=100)).step(100), [], []
-    for _ in range(1500):
+    for _ in range(2000):
         states.append(chain.step().kernel.topics.copy())
         drawn.append(chain.kernel.statistics())
     found = [moments(np.array([each[name] for each in drawn])) for name in sites]
-    mean, error = batch_means(np.hstack([together(np.array(states)), *found]), 25)
+    mean, error = batch_means(np.hstack([together(np.array(states)), *found]))
     return np.abs((mean - exact) / np.maximum(np.hypot(error, exact_error), 1e-9)).max()
 
 
