@@ -18,6 +18,7 @@ from ppl_topics.compute.gamma import dirichlet_draws, log_gamma_draws
 from ppl_topics.inference.kernels import dirichlet
 from ppl_topics.inference.kernels.derived.counts import PASSABLE, Passed, made_by, passed_to
 from ppl_topics.inference.kernels.derived.terms import Move, State, Term, reading, total
+from ppl_topics.results.draws import Dirichlets
 from ppl_topics.tracing.recorded import RecordedSite, random_value
 from ppl_topics.tracing.tape import Node, Tape, Values, aten
 
@@ -66,6 +67,12 @@ class Conditional(Move):
     def mean(self, values: Values) -> np.ndarray:
         shape = self._shape(values)
         return shape / (shape.sum(-1, keepdims=True) if self.rate is None else values.array(self.rate))
+
+    def dirichlets(self, values: Values) -> Dirichlets:
+        counts, a = values.array(self.passed.counts), values.array(self.concentration)
+        if a.size == a.shape[-1]:  # the same for all rows
+            return Dirichlets(counts, a.squeeze())
+        return Dirichlets(counts, a)
 
     def log_evidence(self, values: Values) -> float:
         """The log probability of the counts in order, with the site summed out."""

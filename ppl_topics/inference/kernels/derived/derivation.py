@@ -55,24 +55,19 @@ class Derivation:
         tokens = "all of a document's tokens share its topic" if self.one_topic else SWEPT
         if self.bursts:
             tokens = f"a word's repeats are seated at tables, which are the tokens; {tokens}"
-        return {site.name: self.updates[site.name] for site in self.recorded.latent} | {
-            self.recorded.program.words: tokens
-        }
+        sites = {site.name: self.updates[site.name] for site in self.recorded.latent}
+        return sites | {self.recorded.program.words: tokens}
 
     def _derive(self) -> None:
         recorded = self.recorded
         self._tape = tape = recorded.tape
-        self.doc_topic, self.topic_word = (
-            tape.input(1 + torch.rand(n.shape)) for n in (recorded.weights, recorded.topics)
-        )
+        #: The inputs that count the tokens, by the node whose logarithm they multiply.
+        self.counts = {node: tape.input(1 + torch.rand(node.shape)) for node in (recorded.weights, recorded.topics)}
         priors = [Term.of_site(tape, site) for site in recorded.sites.values()]
-        words = [
-            Term.of_counts(tape, self.doc_topic, recorded.weights),
-            Term.of_counts(tape, self.topic_word, recorded.topics),
-        ]
+        words = [Term.of_counts(tape, counts, node) for node, counts in self.counts.items()]
         if isinstance(recorded.likelihood, SparsePoisson):
             words.append(Term(tape.apply(torch.neg, recorded.weights), reads=(recorded.weights,)))
-        self.bursts = recorded.concentration and Bursts(tape, recorded.concentration, self.doc_topic)
+        self.bursts = recorded.concentration and Bursts(tape, recorded.concentration, self.counts[recorded.weights])
         self._terms = [*priors, *words, *(self.bursts.terms if self.bursts else ())]
         self.local += [self.bursts] if self.bursts else []
         continuous = [site for site in reversed(recorded.latent) if site.choices is None]
@@ -88,7 +83,7 @@ class Derivation:
         self.summed_first, preparing = len(self.conditionals), len(self.local)
         for site in self._left(discrete):
             self.local.append(self._enumerated(site, self._terms))
-            self.updates[site.name] = f"each of its {len(site.choices)} values is tried, given the tokens' topics"
+            self.updates[site.name] = "each of its values is tried, given the tokens' topics"
         self._move_local(self._left([site for site in continuous if site.local]))
 
         #: Whether documents have sites that are not collapsed, which are then moved after every sweep.
@@ -97,7 +92,6 @@ class Derivation:
         for site in self._left(continuous):
             self._sum_out(site, self.shared)
         self._move_shared(self._left(continuous), [site for site in continuous if site.local])
-
         self._move_sizes(priors, continuous)
 
         #: The densities of conjugate sites are unbounded, and their noise would drown the rest of the log joint.
@@ -105,7 +99,7 @@ class Derivation:
         scored = [term for term in priors if term.site not in conjugate]
         scored += [term for term in words if self.collapsed.keys().isdisjoint([term.base, *term.reads])]
         self.log_density = total(tape, [term.density for term in scored])
-        direct = [node for node in (recorded.weights, recorded.topics) if node not in self.collapsed]
+        direct = self.counts.keys() - self.collapsed.keys()
         #: Whether the tokens read a shared site's value, which must then be drawn after every sweep.
         self.tokens_read_shared = any(not s.local and s.value in node.inputs for s in continuous for node in direct)
 
@@ -121,19 +115,13 @@ class Derivation:
 
     def _with_tokens(self, site: RecordedSite, priors: list[Term]) -> None:
         move = self._enumerated(site, priors)
-        others = [
-            term
-            for term in reading(priors, [site.value])
-            if self.recorded.sites[term.site or ""].value is self.recorded.topics
-        ]
-        if one_topic := not others and OneTopic.of(self.recorded, move):
+        readers = {self.recorded.sites[term.site or ""].value for term in reading(priors, [site.value])}
+        if one_topic := self.recorded.topics not in readers and OneTopic.of(self.recorded, move):
             self.one_topic = one_topic
             self.updates[site.name] = "whole documents move between topics, with their tokens"
         else:
             self.with_tokens.append(move)
-            self.updates[site.name] = (
-                f"each of its {len(move.choices)} values is tried, with the tokens' topics summed out"
-            )
+            self.updates[site.name] = "each of its values is tried, with the tokens' topics summed out"
 
     def _sum_out(self, site: RecordedSite, moves: list[Move], forbidden: Any = frozenset()) -> None:
         """Counts that say where a `forbidden` site is cannot be spent yet, as that site has still to move."""
@@ -147,13 +135,9 @@ class Derivation:
         moves.append(move := SumOut(self._tape, conditional, self._terms, last))
         self._terms = move.terms
         self.conditionals.append(conditional)
-        rate = (
-            conditional.rate and unrepeated(self._tape, conditional.rate, 2)
-            if site.value is self.recorded.weights
-            else None
-        )
-        own = {self.recorded.weights: self.doc_topic, self.recorded.topics: self.topic_word}.get(site.value)
-        if conditional.passed.counts is own and (rate is None or rate.shape[-1] == 1):
+        direct = conditional.passed.counts is self.counts.get(site.value)
+        # A gamma's rate cancels from a token's weights only if all topics share it.
+        if direct and (conditional.rate is None or unrepeated(self._tape, conditional.rate, 2).shape[-1] == 1):
             self.collapsed[site.value] = conditional
             self.updates[site.name] = SUMMED_OUT
         else:

@@ -25,7 +25,6 @@ from ppl_topics.inference.runtime.limits import Needs, needs, widths
 from ppl_topics.models import LDA, TopicModel
 from ppl_topics.models.parts.likelihoods import Mixture, log_likelihoods
 from ppl_topics.results import Inferencer
-from ppl_topics.results.draws import Dirichlets
 from ppl_topics.tracing.density import in_double
 from ppl_topics.tracing.tape import Node, Values
 
@@ -60,20 +59,21 @@ class DerivedKernel(Tokens, Kernel):
         self.state = State(recorded.initial.copy(), chain.rng)
         self._counts: Any = recorded.batch.counts
         self._priors: dict[Node, tuple[Any, Any]] = {}
-        self.state.tuners = {
-            move: move.tuner() for move in (*plan.first, *plan.local, *plan.shared) if isinstance(move, HMC)
-        }
-        self.local = (*recorded.local, "log_likelihood")
+        moves = *plan.first, *plan.local, *plan.shared
+        self.state.tuners = {move: move.tuner() for move in moves if isinstance(move, HMC)}
+        self.local = (*sorted(recorded.local), "log_likelihood")
+        self._sites = {site.name: site.value for site in recorded.latent} | recorded.computed
         self._held = {site.name: site.value for site in recorded.latent if site.value not in plan.collapsed}
-        shared = {site.name: site.value for site in recorded.latent if not site.local}
-        self._small = {
+        self._traced = {
             name: node
-            for name, node in shared.items()
-            if name in self._held and node.shape.numel() <= _SMALL and node is not recorded.topics
+            for name, node in self._sites.items()
+            if name not in (*self.local, "topic_word") and node.inputs.isdisjoint(plan.collapsed)
+            if node.shape.numel() <= _SMALL or name in getattr(model, "reported", ())
         }
         # Only in a tiny problem do topics swap places. New documents then need each draw with its own topics.
+        shared = {site.name: site.value for site in recorded.latent if not site.local}
         self.matches_topics = sum(node.shape.numel() for node in shared.values()) <= _TINY
-        self._kept = shared if self.matches_topics else self._small
+        self._kept = {name: node for name, node in shared.items() if self.matches_topics or name in self._traced}
         self._large = sorted(shared.keys() - self._kept.keys())
         self._keeper = Keeper(lambda: self._centres(self._kept))
         self._corpus, self._tables = corpus, corpus.counts.data
@@ -104,10 +104,8 @@ class DerivedKernel(Tokens, Kernel):
         self._regroup()
         if chain.resumed:
             return
-        weights, topics = (
-            self.doc_topic[:, : self.num_topics] + 0.1,
-            self._topic_counts().reshape(-1, self.num_topics, self.vocab_size).sum(0) + 0.05,
-        )
+        weights = self.doc_topic[:, : self.num_topics] + 0.1
+        topics = self._topic_counts().reshape(-1, self.num_topics, self.vocab_size).sum(0) + 0.05
         if plan.one_topic:
             noisy = weights + self.rng.uniform(0, 0.5, weights.shape)
             plan.one_topic.set(self.state, np.take_along_axis(noisy, plan.one_topic.topics, 1).argmax(1))
@@ -182,8 +180,8 @@ class DerivedKernel(Tokens, Kernel):
         return counts if self.recorded.groups else counts[0]
 
     def _count(self) -> None:
-        self.state.values[self.derivation.doc_topic] = self.doc_topic[:, : self.num_topics]
-        self.state.values[self.derivation.topic_word] = self._topic_counts()
+        self.state.values[self.derivation.counts[self.recorded.weights]] = self.doc_topic[:, : self.num_topics]
+        self.state.values[self.derivation.counts[self.recorded.topics]] = self._topic_counts()
 
     def _prior_node(self, node: Node) -> Node:
         collapsed = self.derivation.collapsed
@@ -215,7 +213,7 @@ class DerivedKernel(Tokens, Kernel):
         return summed + values[self.derivation.log_density].item()
 
     def statistics(self) -> dict[str, Any]:
-        return {name: self.state.values.array(node).copy() for name, node in self._small.items()}
+        return self._centres(self._traced)
 
     @_one_thread()
     def draw(self, rng: np.random.Generator) -> dict[str, Any]:
@@ -224,14 +222,9 @@ class DerivedKernel(Tokens, Kernel):
         compact = {node: each for node, each in collapsed.items() if each.rate is None and node not in read}
         values = self._completed(rng, collapsed.keys() - compact.keys() if recorded.program.is_mixture else None)
         found: dict[str, Any] = {}
-        for name, node in ({site.name: site.value for site in recorded.latent} | recorded.computed).items():
+        for name, node in self._sites.items():
             if node in compact:
-                counts, prior = (
-                    values.array(each) for each in (compact[node].passed.counts, compact[node].concentration)
-                )
-                found[name] = Dirichlets(counts, prior if prior.size > prior.shape[-1] else prior.ravel().squeeze())
-                if np.ndim(found[name].prior) == 2:
-                    found[name] = Dirichlets(counts, np.broadcast_to(prior, (len(counts), prior.shape[1])))
+                found[name] = compact[node].dirichlets(values)
             else:
                 found[name] = values.array(node)
         if not recorded.program.is_mixture:  # or it follows from `doc_topic` and `topic_word`
@@ -242,8 +235,7 @@ class DerivedKernel(Tokens, Kernel):
     def estimates(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Topics are averaged as their conditional means, which have less noise than draws."""
         self._keeper.offer()
-        shared = {site.name: site.value for site in self.recorded.latent} | self.recorded.computed
-        shared = {name: node for name, node in shared.items() if name not in self.local}
+        shared = {name: node for name, node in self._sites.items() if name not in self.local}
         computed = {name: node for name, node in shared.items() if node.op}
         values = self._completed(rng, frozenset().union(*(node.inputs for node in computed.values())))
         found = self._centres({name: node for name, node in shared.items() if name not in computed})
@@ -258,10 +250,8 @@ class DerivedKernel(Tokens, Kernel):
         }
 
     def conclude(self, means: dict[str, np.ndarray]) -> tuple[Inferencer, dict[str, np.ndarray]]:
-        program, fixed = (
-            self.recorded.program,
-            {name: np.ascontiguousarray(means[name]) for name in self._large},
-        )
+        program = self.recorded.program
+        fixed = {name: np.ascontiguousarray(means[name]) for name in self._large}
         factors: Any = [np.ascontiguousarray(each) for each in program.model.factors(means)]  # type: ignore[arg-type]
         if means["topic_word"].ndim == 2:
             del means["topic_word"]
@@ -278,10 +268,8 @@ class DerivedKernel(Tokens, Kernel):
             batch = Batch.of(corpus, model.encode_labels(corpus))
         same = self.derivation if self.recorded.holds_for(batch) else None
         kernel = type(self)(model, corpus, Chain(chain.rng, resumed=True), same)
-        kernel.state.tuners, kernel._counts = (
-            dict(zip(kernel.state.tuners, self.state.tuners.values(), strict=True)),
-            batch.counts,
-        )
+        kernel.state.tuners = dict(zip(kernel.state.tuners, self.state.tuners.values(), strict=True))
+        kernel._counts = batch.counts
         return kernel
 
     def saved(self) -> dict[str, Any]:
@@ -300,9 +288,8 @@ class DerivedKernel(Tokens, Kernel):
             self._seat(np.minimum(like(saved["tables"], self._tables, 1), self._corpus.counts.data))
         super().restore(saved)
         self._regroup()
-        self._keeper.restore(
-            saved["kept"], lambda draw: [like(draw[n], v) for n, v in self._centres(self._kept).items()]
-        )
+        examples = self._centres(self._kept).items()
+        self._keeper.restore(saved["kept"], lambda draw: [like(draw[name], value) for name, value in examples])
 
     @classmethod
     def memory(cls, model: Any, corpus: Corpus) -> Needs:
