@@ -19,7 +19,7 @@ from ppl_topics.results.alignment import relabelled
 from ppl_topics.results.convergence import ess
 from ppl_topics.results.posterior import Posterior
 from tests.harder_variants import HARDER, Response
-from tests.variants import SEVEN, DirichletRegression, covariates
+from tests.variants import SEVEN, DirichletRegression, OtherPrior, TruncatedHDP, covariates
 
 
 class UsersLDA(TopicModel):
@@ -136,11 +136,12 @@ def nuts() -> None:
     row(f"Effective draws of an effect a second, {size:,} documents", ours, theirs, f"{ratio:.0f}×", "10×", ratio >= 10)
 
 
-def coverage(kinds=SEVEN, corpora: int = 100) -> None:
-    """Each corpus is drawn from the program's prior: 3 topics, 30 words, 90 documents of 30 tokens."""
+def coverage(kinds=SEVEN) -> None:
+    """Each corpus is drawn from the program's prior: 3 topics, 30 words, 90 documents of 30 tokens.
+    A site that is one number needs more corpora: over 100, its coverage has a standard error of 3 points."""
     for kind in kinds:
         covered: dict[str, list[float]] = {}
-        for seed in range(corpora):
+        for seed in range(300 if kind in (OtherPrior, TruncatedHDP) else 100):
             corpus, truth = pt.simulate(kind(3), 90, 30, 30, seed, covariates=covariates(90))
             fit = pt.fit(kind(3), corpus, Gibbs(1000, warmup=200, thin=8), seed=seed, threads=1)
             names = [
