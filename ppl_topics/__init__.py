@@ -27,6 +27,7 @@ _HOMES = {
     "inference": ["edit_anchors"],
     "inference.export": ["program"],
     "diagnostics": ["choose_num_topics", "compare", "diagnose"],
+    "effects": ["Regression", "estimate_effects"],
     "viz": ["report"],
     "estimator": ["TopicEstimator"],
     "taxonomy": [],

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 import ppl_topics as pt
 from ppl_topics import viz
+from ppl_topics.errors import InputWarning
 from tests.report_data import DOLLARS, hyperbolic, saved, survey
 
 
@@ -48,13 +49,16 @@ def test_prevalence_is_sorted_and_keeps_the_numbers(fit):
 
 def test_prevalence_by_dates_and_by_categories(fit):
     def expected(by):
-        return viz.prevalence_by(fit, by).query("topic == 2").prevalence.to_numpy()
+        with pytest.warns(InputWarning, match="no draws"):
+            return viz.prevalence_by(fit, by).query("topic == 2").prevalence.to_numpy()
 
     ax = drawn(viz.plot_prevalence_by, fit, "when", topics=[2, 0])
     assert ax.lines[0].get_ydata() == pytest.approx(expected("when")) and ax.lines[0].get_label() == f"2  {DOLLARS}"
     teams = pd.Series(next(iter(fit.corpus.columns.values())), name=DOLLARS)
     assert widths(drawn(viz.plot_prevalence_by, fit, teams, topics=2)) == pytest.approx(expected(teams))
-    cells = [float(text.get_text()) for text in drawn(viz.plot_prevalence_by, fit, teams).texts]
+    *texts, footnote = (text.get_text() for text in drawn(viz.plot_prevalence_by, fit, teams).texts)
+    cells = list(map(float, texts))
+    assert "no draws" in footnote
     assert cells[3:6] == pytest.approx(100 * expected(teams), abs=0.05)
 
 

@@ -12,6 +12,7 @@ from playwright.sync_api import sync_playwright
 
 import ppl_topics as pt
 from ppl_topics.diagnostics import Choice, Diagnosis, Finding
+from ppl_topics.errors import InputWarning
 from tests.report_data import MARKUP, THEMES, content_of, hyperbolic, saved, survey, with_documents
 
 NAMES = os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"
@@ -127,10 +128,27 @@ def test_users_text_stays_text(visit, fit, tmp_path):
     assert page.title() == MARKUP and page.locator("img, .heat b").count() == 0 and page.locator("script").count() == 3
 
     header, *rows = rows_of(downloaded(page, "#download-prevalence", tmp_path / "p.csv"))
-    expected = pt.viz.prevalence_by(fit, f"=team {MARKUP}").sort_values("topic", kind="stable")
+    assert "no draws" in page.inner_text("#prevalence-caption")
+    with pytest.warns(InputWarning, match="no draws"):
+        expected = pt.viz.prevalence_by(fit, f"=team {MARKUP}").sort_values("topic", kind="stable")
     assert header[0] == f"'=team {MARKUP}"
     assert [row[0] for row in rows] == expected.group.replace("=1+1", "'=1+1").tolist()
-    assert np.array(rows)[:, 5:].astype(float) == pytest.approx(expected.to_numpy()[:, 3:].astype(float), abs=2e-5)
+    assert np.array(rows)[:, 5:].astype(float) == pytest.approx(expected.to_numpy()[:, 3:6].astype(float), abs=2e-5)
+
+
+def test_effects_are_drawn_and_downloaded(visit, fit, tmp_path):
+    formula, columns = f"~ `=team {MARKUP}` + s(age, df=4)", fit.corpus.columns | {"age": np.arange(120) % 37 / 40}
+    corpus = replace(fit.corpus, columns=columns)
+    page = visit(pt.report(fit, tmp_path / "r.html", corpus, effects=formula, diagnostics=False))
+    assert page.locator("#term option").count() == 3 and page.locator("#regression .whisker").count() == 3
+    assert MARKUP in page.inner_text("#term") and "no draws" in page.inner_text("#regression")
+    page.select_option("#term", label="age, as curves")
+    assert page.locator("#regression .curve").count() == 3 and page.locator("img").count() == 0
+    with pytest.warns(InputWarning, match="no draws"):
+        expected = pt.estimate_effects(fit, formula, corpus)
+    header, *rows = rows_of(downloaded(page, "#download-effects", tmp_path / "e.csv"))
+    assert header == list(expected) and rows[0][2] == f"'{expected.term[0]}"
+    assert np.array(rows)[:, 3:].astype(float) == pytest.approx(expected.to_numpy()[:, 3:].astype(float), rel=1e-3)
 
 
 def test_each_kind_of_picture_draws_on_a_narrow_screen(visit, tmp_path):

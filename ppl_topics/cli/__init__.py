@@ -15,6 +15,7 @@ import typer
 
 from ppl_topics.cli import (
     commands,
+    effect_commands,
     fit_commands,
     graph_commands,
     options,
@@ -30,6 +31,7 @@ for _module in (
     fit_commands,
     commands,
     report_commands,
+    effect_commands,
     workbench_commands,
     supervised_commands,
     graph_commands,

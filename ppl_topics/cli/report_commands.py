@@ -1,12 +1,13 @@
 """The commands that write a report, and that bring the names typed into it back to the model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
 from ppl_topics.cli import destination
 from ppl_topics.cli import options as opt
+from ppl_topics.cli.effect_commands import Cluster, DropMissing, NoCluster, clustering
 from ppl_topics.errors import InputError
 
 REPORT_FILE = "report.html"
@@ -24,6 +25,12 @@ def report(
         list[str] | None, Option(metavar="COLUMN", help="Show prevalence by this column; repeat it.  [default: all]")
     ] = None,
     no_columns: Annotated[bool, Option("--no-columns", help="Show prevalence by no column.")] = False,
+    effects: Annotated[
+        str | None, Option(metavar="FORMULA", help="Show these effects.  [default: those of the model's own formula]")
+    ] = None,
+    cluster: Cluster = None,
+    no_cluster: NoCluster = False,
+    drop_missing: DropMissing = False,
     no_excerpts: NoExcerpts = False,
     cite: Annotated[str | None, Option(metavar="COLUMN", help="A title or id to show with each example.")] = None,
     title: Annotated[str | None, Option(help="The page's title.")] = None,
@@ -33,17 +40,20 @@ def report(
     """Write one HTML page about a saved model, which works offline."""
     from ppl_topics import viz
     from ppl_topics.cli import output
+    from ppl_topics.effects import Regression
 
-    if documents is None and (by or cite):
-        raise InputError("--by and --cite name columns of the documents, so give the documents after the model")
+    if documents is None and (by or cite or effects or cluster):
+        raise InputError("--by, --cite, --effects and --cluster name columns, so give the documents after the model")
     if by and no_columns:
         raise InputError("give --by or --no-columns, not both")
-    out = _page(context, model, out, REPORT_FILE, overwrite)
+    out, clusters = _page(context, model, out, REPORT_FILE, overwrite), clustering(cluster, no_cluster)
     result = opt.open_fit(model)
     corpus = None if documents is None else source.read_for(result, documents)
     output.note("Give the documents too, for prevalence and examples." if corpus is None else output.describe(corpus))
     columns = [] if no_columns else by or None
-    viz.report(result, out, corpus, title=title, by=columns, excerpts=not no_excerpts, cite=cite, threads=threads)
+    shown = Regression(result, effects, corpus, cluster=clusters, drop_missing=drop_missing) if effects else True
+    options: dict[str, Any] = {"by": columns, "cluster": clusters, "effects": shown, "cite": cite}
+    viz.report(result, out, corpus, title=title, excerpts=not no_excerpts, threads=threads, **options)
     output.note(f"Wrote {out}" + f". {EXCERPTS_NOTE}" * (corpus is not None and not no_excerpts))
 
 

@@ -2,6 +2,7 @@
 
 from ppl_topics.viz.diagrams import plot_disk, plot_graph
 from ppl_topics.viz.disk import embeddings, poincare_disk
+from ppl_topics.viz.effect_plots import plot_curves, plot_differences
 from ppl_topics.viz.ldavis import save_pyldavis, to_pyldavis
 from ppl_topics.viz.names import read_names
 from ppl_topics.viz.page import report
@@ -12,6 +13,8 @@ from ppl_topics.viz.words import relevant_words
 __all__ = [
     "embeddings",
     "plot_choice",
+    "plot_curves",
+    "plot_differences",
     "plot_disk",
     "plot_effects",
     "plot_graph",

@@ -1,5 +1,6 @@
 """What the matplotlib figures share. Nothing here imports matplotlib until it draws."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +33,27 @@ def rows(ax: "Axes | None", labels: Sequence[str], width: float = 6.5) -> "Axes"
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
     return ax
+
+
+def legend(ax: "Axes") -> None:
+    """Above the axes, where it hides nothing."""
+    for text in ax.legend(frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1)).get_texts():
+        text.set(**LITERAL)
+
+
+def footnote(ax: "Axes", notes: Sequence[str]) -> None:
+    text = textwrap.fill(" ".join(notes), 90)
+    if text:
+        ax.annotate(
+            text,
+            (0, 0),
+            (0, -6),
+            ("axes fraction", ax.xaxis.label),
+            "offset points",
+            va="top",
+            fontsize="x-small",
+            color="dimgrey",
+        )
 
 
 def percentages(axis: Any) -> None:

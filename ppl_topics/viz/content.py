@@ -10,6 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ppl_topics.effects.clusters import Clusters
+from ppl_topics.effects.means import GroupShares, group_shares
+from ppl_topics.effects.proportions import Unshrunk
 from ppl_topics.errors import InputError
 from ppl_topics.results import Fit
 from ppl_topics.results.fit import top_columns
@@ -106,7 +109,7 @@ class Content:
                         example["text"] = _excerpt(reading, example["row"], is_own, room)
         return found
 
-    def columns(self, columns: Iterable[Groups | str], asked: bool) -> Data:
+    def columns(self, columns: Iterable[Groups | str], asked: bool, clusters: Clusters | None) -> Data:
         """`columns` has the groups of each, or the reason why it has none."""
         shown, omitted, room = [], [], _GROUP_CELLS
         for groups in columns:
@@ -120,11 +123,20 @@ class Content:
             else:
                 omitted.append(f"column {groups.name!r} would make the page too large")
         reasons = [clipped(reason, 200) for reason in omitted]
-        return {"columns": list(self._shares_by(shown)) if shown else [], "omitted": reasons, "parts": _PARTS}
+        if not shown:
+            return {"columns": [], "omitted": reasons}
+        members = sparse.vstack([groups.members for groups in shown], "csr")  # one pass over the draws
+        layers = [
+            group_shares(Unshrunk(self.fit, reading.corpus, layer, reading.proportions), members, clusters)
+            for layer, reading in enumerate(self.readings)
+        ]
+        notes = [f"Intervals are clustered by {clusters.name}."] if clusters else []
+        notes += dict.fromkeys(note for found in layers for note in found.notes)
+        return {"columns": list(self._shares_by(shown, layers)), "omitted": reasons, "parts": _PARTS, "caveats": notes}
 
-    def _shares_by(self, columns: list[Groups]) -> Iterator[Data]:
-        members = sparse.vstack([groups.members for groups in columns], "csr")  # one pass over the proportions
-        parts = np.rint(_PARTS * np.nan_to_num(np.dstack([reading.by(members) for reading in self.readings])))
+    def _shares_by(self, columns: list[Groups], layers: list[GroupShares]) -> Iterator[Data]:
+        parts = np.dstack([(found.means, found.margins) for found in layers])
+        parts = np.nan_to_num(np.rint(_PARTS * parts), nan=-1)  # which stands for no interval
         ends = np.cumsum([len(groups.labels) for groups in columns])
         for groups, (means, margins) in zip(columns, np.split(parts.astype(int), ends[:-1], 1), strict=True):
             yield {

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import os
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
@@ -18,12 +19,29 @@ from ppl_topics.compute.atomic import replacing
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.notes import options_of
 from ppl_topics.diagnostics import Choice, Diagnosis, Finding, diagnose
-from ppl_topics.errors import InputError
+from ppl_topics.effects import Regression
+from ppl_topics.effects.clusters import clusters_in
+from ppl_topics.effects.proportions import documents_of
+from ppl_topics.effects.regression import own_formula
+from ppl_topics.errors import InputError, InputWarning
 from ppl_topics.results import Fit, Run
 from ppl_topics.viz import groups, names, shares
 from ppl_topics.viz.content import Content, clipped, encoded, table
+from ppl_topics.viz.regression import regression_content
 
-_SCRIPTS = "core", "names", "charts", "browser", "prevalence", "graph", "disk", "effects", "diagnostics", "start"
+_SCRIPTS = (
+    "core",
+    "names",
+    "charts",
+    "browser",
+    "prevalence",
+    "graph",
+    "disk",
+    "effects",
+    "regression",
+    "diagnostics",
+    "start",
+)
 _LEVELS = "warning", "note", "ok"
 _LEAST_GROUP = 5  # a value that fewer documents have may be somebody's name
 _MOST_COLUMNS = 60  # that are looked at unasked
@@ -39,6 +57,8 @@ def report(
     title: str | None = None,
     description: str | None = None,
     by: str | Sequence[str] | Mapping[str, Any] | None = None,
+    cluster: Any = None,
+    effects: str | Regression | bool = True,
     excerpts: bool = True,
     cite: str | None = None,
     diagnostics: Diagnosis | bool = True,
@@ -51,6 +71,9 @@ def report(
     corpus:      the documents to show; by default the fit's own. A loaded fit has none, and shows what needs none.
     by:          the columns to show prevalence by: names, or a mapping from names to a value for each document. By
                  default every column that makes groups, and `[]` for none.
+    cluster:     a column that says which documents belong together, for the intervals. By default passages are
+                 clustered by their document, and False treats them as independent.
+    effects:     a formula, or a `pt.Regression`, for a section of effects. By default the model's own formula, if any.
     excerpts:    False leaves the documents' text out of the file.
     cite:        a column, such as a title or an id, to show with each example document.
     diagnostics: False leaves them out; the result of `pt.diagnose` is shown as it is.
@@ -60,11 +83,11 @@ def report(
     if not isinstance(path, str | os.PathLike):
         raise InputError("the file's name comes before the documents: pt.report(fit, 'report.html', corpus)")
     given = corpus if isinstance(corpus, Corpus) else None
-    corpus, path = shares.documents_of(fit, corpus), Path(path).expanduser()
+    corpus, path = documents_of(fit, corpus), Path(path).expanduser()
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file, such as {path / 'report.html'}")
-    if corpus is None and ((by is not None and len(by)) or cite or proportions is not None):
-        raise InputError("a loaded fit keeps no documents; give them to use by, cite or proportions")
+    if corpus is None and ((by is not None and len(by)) or cite or proportions is not None or cluster is not None):
+        raise InputError("a loaded fit keeps no documents; give them to use by, cite, cluster or proportions")
     choice = (choice.table, choice.reason) if isinstance(choice, Choice) else choice
     if choice is not None and not (isinstance(choice, tuple) and len(choice) == 2):
         raise InputError("choice must be what pt.choose_num_topics returns, or a pair of a table and a sentence")
@@ -72,10 +95,12 @@ def report(
         raise InputError("diagnostics must be True, False or what pt.diagnose returns")
     columns = [] if corpus is None else list(_columns(corpus, by))
     titles = None if corpus is None or cite is None else groups.column_of(corpus, cite)[1]
+    clusters = None if corpus is None else clusters_in(corpus, cluster)
     readings = [] if corpus is None else _readings(fit, corpus, proportions, threads)
 
     parts = Content(fit, readings)
-    content = parts.topics() | parts.columns(columns, by is not None) | parts.pictures()
+    content = parts.topics() | parts.columns(columns, by is not None, clusters) | parts.pictures()
+    content |= _regression(parts, corpus, effects, cluster)
     content |= {"examples": parts.examples(excerpts, titles), "fingerprint": names.fingerprint(fit)}
     findings, content["tables"] = _diagnosis(fit, corpus, diagnostics)
     if choice is not None:
@@ -129,6 +154,25 @@ def _columns(corpus: Corpus, by: Any) -> Iterator[groups.Groups | str]:
             except InputError as error:
                 yield str(error)
         yield from sorted(found, key=lambda column: column.times is None)
+
+
+def _regression(parts: Content, corpus: Corpus | None, effects: Any, cluster: Any) -> dict[str, Any]:
+    fit, unasked = parts.fit, effects is True
+    if not isinstance(effects, str | Regression | bool):
+        raise InputError("effects must be a formula, a pt.Regression, or False")
+    if isinstance(effects, Regression) and not np.array_equal(effects.fit.topic_word(), fit.topic_word()):
+        raise InputError("the effects are those of another fit")
+    if effects is False or (unasked and (corpus is None or not own_formula(fit))):
+        return {}
+    with warnings.catch_warnings(action="ignore", category=InputWarning):  # the page shows the notes
+        try:
+            if not isinstance(effects, Regression):
+                effects = Regression(fit, None if unasked else effects, corpus, cluster=cluster)
+            return {"regression": regression_content(effects, parts.offsets[effects.layer])}
+        except InputError as error:
+            if not unasked:
+                raise
+            return {"no_regression": clipped(error, 300)}
 
 
 def _diagnosis(fit: Fit, corpus: Corpus | None, wanted: Diagnosis | bool) -> tuple[list[Finding], list[Any]]:

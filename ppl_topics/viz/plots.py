@@ -64,14 +64,15 @@ def plot_prevalence_by(
     layer: int = 0,
     *,
     topics: Sequence[int] | int | None = None,
+    cluster: Any = None,
     proportions: Any = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Prevalence by a column. Dates and years give lines with 95% intervals, by default of the 4 topics that vary most.
     Other columns give a table of percentages, by default of the 30 largest topics, or bars for a single one."""
-    reading = shares.read(fit, corpus, layer, proportions)
-    column = groups.grouped(*groups.column_of(reading.corpus, by), ~reading.corpus.empty)
-    (means, margins), overall, labels = reading.by(column.members), reading.shares, canvas.topic_labels(fit, layer)
+    column, found = shares.shares_by(fit, by, corpus, layer, proportions, cluster)
+    means, labels = found.means, canvas.topic_labels(fit, layer)
+    overall = np.average(means, 0, found.tokens)
     if topics is None:
         timed = column.times is not None
         chosen = np.argsort(-column.sizes @ np.square(means - overall) if timed else -overall)[: 4 if timed else 30]
@@ -80,7 +81,11 @@ def plot_prevalence_by(
     if not len(chosen):
         raise InputError("topics is empty")
     draw = _over_time if column.times is not None else _bars if len(chosen) == 1 else _table
-    return draw(ax, column, [labels[topic] for topic in chosen], means.T[chosen], margins.T[chosen], overall[chosen])
+    ax = draw(
+        ax, column, [labels[topic] for topic in chosen], means.T[chosen], found.margins.T[chosen], overall[chosen]
+    )
+    canvas.footnote(ax, found.notes)
+    return ax
 
 
 def _over_time(ax: Any, column: groups.Groups, labels: list[str], means: Any, margins: Any, _: Any) -> "Axes":
@@ -100,8 +105,7 @@ def _over_time(ax: Any, column: groups.Groups, labels: list[str], means: Any, ma
     ax.set_ylim(0, min(ax.get_ylim()[1], 1.3 * means.max()))  # one small group's interval must not flatten the lines
     ax.set_xlabel(column.name, **LITERAL)
     ax.set_ylabel("share of the tokens")
-    for text in ax.legend(frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1)).get_texts():
-        text.set(**LITERAL)
+    canvas.legend(ax)
     canvas.percentages(ax.yaxis)
     return ax
 

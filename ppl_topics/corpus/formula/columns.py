@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_topics.corpus import Corpus
-from ppl_topics.corpus.checks import as_list
+from ppl_topics.corpus.checks import as_list, checked_column
 from ppl_topics.corpus.covariates import Covariate, _level
 from ppl_topics.corpus.dates import in_years, read_dates
 from ppl_topics.corpus.files.cells import columns_like
@@ -34,14 +34,16 @@ class Table:
         if hasattr(data, "columns"):
             if len(set(map(str, data.columns))) < len(data.columns):
                 raise InputError("two of the frame's columns have the same name")
-            return cls({str(name): data[name].to_numpy(object) for name in data.columns}, len(data))
+            return cls(
+                {str(name): checked_column(str(name), data[name], len(data)) for name in data.columns}, len(data)
+            )
         if not isinstance(data, Mapping):
             raise InputError(f"columns come as a corpus, a frame or a dict, not as a {type(data).__name__}")
         lists = {name: as_list(str(name), cells) for name, cells in data.items() if pd.api.types.is_list_like(cells)}
         size, *others = {len(cells) for cells in lists.values()} or {1}
         if others:
             raise InputError(f"the columns differ in length: {size:,} and {others[0]:,}")
-        return cls({str(n): np.fromiter(lists.get(n, [v] * size), object, size) for n, v in data.items()}, size)
+        return cls({str(n): checked_column(str(n), lists.get(n, [v] * size), size) for n, v in data.items()}, size)
 
     def find(self, name: str) -> str:
         """The column's own name, given one that may differ in case or spacing."""
@@ -75,7 +77,7 @@ class Column:
         if listed := next((value for value in values if isinstance(value, list | tuple | dict)), None):
             raise InputError(f"the column {name!r} must have one value for each document, but holds {listed!r}")
         if not category:
-            if any(type(value) not in (int, float, type(None)) for value in values) and _years(name, cells) is not None:
+            if _years(name, cells) is not None:
                 return cls(name, "date")
             if Covariate.of(name, cells).levels is None:
                 return cls(name, "number")
@@ -141,6 +143,9 @@ def _shown(value: Any) -> str:
 
 
 def _years(name: str, cells: np.ndarray) -> np.ndarray | None:
+    """If the cells are dates. Numbers are not: 2020.5 is no month."""
+    if all(type(value) in (int, float, type(None)) for value in typed(cells, name, kind="category")):
+        return None
     codes, distinct = pd.factorize(pd.Series(cells, dtype=object).fillna("").astype(str).str.strip())
     counts = np.bincount(codes) * np.array([bool(text) and not is_no_number(text) for text in distinct])
     dates = read_dates(name, pd.Series(distinct), counts) if counts.any() else None

@@ -3,7 +3,7 @@
 import copy
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -39,25 +39,31 @@ class Formula:
         """Learn the levels, knots and scales from these documents. Collinear terms are refused."""
         table = Table.of(data)
         formula = cls(text, (), *_columns(parse(text), table), {})
-        design, names = formula._matrix(table, formula._learned)
+        design, names = formula._matrix(formula.read(table), table.size, formula._learned)
         formula.group_index(table)
         check_rank(design, names)
         return replace(formula, names=names)
 
     @staticmethod
-    def complete(text: str, data: Any) -> np.ndarray:
-        """(D,) flags of the documents that have a value in each column that a formula reads."""
+    def missing(text: str, data: Any, more: Sequence[str] = ()) -> dict[str, np.ndarray]:
+        """For each column that a formula reads, and some `more`, (D,) flags of the documents that have no value."""
         table = Table.of(data)
         columns, groups = _columns(parse(text), table)
-        missing = [column.missing(table) for column in (*columns.values(), *groups)]
-        return ~np.any([np.zeros(table.size, bool), *missing], 0)
+        others = (Column(name, "category") for name in more)
+        return {column.name: column.missing(table) for column in (*others, *groups, *columns.values())}
 
     def encode(self, data: Any) -> np.ndarray:
         """(D, len(names)). A missing value or an unknown level is refused."""
         table = Table.of(data)
-        if not table.size:
-            return np.empty((0, len(self.names)))
-        design, names = self._matrix(table, copy.deepcopy(self._learned))
+        return self.design(self.read(table), table.size) if table.size else np.empty((0, len(self.names)))
+
+    def read(self, table: Table) -> dict[str, np.ndarray]:
+        """The first half of `encode`: each of `columns` as numbers, or as places among its levels."""
+        return {name: column.read(table) for name, column in self.columns.items()}
+
+    def design(self, values: Mapping[str, np.ndarray], size: int) -> np.ndarray:
+        """The second half."""
+        design, names = self._matrix(values, size, copy.deepcopy(self._learned))
         if names != self.names:
             raise InputError(f"the saved formula {self.text!r} does not make the columns that it lists")
         return design
@@ -90,8 +96,9 @@ class Formula:
     def _parsed(self) -> Parsed:
         return parse(self.text)
 
-    def _matrix(self, table: Table, learned: dict[str, State]) -> tuple[np.ndarray, tuple[str, ...]]:
-        read = {name: column.read(table) for name, column in self.columns.items()}
+    def _matrix(
+        self, read: Mapping[str, np.ndarray], size: int, learned: dict[str, State]
+    ) -> tuple[np.ndarray, tuple[str, ...]]:
         values, labels = dict[str, Any](), dict[str, list[str]]()
         for key, variable in self._parsed.variables.items():
             column = self.columns[variable.columns[0]]
@@ -109,7 +116,7 @@ class Formula:
         width = sum(math.prod(len(labels.get(factor.expr, "1")) for factor in term.factors) for term in terms)
         if width > MAX_COLUMNS:
             raise InputError(f"{self.text!r} makes about {width:,} columns, and the limit is {MAX_COLUMNS:,}")
-        matrix = terms.get_model_matrix(pd.DataFrame(index=range(table.size)), context=values, na_action="ignore")
+        matrix = terms.get_model_matrix(pd.DataFrame(index=range(size)), context=values, na_action="ignore")
         names = (_CODED.sub(lambda coded: labels[coded[1]][int(coded[2] or 0)], name) for name in matrix.columns)
         return np.array(matrix, np.float64), tuple(names)
 

@@ -2,9 +2,9 @@
 
 const palette = ["var(--accent)", "var(--second)", "var(--third)", "var(--fourth)"];
 
-/** Lines over `xs`. Options: band ([low, high] for each x), zero, dated, shadeFrom, format, describe(i), label. */
+/** Lines over `xs`. Options: band ([low, high] for each x), zero, dated, fractions, shadeFrom, format, describe(i), label. */
 function lineChart(width, height, xs, lines, options) {
-  const { band, zero, dated, shadeFrom, format, describe, label } = options;
+  const { band, zero, dated, fractions, shadeFrom, format, describe, label } = options;
   const values = [...lines.flat(), ...(zero ? [0] : [])];
   const [low, high] = d3.extent(values);
   // A wide interval of one small group must not flatten the line.
@@ -38,7 +38,9 @@ function lineChart(width, height, xs, lines, options) {
   const count = Math.max(2, (width - left) / 80);
   const across = dated
     ? d3.axisBottom(x).ticks(count)
-    : d3.axisBottom(x).tickValues(x.ticks(count).filter(Number.isInteger)).tickFormat(d3.format("d"));
+    : fractions
+      ? d3.axisBottom(x).ticks(count, "~f")
+      : d3.axisBottom(x).tickValues(x.ticks(count).filter(Number.isInteger)).tickFormat(d3.format("d"));
   svg
     .append("g")
     .attr("class", "axis")

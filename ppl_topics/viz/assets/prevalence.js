@@ -3,11 +3,11 @@
 const FIRST_TOPICS = 24;
 let allTopics = false;
 
-/** For each group, the topic's share and its interval; a group of one document has none. */
+/** For each group, the topic's share and its interval; a group of one document or cluster has none. */
 function sharesOf(topic, column) {
   return column.shares[topic.index].map((parts, i) => {
     const [value, margin] = [parts / content.parts, column.margins[topic.index][i] / content.parts];
-    const interval = column.sizes[i] > 1 ? [Math.max(value - margin, 0), Math.min(value + margin, 1)] : null;
+    const interval = margin >= 0 ? [Math.max(value - margin, 0), Math.min(value + margin, 1)] : null;
     return { value, interval, title: `${percent(value)} in ${plural(column.sizes[i], "document")}` };
   });
 }
@@ -96,9 +96,10 @@ function drawPrevalence() {
     );
   $("prevalence-caption").textContent =
     (column.times
-      ? "Each topic's share of a period's tokens, on its own scale, with a 95% interval for the sampling of documents."
+      ? "Each topic's share of a period's tokens, on its own scale, with a 95% interval where it has several independent documents."
       : "Each topic's percentage of a group's tokens, under the group's number of documents. Blue is above the topic's share of the whole corpus, and orange below.") +
-    (column.missing ? ` Left out for want of a value: ${plural(column.missing, "document")}.` : "");
+    (column.missing ? ` Left out for want of a value: ${plural(column.missing, "document")}.` : "") +
+    content.caveats.map((caveat) => ` ${caveat}`).join("");
 }
 
 function downloadPrevalence() {

@@ -1,6 +1,7 @@
 startNames();
 startBrowser();
 if ($("prevalence")) startPrevalence();
+if ($("regression")) startRegression();
 if ($("graph")) startGraph();
 if ($("disk")) startDisk();
 if ($("effects")) startEffects();
