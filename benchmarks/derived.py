@@ -19,7 +19,7 @@ from ppl_topics.results.alignment import relabelled
 from ppl_topics.results.convergence import ess
 from ppl_topics.results.posterior import Posterior
 from tests.harder_variants import HARDER, Response
-from tests.variants import SEVEN, DirichletRegression, OtherPrior, TruncatedHDP, covariates
+from tests.variants import SEVEN, AuthorTopic, DirichletRegression, OtherPrior, TruncatedHDP, covariates
 
 
 class UsersLDA(TopicModel):
@@ -141,8 +141,11 @@ def coverage(kinds=SEVEN) -> None:
     A site that is one number needs more corpora: over 100, its coverage has a standard error of 3 points."""
     for kind in kinds:
         covered: dict[str, list[float]] = {}
+        given = np.eye(30)[np.arange(90) % 30] if kind is AuthorTopic else covariates(90)
+        if kind is AuthorTopic:  # every third document has a second author
+            given[np.arange(0, 90, 3), np.arange(30)] = 1
         for seed in range(300 if kind in (OtherPrior, TruncatedHDP) else 100):
-            corpus, truth = pt.simulate(kind(3), 90, 30, 30, seed, covariates=covariates(90))
+            corpus, truth = pt.simulate(kind(3), 90, 30, 30, seed, covariates=given)
             fit = pt.fit(kind(3), corpus, Gibbs(1000, warmup=200, thin=8), seed=seed, threads=1)
             names = [
                 name

@@ -8,7 +8,7 @@ from torch.nn.functional import one_hot
 
 from ppl_topics.models import SparseMultinomial, TopicModel
 
-PERIODS = AUTHORS = 3
+PERIODS = 3
 
 
 def dirichlet_topics(model, batch):
@@ -51,7 +51,8 @@ class LogisticRegression(TopicModel):
 class AuthorTopic(TopicModel):
     def model(self, batch):
         topics = dirichlet_topics(self, batch)
-        interests = pyro.sample("interests", dist.Dirichlet(torch.ones(AUTHORS, self.num_topics)).to_event(1))
+        ones = torch.ones(batch.covariates.shape[1], self.num_topics)
+        interests = pyro.sample("interests", dist.Dirichlet(ones).to_event(1))
         with batch.plate():
             shares = batch.covariates / batch.covariates.sum(1, keepdim=True)
             weights = pyro.deterministic("doc_topic", shares @ interests, event_dim=1)
