@@ -263,26 +263,6 @@ def hierarchy(name: str) -> None:
         show((2, topic))
 
 
-def concept_rank(fit: pt.Fit) -> float:
-    """The median rank, among all words, of a word in its own concept's topic."""
-    parents, ranks = np.array(fit.model.taxonomy.parents[0]), (-fit.topic_word()).argsort(1).argsort(1)
-    words = np.flatnonzero(parents >= 0)
-    return float(np.median(1 + ranks[parents[words], words]))
-
-
-def knowledge(name: str) -> None:
-    for model in ("topicnet", "hyperminer-kg"):
-        groups = fits(model, name), fits(model, name, penalty="none")
-        on, off = (np.mean([concept_rank(fit) for fit in group]) for group in groups)
-        widths = ", ".join(map(str, groups[0][0].model.num_topics))
-        measure = f"{model}, {widths}: median rank of a concept's words; the peer has no penalty"
-        row(measure, f"{on:,.0f}", f"{off:,.0f}", f"{off / on:.1f}×", "clearly higher: 1.5×", off >= 1.5 * on)
-        on, off = (
-            f"{shown(v)}; {v[3]:.1f} / {v[4]:.1f}" for v in (scores(group, name, "hyperminer") for group in groups)
-        )
-        row(f"{model}: perplexity / NPMI / diversity; purity / NMI", on, off)
-
-
 def transform(name: str) -> None:
     train, test = splits(name)
     encoder, sampler = pt.fit("sawetm", train, SVI(2)), pt.fit("pgbn", train, Gibbs(20))
@@ -296,7 +276,7 @@ def transform(name: str) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (steps, kernel, transform, memory, wide, short, knowledge, hierarchy)}
+    parts = {part.__name__: part for part in (steps, kernel, transform, memory, wide, short, hierarchy)}
     parts |= {model: partial(layered, model) for model in (*SAWTOOTH, "pgbn")}
     parts |= {model: partial(flat, model) for model in ("prodlda", "nvitm", "etm", "hyperetm", "whai")}
     main(__doc__, parts, ["20ng"])

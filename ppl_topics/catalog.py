@@ -26,6 +26,7 @@ from ppl_topics.inference.predict.assignments import AssignmentSampler
 from ppl_topics.inference.predict.draws import DrawsInferencer
 from ppl_topics.inference.predict.fold_in import FoldIn
 from ppl_topics.inference.runtime.checkpoint import Checkpoint
+from ppl_topics.inference.starts.grounding import as_checkpointed, grounded
 from ppl_topics.inference.svi.inferencer import GuideInferencer
 from ppl_topics.models import TopicModel
 from ppl_topics.models.gamma_belief import GammaBeliefNetwork
@@ -149,7 +150,8 @@ def fit(
         raise InputError(f"{min(settings)!r} goes to the model's or the engine's constructor, not to fit")
     if not isinstance(engine, Engine | None):
         raise InputError(f"engine must be an engine object, such as inference.Gibbs(), not {engine!r}")
-    job = Job.checked(model, corpus, seed, threads, progress, checkpoint, distributed)
+    model = as_checkpointed(model, checkpoint)
+    job = grounded(Job.checked(model, corpus, seed, threads, progress, checkpoint, distributed))
     return (engine or default_engine(job.model, job.corpus, distributed)).fit(job)
 
 

@@ -316,6 +316,7 @@ def test_the_command_line_prints_named_layers(families, tmp_path, capsys):
     rng, animals, tools = np.random.default_rng(0), ["dog", "cat", "horse"], ["hammer", "wrench", "pliers"]
     (tmp_path / "in.txt").write_text("\n".join(" ".join(rng.choice(words, 9)) for words in [animals, tools] * 20))
     options = ["--model", "topicnet", "--topics", "2,2,2,2,2", "--epochs", "2", "--out", str(tmp_path / "out")]
+    options += ["--set", "knowledge=paper"]
     assert main(["fit", str(tmp_path / "in.txt"), *options]) == 0
     assert "Layer 4" in (printed := capsys.readouterr().out)
     assert "organism.n.01" in printed

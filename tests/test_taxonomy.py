@@ -68,6 +68,15 @@ def test_faulty_trees_are_named():
         read_graph(nx.Graph(EDGES))
 
 
+def test_a_concept_may_have_the_name_of_one_of_its_words():
+    edges = [("sport", "hockey"), ("hockey", "hockey"), ("hockey", "puck"), ("hockey", "sport"), ("sport", "golf"),
+             ("golf", "golf"), ("art", "opera"), ("opera", "opera"), ("opera", "aria")]  # fmt: skip
+    words = ["aria", "golf", "hockey", "puck", "sport"]
+    hockey = dict.fromkeys(words[2:], ["sport", "hockey"])  # noqa: RUF024
+    for order in (edges, edges[::-1]):
+        assert paths(topic_tree(order, words), words) == {"aria": ["art", "opera"], "golf": ["sport", "golf"]} | hockey
+
+
 def test_wordnet():
     words = ["dogs", "cat", "hammer", "justice", "quickly", "xyzzy"]
     found = paths(topic_tree("wordnet", words, [9] * 6), words)

@@ -109,6 +109,7 @@ class Experiment:
         entry, train, began = catalog.entry(model), self.corpora[0], time.process_time()
         if getattr(entry.model, "default_penalty", "none") != "none":
             settings["taxonomy"] = TopicTree(_tree(self).names[:depth], _tree(self).parents[:depth])
+            settings["knowledge"] = "paper"
         settings["num_topics"] = self.widths[:depth] if entry.layered else self.widths[0]
         engine = entry.engine(self.protocol.sweeps if entry.engine is Gibbs else self.protocol.epochs)
         seen = hold_out(train)[0] if self.completion else train

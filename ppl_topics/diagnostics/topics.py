@@ -1,13 +1,15 @@
-"""Topics that are unused or repeat each other, and documents that all look alike."""
+"""Topics that are unused, repeat each other or lack their concept's name, and documents that all look alike."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.diagnostics.findings import Diagnosis, listed
 from ppl_topics.results import Fit
 from ppl_topics.results.alignment import similarities
+from ppl_topics.taxonomy import TopicTree
 
 _DEAD = 0.05  # of an even share of the tokens
 _DUPLICATE = 0.95  # similarity
@@ -16,6 +18,7 @@ _MANY = 0.25  # of the topics
 
 
 def check_topics(fit: Fit, corpus: Corpus | None, topics: dict[str, Any], into: Diagnosis) -> None:
+    _check_names(fit, into)
     weights = fit.topic_word().astype(np.float32)
     size, dead = len(weights), np.zeros(len(weights), bool)
     if size == 1:
@@ -42,3 +45,30 @@ def check_topics(fit: Fit, corpus: Corpus | None, topics: dict[str, Any], into: 
     into.add(
         "warning" if wasted > _MANY * size else "note", "topics", " ".join(faults) + " Fewer may do." * bool(wasted)
     )
+
+
+def _check_names(fit: Fit, into: Diagnosis) -> None:
+    """The concepts that their topics did not bear out when the fit ended."""
+    tree = getattr(fit.model, "taxonomy", None)
+    if not isinstance(tree, TopicTree):
+        return
+    if not tree.widths[0]:
+        into.add("warning", "names", "No concept of WordNet fits any topic, so none is named. Give your own taxonomy.")
+    if not tree.unsupported:
+        return
+    words = np.array(fit.vocabulary)
+    layers = [(tree.members(layer), fit.top_words(10, layer)) for layer in range(fit.num_layers)]
+    rows = [
+        (
+            layer,
+            topic,
+            tree.names[layer][topic],
+            listed(words[layers[layer][0][topic]]),
+            " ".join(layers[layer][1][topic]),
+        )
+        for layer, topic in tree.unsupported
+    ]
+    into.tables["Unnamed topics"] = pd.DataFrame(rows, columns=["layer", "topic", "concept", "its words", "top words"])
+    places = listed(f"{name} ({f'layer {layer}, ' * bool(layer)}topic {topic})" for layer, topic, name, *_ in rows)
+    text = f"{len(rows)} of {sum(tree.widths)} concepts are not borne out by their topics' words, so these are unnamed"
+    into.add("warning" if len(rows) > _MANY * sum(tree.widths) else "note", "names", f"{text}: {places}.")

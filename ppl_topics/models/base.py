@@ -122,6 +122,10 @@ class TopicModel(PyroModule):
         """A copy in which the settings that depend on the vocabulary are worked out."""
         return copy.deepcopy(self)
 
+    def judged(self, topics: Sequence[np.ndarray], corpus: Corpus) -> Self:
+        """The model that a fit with these topics keeps, in which a name that they do not bear out may be withheld."""
+        return self
+
     def layer_names(self, layer: int) -> Sequence[str]:
         """The names of a layer's first topics, if they have any."""
         return () if layer else self.topic_names

@@ -10,10 +10,13 @@
     HyperMiner-KG      poincare    contrastive    the same paper
 
 Departures: words have a bias, the guide reads a document against the topics, and the objective is the true bound,
-with one draw and full KL terms.
+with one draw and full KL terms. For those that concern a taxonomy, see `knowledge`.
 """
 
+import copy
 import dataclasses
+import math
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -21,23 +24,30 @@ import numpy as np
 import pyro
 import torch
 
+from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
-from ppl_topics.errors import InputError
+from ppl_topics.errors import InputError, InputWarning, one_of
 from ppl_topics.models.base import Shape
 from ppl_topics.models.embedded import Embedded, choose_part, describe_part
 from ppl_topics.models.gamma_belief import GammaBeliefNetwork, checked_widths, factor_site
 from ppl_topics.models.parts.frozen import of_parameters
 from ppl_topics.models.parts.penalties import PENALTIES, Penalty
 from ppl_topics.models.parts.tree_start import arranged
-from ppl_topics.taxonomy import TopicTree, topic_tree
+from ppl_topics.taxonomy import TopicTree, read_graph, topic_tree
+from ppl_topics.taxonomy.naming import unsupported
+from ppl_topics.taxonomy.trees import WORDNET_WIDTHS, is_wordnet, without_words
+
+_FEWEST_SPARE, _FEWEST_TOPICS, _WORDS_A_SPARE = 7, 16, 10
 
 
 class Sawtooth(Embedded, GammaBeliefNetwork):
     """
-    num_topics:      the layers' widths, bottom first. With a taxonomy, the most concepts to keep in each layer.
+    num_topics:      the layers' widths, bottom first. A taxonomy's concepts come first, and the rest are spare.
     geometry:        "euclidean", "gaussian", "poincare", "lorentz", or a `Geometry`.
     penalty:         "margin", "contrastive", "none", or a `Penalty`.
     taxonomy:        "wordnet", a networkx graph, (parent, child) pairs, a file of them, or a `TopicTree`.
+    knowledge:       "corpus" starts each concept from its words, adds spare topics, and cuts WordNet to the concepts
+                     that the corpus supports. "paper" has WordNet's top levels, and one topic for each concept.
     word_embeddings: pretrained vectors to start from: an array, a mapping from words, or a GloVe or word2vec file.
     top_shape, rate: r and c. "auto" makes the r sum to 2. None learns r, or gives each document its own c.
     """
@@ -51,6 +61,7 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         geometry: Any = None,
         penalty: Any = None,
         taxonomy: Any = None,
+        knowledge: str = "corpus",
         embedding_dim: int | None = None,
         hidden_dim: int = 128,
         word_embeddings: Any = None,
@@ -67,6 +78,11 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         self.penalty = None if penalty == "none" else choose_part("penalty", penalty, Penalty, PENALTIES)
         guided = self.penalty is not None or self.default_penalty != "none"
         self.taxonomy: Any = "wordnet" if taxonomy is None and guided else taxonomy
+        self.knowledge = one_of("knowledge", knowledge, ("corpus", "paper"))
+        #: Whether `pt.fit` has yet to cut WordNet to a corpus. Until it does, the tree is the papers'.
+        self.awaits_corpus = False
+        #: Until the fit ends, each layer's counts of the topics in which WordNet's concepts were found.
+        self.found_topics: list[np.ndarray] | None = None
         self._limits = None if num_topics is None else checked_widths(num_topics)
 
     def model(self, batch: Batch) -> None:
@@ -87,33 +103,90 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
 
     def resolved(self, vocabulary: list[str]) -> Self:
         model, tree = super().resolved(vocabulary), self.taxonomy
-        if isinstance(tree, Mapping) and tree.keys() == {"names", "parents"}:  # as `settings` gives it
+        if tree is None:
+            return model
+        if is_wordnet(tree) and self.knowledge == "corpus":
+            model.awaits_corpus, model._limits = True, self._limits or list(WORDNET_WIDTHS)
+        if isinstance(tree, Mapping) and tree.keys() >= {"names", "parents"}:  # as `settings` gives it
             tree = TopicTree(**tree)
-        if tree is not None:
-            model.taxonomy = tree if isinstance(tree, TopicTree) else topic_tree(tree, vocabulary, self._limits)
-            model.num_topics, model.topic_names = model.taxonomy.widths, model.taxonomy.names[0]
-            if len(model.taxonomy.parents[0]) != len(vocabulary):
-                raise InputError("the TopicTree was built for another vocabulary; give the model its source instead")
+        elif is_wordnet(tree):
+            tree = topic_tree(tree, vocabulary, self._limits)
+        elif not isinstance(tree, TopicTree):
+            tree = topic_tree(graph := read_graph(tree), vocabulary, self._limits)
+            if lost := without_words(graph, vocabulary):
+                shown = ", ".join(lost[:20]) + (f" and {len(lost) - 20:,} more" if len(lost) > 20 else "")
+                warnings.warn(f"concepts with no word in the vocabulary get no topic: {shown}", InputWarning, 2)
+        if len(tree.parents[0]) != len(vocabulary):
+            raise InputError("the TopicTree was built for another vocabulary; give the model its source instead")
+        model._set_tree(tree)
         return model
+
+    def with_tree(self, tree: TopicTree, found_topics: list[np.ndarray] | None = None) -> Self:
+        """A copy of a resolved model, with another tree over the same vocabulary."""
+        model = copy.deepcopy(self)
+        model.awaits_corpus, model.found_topics = False, found_topics
+        model._set_tree(tree)
+        return model
+
+    def _set_tree(self, tree: TopicTree) -> None:
+        if self.knowledge == "paper":
+            widths = tree.widths
+        elif self._limits and len(self._limits) == len(tree.widths):
+            widths = list(map(max, self._limits, tree.widths))
+        else:
+            widths = _with_spare_topics(tree)
+        self.taxonomy, self.num_topics = tree, widths
+        self.topic_names = self.layer_names(0)
+
+    def judged(self, topics: Sequence[np.ndarray], corpus: Corpus) -> Self:
+        if self.taxonomy is None:
+            return self
+        failed = unsupported(self.taxonomy, topics, corpus)
+        return self.with_tree(dataclasses.replace(self.taxonomy, unsupported=failed))
 
     def build(self, shape: Shape) -> None:
         super().build(shape)
         self.build_embeddings(shape, self.num_topics)
         if self.taxonomy is not None:
-            self.register_buffer("parents", torch.tensor(np.concatenate(self.taxonomy.parents)), persistent=False)
+            layers = zip([shape.vocab_size, *self.num_topics], self.taxonomy.parents, strict=False)
+            parents = [parent for size, known in layers for parent in [*known, *[-1] * (size - len(known))]]
+            self.register_buffer("parents", torch.tensor(parents), persistent=False)
+
+    @property
+    def starts_from_concepts(self) -> bool:
+        return self.knowledge == "corpus" and self.taxonomy is not None and bool(self.found_topics or self.topic_names)
 
     def arrange(self, topics: list[np.ndarray]) -> list[np.ndarray]:
-        if self.taxonomy is None:
+        if self.taxonomy is None or self.knowledge != "paper":
             return topics
         return arranged(topics, self.num_topics, self.taxonomy, self.penalty is not None)
 
     def layer_names(self, layer: int) -> Sequence[str]:
-        return () if self.taxonomy is None else self.taxonomy.names[layer]
+        if self.taxonomy is None:
+            return ()
+        names, failed = self.taxonomy.names[layer], self.taxonomy.unsupported
+        return ["" if [layer, concept] in failed else name for concept, name in enumerate(names)]
 
     def settings(self) -> dict[str, Any]:
-        tree = dataclasses.asdict(self.taxonomy) if isinstance(self.taxonomy, TopicTree) else self.taxonomy
+        tree, settings = self.taxonomy, super().settings()
+        if isinstance(tree, TopicTree):
+            tree = {name: value for name, value in dataclasses.asdict(tree).items() if value}
+        elif tree is None:
+            settings.pop("knowledge", None)
         penalty = "none" if self.penalty is None else describe_part(self.penalty, PENALTIES)
-        return super().settings() | {"num_topics": self.num_topics, "penalty": penalty, "taxonomy": tree}
+        return settings | {"num_topics": self.num_topics, "penalty": penalty, "taxonomy": tree}
+
+
+def _with_spare_topics(tree: TopicTree) -> list[int]:
+    """Widths that leave room for the subjects that a tree lacks, and for the words that all documents share.
+    A tree that has the whole vocabulary needs none. Above, there is one for every four topics with no parent."""
+    concepts, outside = tree.widths[0], tree.parents[0].count(-1)
+    spare = min(max(concepts // 3, _FEWEST_SPARE, _FEWEST_TOPICS - concepts), math.ceil(outside / _WORDS_A_SPARE))
+    widths = [concepts + spare]
+    for concepts, parents in zip(tree.widths[1:], tree.parents[1:], strict=True):
+        spare = math.ceil((spare + parents.count(-1)) / 4)
+        widths.append(concepts + spare)
+    return widths
 
 
 class SawETM(Sawtooth):

@@ -2,32 +2,46 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import networkx as nx
+import numpy as np
 
 from ppl_topics.errors import InputError, whole
 from ppl_topics.taxonomy import wordnet
 from ppl_topics.taxonomy.graphs import read_graph, require_acyclic
 
-_WORDNET_WIDTHS = (100, 40, 12, 2)
+WORDNET_WIDTHS = (100, 40, 12, 2)
 
 
 @dataclass(frozen=True, repr=False)
 class TopicTree:
     """Layers are bottom first. `parents[0]` gives each word of the vocabulary its concept in layer 0, or −1, and
-    `parents[t]` gives each concept of layer t − 1 its parent in layer t."""
+    `parents[t]` gives each concept of layer t − 1 its parent in layer t, or −1. In a fit's tree, `unsupported` has
+    the [layer, concept] of those that their topics do not bear out."""
 
     names: list[list[str]]
     parents: list[list[int]]
+    unsupported: list[list[int]] = field(default_factory=list)
 
     @property
     def widths(self) -> list[int]:
         return [len(layer) for layer in self.names]
 
+    def members(self, layer: int) -> np.ndarray:
+        """(concepts, V) marks of the words below each concept of a layer."""
+        above = np.array(self.parents[0])
+        for parents in self.parents[1 : layer + 1]:
+            above = np.array([*parents, -1])[above]
+        return np.arange(self.widths[layer])[:, None] == above
+
     def __repr__(self) -> str:
         return f"TopicTree(widths {self.widths}, {sum(parent >= 0 for parent in self.parents[0]):,} words)"
+
+
+def is_wordnet(source: Any) -> bool:
+    return isinstance(source, str) and source.lower() == "wordnet"
 
 
 def topic_tree(source: Any, vocabulary: Sequence[str], widths: Sequence[int] | None = None) -> TopicTree:
@@ -37,8 +51,8 @@ def topic_tree(source: Any, vocabulary: Sequence[str], widths: Sequence[int] | N
     the lowest of them, and concepts with no word below them go. A layer that is still wider than its entry of
     `widths` keeps the concepts with the most words. Without `widths`, a graph keeps all its levels and concepts.
     """
-    if isinstance(source, str) and source.lower() == "wordnet":
-        paths, widths = wordnet.ancestors(vocabulary), widths or _WORDNET_WIDTHS
+    if is_wordnet(source):
+        paths, widths = wordnet.ancestors(vocabulary), widths or WORDNET_WIDTHS
     else:
         paths = _ancestors(read_graph(source), vocabulary)
     if not paths:
@@ -62,8 +76,20 @@ def topic_tree(source: Any, vocabulary: Sequence[str], widths: Sequence[int] | N
     return TopicTree([[node[-1] for node in layer] for layer in layers], parents)
 
 
+def without_words(graph: nx.DiGraph, vocabulary: Sequence[str]) -> list[str]:
+    """The lowest concepts that `topic_tree` leaves out because the vocabulary has none of their words."""
+    graph, known = graph.copy(), set(vocabulary)
+    _part_words_from_concepts(graph, vocabulary)
+    return [
+        str(node)
+        for node, children in graph.adjacency()
+        if children and not any(graph.out_degree(leaf) or {str(leaf), str(leaf).lower()} & known for leaf in children)
+    ]
+
+
 def _ancestors(graph: nx.DiGraph, vocabulary: Sequence[str]) -> dict[str, list[str]]:
     """Of several parents, a node takes its first. A sole root above other concepts says nothing, and is left out."""
+    _part_words_from_concepts(graph, vocabulary)
     require_acyclic(graph)
     leaves = [node for node in graph if not graph.out_degree(node) and graph.in_degree(node)]
     spelled = {str(leaf).lower(): leaf for leaf in reversed(leaves)} | {str(leaf): leaf for leaf in leaves}
@@ -77,3 +103,36 @@ def _ancestors(graph: nx.DiGraph, vocabulary: Sequence[str]) -> dict[str, list[s
     if len({path[0] for path in paths.values()}) == 1 and any(len(path) > 1 for path in paths.values()):
         return {word: path[1:] for word, path in paths.items() if len(path) > 1}
     return paths
+
+
+@dataclass(frozen=True)
+class _Word:
+    """A leaf that is spelled like a concept."""
+
+    spelling: str
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+def _part_words_from_concepts(graph: nx.DiGraph, vocabulary: Sequence[str]) -> None:
+    """A concept may have the name of a word below it, as in hockey → hockey, or sport → hockey → sport. The edge that
+    closes such a cycle is known by its parent, whose other children are all leaves. It gets a leaf of its own."""
+
+    def part(parent: Any, child: Any) -> None:
+        graph.remove_edge(parent, child)
+        graph.add_edge(parent, _Word(str(child)))
+
+    for concept in list(nx.nodes_with_selfloops(graph)):
+        part(concept, concept)
+    known = set(vocabulary)
+    for cycles in list(nx.strongly_connected_components(graph)):
+        closing = [
+            (parent, child)
+            for parent, child in graph.subgraph(cycles).edges
+            if {str(child), str(child).lower()} & known
+            and {not graph.out_degree(other) for other in graph[parent] if other not in cycles} == {True}
+        ]
+        if not {parent for parent, _ in closing} & {child for _, child in closing}:  # or it is unclear which is above
+            for edge in closing:
+                part(*edge)

@@ -15,15 +15,20 @@ _CHEAP = 0.01  # nats a token
 _MOST_TOKENS = 2_000_000  # a sample this large gives topics good enough to start from
 
 
+def affordable(start: WarmStart, rng: np.random.Generator) -> WarmStart:
+    """The start itself, or that of a sample of its documents if they are many."""
+    corpus = start.corpus
+    if corpus.num_tokens <= _MOST_TOKENS:
+        return start
+    order = rng.permutation(np.flatnonzero(~corpus.empty))
+    return start.subset(order[: 1 + np.searchsorted(np.cumsum(corpus.lengths[order]), _MOST_TOKENS)])
+
+
 def layered_topics(start: WarmStart, widths: list[int], rng: np.random.Generator, threads: int) -> list[np.ndarray]:
     """Each layer's (K, K below) Dirichlet concentrations, averaged over the end of a short run of PGBN's sampler."""
-    corpus = start.corpus
-    if corpus.num_tokens > _MOST_TOKENS:
-        order = rng.permutation(np.flatnonzero(~corpus.empty))
-        start = start.subset(order[: 1 + np.searchsorted(np.cumsum(corpus.lengths[order]), _MOST_TOKENS)])
-        corpus = start.corpus
+    start = affordable(start, rng)
     with Workers(threads) as workers:
-        kernel, draws = PGBNKernel(PGBN(widths), corpus, Chain(rng, workers, start)), 0
+        kernel, draws = PGBNKernel(PGBN(widths), start.corpus, Chain(rng, workers, start)), 0
         if len(widths) > 1:
             _split_largest(kernel, rng)
         means = [np.zeros_like(layer) for layer in kernel.concentrations()]

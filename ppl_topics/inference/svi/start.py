@@ -8,10 +8,12 @@ from torch import Tensor
 
 from ppl_topics.compute.adam import Adam
 from ppl_topics.inference.starts.clusters import WarmStart
+from ppl_topics.inference.starts.knowledge import concept_topics
 from ppl_topics.inference.starts.sampled import layered_topics
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models.parts.conjugate import DirichletFactor
 from ppl_topics.models.parts.factors import SimplexFactor
+from ppl_topics.models.sawtooth import Sawtooth
 
 _FITTING_STEPS, _FITTING_RATES = 90, (0.05, 0.1, 0.1)
 _NEAR = 0.5  # nats a layer
@@ -22,7 +24,9 @@ def warm_up(variational: Variational, start: WarmStart, rng: np.random.Generator
     model, batch = variational.model, variational.example_batch()
     with torch.no_grad():
         widths = [len(matrix) for matrix in model.factors(variational.run(batch, draw=False).values)]
-    if variational.amortised:
+    if isinstance(model, Sawtooth) and model.starts_from_concepts:
+        topics = model.arrange(model.found_topics or concept_topics(start, model.taxonomy, widths, rng, threads))
+    elif variational.amortised:
         topics = model.arrange(layered_topics(start, widths, rng, threads))
     else:  # natural gradients get from clusters to good topics as fast as the sampler would
         clusters = start.topic_counts(widths[0])
