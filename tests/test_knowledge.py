@@ -90,6 +90,16 @@ def test_widths(settings, widths):
     assert pt.models.TopicNet(taxonomy=TRUE, **settings).resolved(WORDS).num_topics == widths
 
 
+@pytest.mark.parametrize("taxonomy", [TRUE, [("a", "w0")]], ids=["four concepts", "one"])
+@pytest.mark.parametrize("rows", [[0], [0, 1, 2]], ids=["one token", "empty and huge"])
+def test_odd_corpora_have_a_start(taxonomy, rows):
+    counts = np.zeros((3, 160), int)
+    counts[0, 1], counts[2, [0, 150]] = 1, (1, 10**4)
+    model = pt.models.HyperMinerKG(taxonomy=taxonomy, hidden_dim=4, embedding_dim=4)
+    fit = pt.fit(model, pt.Corpus.from_counts(counts[rows], WORDS), SVI(1), threads=1)
+    np.testing.assert_allclose(fit.topic_word(fit.num_layers - 1).sum(1), 1)
+
+
 def test_a_concept_with_no_word_is_reported():
     with pytest.warns(pt.InputWarning, match="get no topic: lost$"):
         pt.models.TopicNet(taxonomy=[*TRUE, ("field0", "lost"), ("lost", "absent")]).resolved(WORDS)
@@ -111,7 +121,7 @@ def test_wordnet_names_only_what_it_can():
     fit = pt.fit("hyperminer-kg", corpus, SVI(4), num_topics=[4, 2], hidden_dim=4, embedding_dim=8, threads=1)
     names = {top[0]: name for top, name in zip(fit.top_words(8), fit.topic_notes()["name"], strict=True)}
     found = [next(name for top, name in names.items() if top in words.split()) for words in SUBJECTS]
-    assert [name.split(".")[0] for name in found] == ["gun", "ill_health", "motor_vehicle", ""]
+    assert [name.split(".")[0] for name in found] == ["gun", "ill_health", "wheeled_vehicle", ""]
 
 
 def test_a_word_is_read_in_the_sense_that_its_topic_suggests():

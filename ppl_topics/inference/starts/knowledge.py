@@ -26,7 +26,7 @@ _TOO_FEW = 0.25
 _ROUNDS = 4
 _OWN_WORDS = 0.4  # the odds that a word of a document comes from its class, and not from the corpus at large
 _ALPHA, _OTHER_CONCEPTS = 0.1, 1e-3
-_SWEEPS, _PRUNINGS = 80, 6
+_SWEEPS = 80
 _SURPLUS = 12  # topics
 _BACKGROUND, _ROOM = 0.08, 3  # the last topic's α, for each token of a document, if so many topics are spare
 
@@ -71,7 +71,7 @@ def _bottom_layer(
     sampler.assign(topics)
     averaged(sampler, _SWEEPS // 2)
     kept = np.arange(most)
-    for size in np.unique(np.linspace(width, most, _PRUNINGS, endpoint=False).astype(int))[::-1]:
+    for size in reversed(range(width, most, 2)):
         kept = _without_cheapest(sampler, kept, concepts, size)
         averaged(sampler, 4)
     return averaged(sampler)[kept], sampler.doc_topic[:, kept]
