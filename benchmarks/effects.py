@@ -77,22 +77,17 @@ def coverage(model: str, cases: list[str], seeds: range) -> None:
         print(f"| {name} |", " | ".join(f"{mean:.3f}" for mean in means), "|", flush=True)
 
 
-def speeches(seeds: range) -> None:
+def speeches(seeds: range, addresses: int | None) -> None:
     """Whole addresses go to two groups at random, so every effect that is found is false."""
     fit = pt.fit("lda", pt.state_of_the_union(), num_topics=20, threads=1, progress=False)
-    corpus, total = fit.corpus, fit.corpus.sources.max() + 1
-    print("| addresses | treated | clustered | not clustered | prevalence_by misses |\n|---|---|---|---|---|")
-    overall = pt.viz.prevalence_by(fit, np.zeros(len(corpus))).prevalence.to_numpy()
-    for size, treated in ((total, total // 2), (total, 20), (20, 10)):
-        rates = []
-        for seed in seeds:
-            chosen = np.random.default_rng(seed).permutation(total)[:size]
-            part = replace(corpus, labels=np.isin(corpus.sources, chosen[:treated]))[np.isin(corpus.sources, chosen)]
-            tables = [pt.estimate_effects(fit, "~ label", part, cluster=cluster) for cluster in (None, False)]
-            shares = pt.viz.prevalence_by(fit, "label", part).query("group == 'True'")
-            rates.append([((table.low > 0) | (table.high < 0)).mean() for table in tables])
-            rates[-1].append(((shares.low > overall) | (shares.high < overall)).mean())
-        print(f"| {size} | {treated} |", " | ".join(f"{rate:.1%}" for rate in np.mean(rates, 0)), "|", flush=True)
+    corpus, rates = fit.corpus, []
+    for seed in seeds:
+        chosen = np.random.default_rng(seed).permutation(corpus.sources.max() + 1)[:addresses]
+        treated = np.isin(corpus.sources, chosen[: len(chosen) // 2])
+        part = replace(corpus, labels=treated)[np.isin(corpus.sources, chosen)]
+        tables = [pt.estimate_effects(fit, "~ label", part, cluster=cluster) for cluster in (None, False)]
+        rates.append([((table.low > 0) | (table.high < 0)).mean() for table in tables])
+    print("Intervals that leave out 0: {:.1%} clustered, {:.1%} not".format(*np.mean(rates, 0)))
 
 
 if __name__ == "__main__":
@@ -101,9 +96,10 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="lda")
     parser.add_argument("--case", nargs="+", choices=list(CASES), default=list(CASES))
     parser.add_argument("--seeds", nargs=2, type=int, default=[0, 100], metavar=("FIRST", "END"))
+    parser.add_argument("--addresses", type=int, help="how many to draw; by default all")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", InputWarning)
     if arguments.part == "coverage":
         coverage(arguments.model, arguments.case, range(*arguments.seeds))
     else:
-        speeches(range(*arguments.seeds))
+        speeches(range(*arguments.seeds), arguments.addresses)

@@ -56,6 +56,7 @@ def set_up(page: Path) -> dict[str, Any]:
     Path("categories.tsv").write_text("".join(f"Machine learning\t{theme}\n" for theme in THEMES))
     edges = [*(("all", f"{t} words") for t in THEMES), *((f"{t} words", w) for t in THEMES for w in THEMES[t].split())]
     Path("concepts.tsv").write_text("".join(f"{parent}\t{child}\n" for parent, child in edges))
+    Path("survey.csv").write_bytes((ROOT / "notebooks/survey.csv").read_bytes())
     Path("topic-names.csv").write_text("topic,name\n0,Food\n")
     corpus, texts = pt.Corpus.read("reviews.csv", "body", "stars"), frame.body.tolist()
     with open("bow.mm", "wb") as file:

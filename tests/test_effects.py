@@ -149,6 +149,8 @@ def test_what_is_left_out_is_said(corpus):
             KNOWN, "~ treat + one", corpus, cluster="town", data={"one": 1 * (corpus.columns["town"] == 0)}
         )
     assert table.low.isna().tolist() == [False] * 3 + [True] * 3
+    with pytest.warns(InputWarning, match="'NA' counts as a level of 'region'"):
+        pt.estimate_effects(KNOWN, "~ region", corpus, data={"region": ["EU", "NA"] * 1500})
     twins = pt.from_topics(TOPICS[[0, 1, 1, 2]], WORDS)
     with pytest.warns(InputWarning, match="too alike"):
         found = pt.estimate_effects(twins, "~ treat", corpus).estimate

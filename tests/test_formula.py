@@ -52,6 +52,8 @@ def test_names_groups_and_dates():
     assert (formula.group_index(corpus)[:, 0] == FRAME.school - 5).all()
     assert formula.group_index({"school": [11.0, 99]}).tolist() == [[6], [-1]]
     assert formula.encode({"treat": 0, "party": " green", "date": ["2020-07-02"]})[0, 4] == 2020.5
+    ranked = pd.DataFrame({"arm": pd.Categorical([1, 2, 3, 3], [3, 9, 1, 2])})
+    assert Formula.of("arm", ranked).names == ("Intercept", "arm[1]", "arm[2]")
     assert Formula.of("(1 | school)", corpus).encode(corpus).shape == (80, 1)
     with pytest.warns(InputWarning, match="outside a spline's range"):
         ends = Formula.of("s(day)", FRAME).encode({"day": [FRAME.day.max(), 1000]})

@@ -32,7 +32,7 @@ def with_cluster(table: Table, cluster: Any) -> tuple[Table, list[str]]:
     if isinstance(cluster, str):
         return table, [table.find(cluster)]
     name = "the given clusters"
-    return Table({**table.columns, name: checked_column("clusters", cluster, table.size)}, table.size), [name]
+    return table | Table({name: checked_column("clusters", cluster, table.size)}, table.size), [name]
 
 
 def clusters_of(table: Table, names: Sequence[str], sources: np.ndarray | None) -> Clusters | None:

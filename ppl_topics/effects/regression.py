@@ -1,6 +1,7 @@
 """`estimate_effects`, and the `Regression` behind it."""
 
 import itertools
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -21,6 +22,7 @@ from ppl_topics.results import Fit
 from ppl_topics.results.draws import fingerprint
 
 _FEWEST_CLUSTERS, _FEW_CLUSTERS = 4, 10
+_LIKE_MISSING = re.compile(r"#?n/?a|nan|null", re.IGNORECASE)
 
 
 def estimate_effects(
@@ -78,11 +80,14 @@ class Regression:
         rows = self._usable(corpus, table, text, clustered, drop_missing)
         self.table, sources = table[rows], None if corpus.sources is None else corpus.sources[rows]
         self.formula = Formula.of(text, self.table)
+        for column in self.formula.columns.values():
+            for level in filter(_LIKE_MISSING.fullmatch, column.levels):
+                self._note(f"{level!r} counts as a level of {column.name!r}; if it means missing, empty those cells.")
         clustered += [] if cluster is False else [group.name for group in self.formula.groups]
         clusters = clusters_of(self.table, clustered, None if cluster is False else sources)
 
         self._route: Route
-        reason = own and _against(own, self, corpus, clusters)
+        reason = _against(own, self, corpus, clusters) if own else None
         if own and not reason:
             self._route = OwnPosterior(fit, self.table, self.formula.encode(self.table))
         else:
@@ -208,7 +213,7 @@ def _table(corpus: Corpus, data: Any) -> Table:
     given = Table.of(data)
     if given.size != table.size:
         raise InputError(f"there are {table.size:,} documents, but data has {given.size:,} rows")
-    return Table({**table.columns, **given.columns}, table.size)
+    return table | given
 
 
 def _against(own: Formula, regression: Regression, corpus: Corpus, clusters: Clusters | None) -> str | None:

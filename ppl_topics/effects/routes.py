@@ -58,7 +58,7 @@ class AfterTheFit(Route):
         self, proportions: Unshrunk, rows: np.ndarray, formula: Formula, table: Table, clusters: Clusters | None
     ) -> None:
         self.formula, self.values = formula, formula.read(table)
-        self._errors = Sandwich(formula.design(self.values, table.size), clusters and clusters.index)
+        self._errors = Sandwich(formula.design(self.values, table.size), clusters.index if clusters else None)
         weights = np.zeros((len(formula.names), len(proportions.corpus)))
         weights[:, rows] = self._errors.basis.T
         self._draws, each = proportions.sums(weights)

@@ -167,7 +167,7 @@ def _regression(parts: Content, corpus: Corpus | None, effects: Any, cluster: An
     with warnings.catch_warnings(action="ignore", category=InputWarning):  # the page shows the notes
         try:
             if not isinstance(effects, Regression):
-                effects = Regression(fit, None if unasked else effects, corpus, cluster=cluster)
+                effects = Regression(fit, None if effects is True else effects, corpus, cluster=cluster)
             return {"regression": regression_content(effects, parts.offsets[effects.layer])}
         except InputError as error:
             if not unasked:

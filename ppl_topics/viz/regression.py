@@ -24,7 +24,7 @@ def regression_content(regression: Regression, offset: int) -> Data:
         {"name": clipped(term, 120), "drawn": not _BASIS.search(term), "values": _values(part)}
         for term, part in table.groupby("term", sort=False)
     ]
-    curves = []
+    curves: list[Data] = []
     for column in regression.formula.columns.values():
         if column.kind != "category" and len(grid := regression.grid(column.name, _POINTS)) > 2:
             if (len(curves) + 1) * _POINTS * size > _CELLS and curves:

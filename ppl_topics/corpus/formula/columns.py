@@ -1,8 +1,9 @@
 """The columns that a formula reads: numbers, dates and categories."""
 
 import re
+from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,8 @@ class Table:
 
     columns: Mapping[str, Any]
     size: int
+    #: The columns that are known to be categories, each with any order that its levels have.
+    categories: Mapping[str, list[Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: Any) -> "Table":
@@ -30,12 +33,15 @@ class Table:
         if isinstance(data, Table):
             return data
         if isinstance(data, Corpus):
-            return cls(({} if data.labels is None else {"label": data.labels}) | dict(data.columns), len(data))
+            columns = ChainMap(data.columns, {} if data.labels is None else {"label": data.labels})
+            return cls(columns, len(data), {each.column: [] for each in data.preprocessor.covariates if each.levels})
         if hasattr(data, "columns"):
             if len(set(map(str, data.columns))) < len(data.columns):
                 raise InputError("two of the frame's columns have the same name")
+            named = {str(name): data[name] for name in data.columns}
+            orders = {name: list(cells.cat.categories) for name, cells in named.items() if cells.dtype == "category"}
             return cls(
-                {str(name): checked_column(str(name), data[name], len(data)) for name in data.columns}, len(data)
+                {name: checked_column(name, cells, len(data)) for name, cells in named.items()}, len(data), orders
             )
         if not isinstance(data, Mapping):
             raise InputError(f"columns come as a corpus, a frame or a dict, not as a {type(data).__name__}")
@@ -59,7 +65,11 @@ class Table:
 
     def __getitem__(self, rows: np.ndarray) -> "Table":
         columns = {name: np.asarray(cells)[rows] for name, cells in self.columns.items()}
-        return Table(columns, len(np.arange(self.size)[rows]))
+        return Table(columns, len(np.arange(self.size)[rows]), self.categories)
+
+    def __or__(self, other: "Table") -> "Table":
+        kept = {name: order for name, order in self.categories.items() if name not in other.columns}
+        return Table({**self.columns, **other.columns}, self.size, {**kept, **other.categories})
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,7 @@ class Column:
     @classmethod
     def of(cls, name: str, table: Table, category: bool = False) -> Self:
         name, cells = table.find(name), table.cells(name)
+        category = category or name in table.categories
         values = typed(cells, name, kind="category" if category else None)
         if listed := next((value for value in values if isinstance(value, list | tuple | dict)), None):
             raise InputError(f"the column {name!r} must have one value for each document, but holds {listed!r}")
@@ -82,7 +93,9 @@ class Column:
             if Covariate.of(name, cells).levels is None:
                 return cls(name, "number")
         shown = {_level(value): value for value in dict.fromkeys(values) if value is not None}
-        return cls(name, "category", tuple(_shown(value) for value in sorted(shown.values(), key=_order)))
+        given = {_level(level): place for place, level in enumerate(table.categories.get(name, ()))}
+        order = sorted(shown, key=lambda level: (given.get(level, len(given)), _order(shown[level])))
+        return cls(name, "category", tuple(_shown(shown[level]) for level in order))
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:

@@ -146,7 +146,7 @@ def check_rank(design: np.ndarray, names: tuple[str, ...]) -> None:
     norms = np.linalg.norm(design, axis=0)
     if not norms.all():
         raise InputError(f"the term {names[norms.argmin()]!r} is zero for every document: none has that combination")
-    triangle = np.linalg.qr(design / norms, mode="r")
+    triangle: Any = np.linalg.qr(design / norms, mode="r")
     for place in np.flatnonzero(np.abs(triangle.diagonal()) < 1e-9)[:1]:
         weights = np.linalg.solve(triangle[:place, :place], triangle[:place, place])
         others = [names[i] for i in np.flatnonzero(np.abs(weights) > 1e-6)]
