@@ -14,11 +14,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
-from scipy import sparse
+from scipy import sparse, special
 
 import ppl_topics as pt
 from benchmarks.effects import Case, trial
 from ppl_topics.cli import main
+from ppl_topics.corpus.formula import Formula
 from ppl_topics.effects import proportions
 from ppl_topics.effects.clusters import clusters_in
 from ppl_topics.effects.estimate import Estimate
@@ -205,6 +206,33 @@ def test_other_words_for_a_topic_are_no_difference_in_its_prevalence():
     fit = pt.fit(ByGroup(3), corpus.with_data(covariates=group), pt.inference.Gibbs(20, start="random"), threads=1)
     assert np.abs(pt.estimate_effects(fit, "~ group").estimate).max() < 0.05
     assert np.abs(pt.estimate_effects(KNOWN, "~ group", corpus).estimate).max() > 0.3
+
+
+class Softmax(pt.models.LDA):
+    prevalence_sites = ("effects",)
+
+    def expected_prevalence(self, draws, data):
+        return special.softmax(self.formula.encode(data) @ np.array([draw["effects"] for draw in draws]), -1)
+
+
+def test_a_model_with_the_covariates_uses_its_own_posterior(corpus):
+    rng, model = np.random.default_rng(0), Softmax(3)
+    corpus = replace(corpus, columns=corpus.columns | {"x": rng.normal(size=3000)})
+    model.formula = Formula.of("~ party + x", corpus)
+    draws = rng.normal(size=(4, 3)) + 0.1 * rng.normal(size=(1, 200, 4, 3))
+    trace = {"effects": draws, "kept": np.ones((1, 200), bool), "log_joint": np.zeros((1, 200))}
+    fit = replace(KNOWN, model=model, trace=trace, corpus=corpus, run=replace(KNOWN.run, kind="posterior draws"))
+    table, design = pt.estimate_effects(fit), model.formula.encode(corpus)
+    exact = (np.linalg.pinv(design) @ special.softmax(design @ draws[0], -1))[:, 1:].reshape(200, -1)
+    assert table.estimate.to_numpy() == pytest.approx(exact.mean(0), abs=2e-3)
+    assert (table.high - table.low).to_numpy() == pytest.approx(2 * 1.96 * exact.std(0), rel=0.05)
+    design[:, 1:3] = 0, 1
+    predicted = pt.estimate_effects(fit, "~ party", at={"party": "C"}).estimate.to_numpy()
+    assert predicted == pytest.approx(special.softmax(design @ draws[0], -1).mean((0, 1)), abs=2e-3)
+    for formula, cluster, reason in (("~ party * x", None, "lacks 'party...:x'"), ("~ x", "town", "no random inter")):
+        with pytest.warns(InputWarning, match=reason):
+            table = pt.estimate_effects(fit, formula, cluster=cluster)
+        assert table.equals(pt.estimate_effects(KNOWN, formula, corpus, cluster=cluster))
 
 
 def test_plots(corpus):
