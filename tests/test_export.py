@@ -47,7 +47,7 @@ def test_every_fit_is_exported_and_diagnosed(small, name, engine):
     )
     fit = pt.fit(name, small, engine or SHORT.get(entry.engine), threads=1, **settings)
     data = fit.to_arviz(draws=8)
-    words = data.log_likelihood["words"]
+    words = data.conditional_log_likelihood["words"]
     assert words.dims == ("chain", "draw", "document")
     assert words.shape[2] == 30
     assert -20 * np.log(12) - 40 < words.mean() < 0
@@ -74,7 +74,7 @@ def test_arviz_reads_aligned_chains_and_the_log_likelihood_is_of_the_exported_dr
     expected = (fit.corpus.counts.toarray() * np.log(draw["doc_topic"].values @ draw["topic_word"].values + 1e-30)).sum(
         1
     )
-    np.testing.assert_allclose(data.log_likelihood["words"][2, 3], expected, rtol=1e-4)
+    np.testing.assert_allclose(data.conditional_log_likelihood["words"][2, 3], expected, rtol=1e-4)
     np.testing.assert_array_equal(data.sample_stats["lp"], fit.trace["log_joint"][:, fit.trace["kept"][0]])
     assert fit.to_arviz(memory=0.1).posterior.sizes["draw"] == 4
 

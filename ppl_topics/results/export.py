@@ -4,34 +4,33 @@ import warnings
 from typing import Any
 
 import numpy as np
+import xarray
 
 from ppl_topics import __version__
+from ppl_topics.corpus import Corpus
 from ppl_topics.results.draws import spread
+from ppl_topics.results.pointwise.groups import Pointwise
+from ppl_topics.results.pointwise.replicates import STATISTICS, statistics
 from ppl_topics.results.posterior import Posterior
 
 _STATISTICS = {"log_joint": "lp"}  # ArviZ's names
 
 
-def to_arviz(posterior: Posterior, memory: float) -> Any:
-    import xarray
-
+def to_arviz(posterior: Posterior, memory: float, corpus: Corpus | None, seed: int) -> Any:
+    """With the `corpus` that the posterior's rows are of, it also has the groups that speak of documents."""
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # 0.23 announces 1.0 on import
         import arviz
 
-    found = groups(posterior, memory)
+    found = groups(posterior, memory, corpus, seed)
     return arviz.InferenceData(**found) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(found)
 
 
-def groups(posterior: Posterior, memory: float) -> dict[str, Any]:
-    """Datasets: `posterior`, `log_likelihood`, `sample_stats` at the draws' steps, and the whole run's `trace`."""
-    import xarray
-
+def groups(posterior: Posterior, memory: float, corpus: Corpus | None, seed: int) -> dict[str, Any]:
+    """Datasets by name. `sample_stats` are at the draws' steps, and `trace` has them along the whole run."""
     fit, arrays = posterior.fit, {}
     each = 4 * posterior.chains * sum(np.size(value) for value in posterior.at(0, 0).values())
     posterior.indices = posterior.indices[spread(len(posterior), max(int(1e6 * memory / each), 1))]
     for chain, draw, values in posterior:
-        if (log_likelihood := posterior.log_likelihood(values)) is not None:
-            values = values | {"log_likelihood": log_likelihood}
         for name, value in values.items():
             if name not in arrays:
                 dtype = np.float32 if value.dtype.kind == "f" else value.dtype
@@ -44,13 +43,22 @@ def groups(posterior: Posterior, memory: float) -> dict[str, Any]:
 
     def dataset(variables: dict[str, np.ndarray], along: str = "draw", **more: Any) -> Any:
         data = {n: (["chain", along, *posterior.dimensions(n, v.ndim - 2)], v) for n, v in variables.items()}
+        return labelled(data, **more)
+
+    def labelled(data: dict[str, Any], **more: Any) -> Any:
         used = {name for names, _ in data.values() for name in names}
         return xarray.Dataset(data, {n: v for n, v in (coordinates | more).items() if n in used}, attributes)
 
-    words = arrays.pop("log_likelihood", None)
+    arrays.pop("log_likelihood", None)
     found = {"posterior": dataset(arrays)}
-    if words is not None:
-        found["log_likelihood"] = dataset({"log_likelihood": words}).rename(log_likelihood="words")
+    if corpus is not None and posterior.corpus is not None:
+        pointwise, draws = Pointwise(posterior, corpus, seed), ("chain", "draw")
+        words, everyone = (*draws, "document"), np.arange(len(corpus))
+        observed, replicated = statistics(posterior.corpus.counts), pointwise.posterior_predictive()
+        found["log_likelihood"] = labelled({"words": (words, pointwise.log_likelihood())}, document=everyone)
+        found["conditional_log_likelihood"] = labelled({"words": (words, pointwise.conditional_log_likelihood())})
+        found["observed_data"] = labelled({name: ((axis,), observed[name]) for name, axis in STATISTICS.items()})
+        found["posterior_predictive"] = labelled({n: ((*draws, axis), replicated[n]) for n, axis in STATISTICS.items()})
     # A site's trace has the chain's own order of topics, so only numbers that need no labels are given.
     scalars = {_STATISTICS.get(name, name): v for name, v in fit.trace.items() if v.ndim == 2 and v.size}
     if "step" in scalars:

@@ -221,16 +221,27 @@ class Fit:
         """(D, V), if the fit has its corpus, or is a graph that was saved with its documents."""
         return self.inferencer.training_counts() if self.corpus is None else self.corpus.counts
 
-    def to_arviz(self, corpus: Any = None, *, draws: int | None = None, memory: float = 1000, seed: int = 0) -> Any:
+    def to_arviz(
+        self,
+        corpus: Any = None,
+        *,
+        draws: int | None = None,
+        memory: float = 1000,
+        pointwise: bool = True,
+        seed: int = 0,
+    ) -> Any:
         """The posterior as ArviZ's `InferenceData`, or its `DataTree` from version 1, with topics aligned.
 
-        A loaded fit needs its training `corpus` for the log likelihood. `draws` is the most to take of each chain; by
-        default all that a sampler stored, or 100 from a guide. Fewer are taken if they exceed `memory` megabytes.
+        `draws` is the most to take of each chain; by default all that a sampler stored, or 100 from a guide. Fewer are
+        taken if they exceed `memory` megabytes. The `pointwise` groups, for `loo` and `plot_ppc`, are worked out when
+        they are first read. A loaded fit needs its training `corpus` for them.
         """
         from ppl_topics.results.export import to_arviz  # both build on this module
         from ppl_topics.results.posterior import Posterior
 
-        return to_arviz(Posterior(self, corpus, draws=draws, seed=seed), positive("memory", memory))
+        corpus = self.corpus if corpus is None else self.prepare(corpus)
+        posterior = Posterior(self, corpus, draws=draws, seed=seed)
+        return to_arviz(posterior, positive("memory", memory), corpus if pointwise else None, seed)
 
     def save(self, path: str | os.PathLike[str], *, draws: bool = True, keep_documents: bool = False) -> None:
         """Write one file, atomically: a save that fails leaves what was there. Without `draws` it is much smaller.
