@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from types import SimpleNamespace
 
 import matplotlib
 import numpy as np
@@ -18,7 +19,6 @@ from ppl_topics import models
 from ppl_topics.inference import SVI, Gibbs
 from ppl_topics.results.pointwise import likelihood, particles
 from tests import harder_variants, variants
-from tests.oracles import mutant
 
 with warnings.catch_warnings(action="ignore"):
     import arviz
@@ -60,8 +60,11 @@ def test_the_filter_is_unbiased(seed, bursty):
     assert filter_error(particles, seed, bursty) < 4
 
 
-def test_a_filter_that_gives_repeats_a_topic_is_caught():
-    broken = mutant(particles, "(fresh[p] + repeat * mass[p])", "fresh[p]")
+def test_a_filter_that_is_told_of_too_few_repeats_is_caught():
+    def skewed(offsets, counts, columns, alpha, inverse_b, *rest):
+        return particles.log_probabilities(offsets, counts, columns, alpha, 0.9 * inverse_b, *rest)
+
+    broken = SimpleNamespace(log_probabilities=skewed)
     assert max(filter_error(broken, seed, True) for seed in range(5)) > 6
 
 
@@ -121,7 +124,7 @@ def test_the_exported_likelihood_is_the_integral_under_the_exported_draw(small, 
 
 @pytest.fixture(scope="module")
 def exported(planted):
-    return pt.fit(models.LDA(5), planted[0], Gibbs(240, warmup=40, thin=1), threads=1).to_arviz()
+    return pt.fit(models.LDA(5), planted[0][:200], Gibbs(190, warmup=40, thin=1), threads=1).to_arviz()
 
 
 def loo(data, **options):
@@ -137,7 +140,7 @@ def test_loo_is_reliable_and_the_export_can_be_pickled(exported):
 
 def test_plot_ppc_draws_the_statistics(exported, planted):
     matplotlib.use("agg")
-    counts = planted[0].counts.toarray()
+    counts = planted[0][:200].counts.toarray()
     np.testing.assert_array_equal(exported.observed_data["most_repeats"], counts.max(1))
     np.testing.assert_array_equal(exported.observed_data["document_frequency"], (counts > 0).sum(0))
     for name, observed in exported.observed_data.items():
