@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NEWEST := 3.13
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test lint docs newest bench
 
 demo: .venv/installed
 	$(BIN)/ppl-topics demo
@@ -20,6 +21,15 @@ docs: .venv/installed .venv/wordnet
 	$(BIN)/python scripts/reference.py --check
 	$(BIN)/python scripts/doc_examples.py
 	$(BIN)/python scripts/notebooks.py
+
+# ArviZ 1.x needs a newer Python than the oldest that is supported. conda-forge has both that and a small build of torch.
+newest: .venv/newest/installed
+	.venv/newest/bin/python -m pytest -q tests/test_loo.py tests/test_export.py -k "arviz or loo_is or ppc or refused"
+
+.venv/newest/installed: pyproject.toml | .venv/installed
+	micromamba create -q -y -p $(CURDIR)/.venv/newest -c conda-forge python=$(NEWEST) pip "pytorch=*=cpu*"
+	.venv/newest/bin/pip install -q --no-compile -e . "arviz>=1" hypothesis pytest
+	touch $@
 
 # The peers that benchmarks/ measures against.
 bench: .venv/installed .venv/wordnet

@@ -209,7 +209,7 @@ def test_compiled_and_tensor_sharing_agree():
 def test_any_geometry_trains_with_any_penalty(families, geometry, penalty):
     size = 2 if penalty == "margin" else 7
     model = models.SawETM(geometry=geometry, penalty=penalty, taxonomy=TREE, embedding_dim=size, hidden_dim=4)
-    bound = pt.fit(model, families[0], SVI(10, start="random", learning_rate=0.03), threads=1).trace["elbo"][0]
+    bound = pt.fit(model, families[0], SVI(10, start="random", learning_rate=0.03), threads=1).trace["objective"][0]
     assert bound[-1] > bound[0]
 
 

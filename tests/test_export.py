@@ -60,7 +60,7 @@ def test_every_fit_is_exported_and_diagnosed(small, name, engine):
         assert data.posterior.word.values.tolist() == fit.vocabulary
     point = fit.run.kind == "point estimate"
     assert (words.shape[1] == 1) == point
-    assert point or {"lp", "elbo"} & set(data.sample_stats)
+    assert point or {"lp", "objective"} & set(data.sample_stats)
     found = pt.diagnose(fit, brief=name not in ("lda", "prodlda", "whai", "slda-theta", "graphlda", "anchor", "hpam"))
     assert len(found.tables["Topics"]) == len(fit.topic_word())
 

@@ -124,7 +124,7 @@ def test_the_exported_likelihood_is_the_integral_under_the_exported_draw(small, 
 
 @pytest.fixture(scope="module")
 def exported(planted):
-    return pt.fit(models.LDA(5), planted[0][:200], Gibbs(190, warmup=40, thin=1), threads=1).to_arviz()
+    return pt.fit(models.LDA(5), planted[0], Gibbs(160, warmup=40, thin=1), threads=1).to_arviz()
 
 
 def loo(data, **options):
@@ -140,7 +140,7 @@ def test_loo_is_reliable_and_the_export_can_be_pickled(exported):
 
 def test_plot_ppc_draws_the_statistics(exported, planted):
     matplotlib.use("agg")
-    counts = planted[0][:200].counts.toarray()
+    counts = planted[0].counts.toarray()
     np.testing.assert_array_equal(exported.observed_data["most_repeats"], counts.max(1))
     np.testing.assert_array_equal(exported.observed_data["document_frequency"], (counts > 0).sum(0))
     for name, observed in exported.observed_data.items():

@@ -67,7 +67,7 @@ def test_effects_and_trace():
     ax, effects = drawn(viz.plot_effects, fit), fit.effects().reshape(len(fit.topic_word()), -1)[:, -1]
     assert widths(ax) == pytest.approx(effects[[int(label.split()[0]) for label in row_labels(ax)]])
     assert drawn(viz.plot_trace, fit).lines[0].get_ydata() == pytest.approx(fit.trace["log_joint"][0])
-    assert drawn(viz.plot_trace, saved("prodlda")).get_ylabel() == "ELBO"
+    assert drawn(viz.plot_trace, saved("prodlda")).get_ylabel() == "objective"
 
 
 def test_choice():

@@ -68,6 +68,9 @@ def compare(
         Option(help="Sizes to try: 10,20,40. For a layered model, repeat it with each list of widths."),
     ] = None,
     label: opt.Label = None,
+    start: Annotated[
+        str | None, Option(help="One start for all engines: random, warm or anchors.  [default: each one's own]")
+    ] = None,
     test: Annotated[float, Option(help="The share of the documents to hold out.")] = 0.2,
     seeds: Annotated[int, Option(help="Fits of each candidate.")] = 3,
     points: Annotated[int, Option(help="Lengths of run on each curve.")] = 4,
@@ -102,7 +105,9 @@ def compare(
         raise InputError("a model, an engine or a size is given twice")
     corpus = source.read(documents, label, **words.options())
     output.note(output.describe(corpus))
-    found = comparison.run(candidates, corpus, test, seeds, points if out or as_json else 1, threads, jobs, not quiet)
+    found = comparison.run(
+        candidates, corpus, test, seeds, points if out or as_json else 1, threads, jobs, not quiet, start
+    )
     if results:
         from matplotlib.figure import Figure
 

@@ -14,6 +14,7 @@ from ppl_topics.corpus import Corpus
 from ppl_topics.diagnostics.findings import records
 from ppl_topics.errors import InputError, whole
 from ppl_topics.inference import NUTS, SVI, Engine, Gibbs
+from ppl_topics.inference.starts.choice import check_start
 from ppl_topics.models import TopicModel
 from ppl_topics.results import Fit, match_topics
 from ppl_topics.results.alignment import matched_similarities
@@ -41,6 +42,7 @@ class Comparison:
     """`table` has a row for each candidate, and `runs` one for each fit, the shortened ones of the curves included.
 
     `agreement` is the mean similarity of two candidates' matched topics; on its diagonal, of one candidate's seeds.
+    Fits of one seed share a start, and so often a mode. Where there are two seeds, only different ones are compared.
     """
 
     table: pd.DataFrame
@@ -79,6 +81,8 @@ class Comparison:
             f"Perplexity is by document completion, with {how}."
             + own
             + " Each sd is over seeds." * ("sd" in self.table)
+            + " Start share is of the seconds." * ("start share" in self.table)
+            + " Baseline is the shift between two seeds of the first engine." * ("baseline" in self.table)
         )
 
 
@@ -92,6 +96,7 @@ def compare(
     engines: Any = None,
     *,
     num_topics: Sequence[Any] | None = None,
+    start: Any = None,
     test: Any = 0.2,
     seeds: int = 3,
     points: int = 4,
@@ -104,12 +109,13 @@ def compare(
     model:      a model or a name, or a list of them, or a dict from labels to them.
     engines:    engines or their names, in a list or a dict likewise. By default each model's own.
     num_topics: sizes to try.
+    start:      one for every engine that takes a start. With "random" each has to find the topics by itself.
     test:       a share of the corpus to hold out, or the test documents.
     points:     on each curve. The first seed is also run for a third, a ninth, ... of its steps.
     jobs:       fits to run at once, through joblib, and so on whatever backend is configured. Each then has one thread
                 unless `threads` says otherwise. Fits that share cores slow each other, and the times show it.
     """
-    return run(candidates(model, engines, num_topics), corpus, test, seeds, points, threads, jobs, progress)
+    return run(candidates(model, engines, num_topics), corpus, test, seeds, points, threads, jobs, progress, start)
 
 
 def run(
@@ -121,6 +127,7 @@ def run(
     threads: int | None,
     jobs: int,
     progress: bool,
+    start: Any = None,
 ) -> Comparison:
     from joblib import Parallel, delayed
     from rich.console import Console
@@ -129,15 +136,30 @@ def run(
     corpus = Corpus.of(corpus)
     train, test = corpus.split(test) if isinstance(test, float | int) else (corpus, test)
     threads = threads or (None if jobs == 1 else 1)
-    tasks = list(itertools.product(entrants, range(whole("seeds", seeds))))
-    shared = [sum(other.model is each.model for other in entrants) > 1 for each, _ in tasks]
+    if start is not None:
+        check_start(start)
+    seeds, points = whole("seeds", seeds), whole("points", points)
+    leaders = [next(n for n, other in enumerate(entrants) if other.model is each.model) for each in entrants]
+    # A model's engines are measured against its first one's last seed, which is fitted for that if there is only one.
+    tasks = list(itertools.product(range(len(entrants)), range(seeds)))
+    references = {(leader, max(seeds - 1, 1)) for leader in leaders if leaders.count(leader) > 1}
+    tasks += sorted(references - set(tasks))
+    spreads = references | {(number, 0) for number, leader in enumerate(leaders) if leaders.count(leader) > 1}
     calls = [
-        delayed(_trial)(each, train, test, seed, 1 if seed else whole("points", points), threads, spreads and not seed)
-        for (each, seed), spreads in zip(tasks, shared, strict=True)
+        delayed(_trial)(entrants[n], start, train, test, seed, 1 if seed else points, threads, (n, seed) in spreads)
+        for n, seed in tasks
     ]
     results = Parallel(whole("jobs", jobs, -1) or 1, return_as="generator")(calls)
-    trials = list(track(results, "Comparing", len(calls), console=Console(stderr=True), disable=not progress))
-    return _assemble(entrants, [trials[first : first + seeds] for first in range(0, len(trials), seeds)])
+    results = track(results, "Comparing", len(calls), console=Console(stderr=True), disable=not progress)
+    done = dict(zip(tasks, results, strict=True))
+    trials = [[done[number, seed] for seed in range(seeds)] for number in range(len(entrants))]
+    shifts: list[dict[str, float]] = [{} for _ in entrants]
+    for leader, seed in references:
+        baseline = _against(done[leader, seed], trials[leader][:seed])
+        for number in np.flatnonzero(np.equal(leaders, leader)) if baseline else ():
+            own = _against(done[leader, seed], trials[number][:seed]) if number != leader else {}
+            shifts[number] = {"shift": np.nan, "baseline": baseline["shift"]} | own
+    return _assemble(entrants, trials, shifts)
 
 
 def _labelled(given: Any, label: Any) -> list[tuple[str, Any]]:
@@ -183,16 +205,25 @@ def _shortened(engine: Engine, steps: int) -> Engine | None:
     if isinstance(engine, NUTS):
         return replace(engine, draws=max(steps // 2, 1), warmup=steps // 2)
     if isinstance(engine, Gibbs):
-        return replace(engine, sweeps=steps, warmup=None)
+        return replace(engine, sweeps=steps, warmup=None, until=None)
     return replace(engine, epochs=steps) if isinstance(engine, SVI) else None
 
 
 def _trial(
-    candidate: Candidate, train: Corpus, test: Any, seed: int, points: int, threads: int | None, spreads: bool
+    candidate: Candidate,
+    start: Any,
+    train: Corpus,
+    test: Any,
+    seed: int,
+    points: int,
+    threads: int | None,
+    spreads: bool,
 ) -> dict[str, Any]:
     """One seed of one candidate, as plain data that can leave a worker."""
 
     chosen = candidate.engine or catalog.default_engine(candidate.model, train)
+    if start is not None and isinstance(chosen, Gibbs | SVI):
+        chosen = replace(chosen, start=start)
 
     def fitted(engine: Engine, corpus: Corpus = train) -> Fit:
         return catalog.fit(candidate.model, corpus, engine, seed=seed, threads=threads)
@@ -201,6 +232,7 @@ def _trial(
         row = {"candidate": candidate.name, "seed": seed, "full": full, "steps": fit.run.steps}
         row |= {way: evaluation.perplexity(fit, test, inference=way, threads=threads) for way in ("shared", "own")}
         row["topics alone"] = row["shared"] if fit.inferencer.is_mixture else _topics_alone(fit, test, threads)
+        row["start seconds"] = np.nan if fit.run.start_seconds is None else fit.run.start_seconds
         return row | {"seconds": fit.run.seconds, "coherence": evaluation.coherence(fit, train)}
 
     if (key := (type(candidate.model), type(chosen))) not in _LOADED:
@@ -217,6 +249,7 @@ def _trial(
         "diversity": evaluation.diversity(fit),
         "mixture": fit.inferencer.is_mixture,
         "result": _KINDS.get(fit.run.kind, fit.run.kind),
+        "start": fit.run.start or "none",
     }
 
 
@@ -243,33 +276,40 @@ def _topic_spreads(fit: Fit) -> np.ndarray | None:
     return spreads if spreads.max() > 1e-6 else None
 
 
-def _agreement(first: np.ndarray, second: np.ndarray) -> float:
-    return float(matched_similarities(*sorted((first, second), key=len)).mean())
+def _agreement(first: list[dict[str, Any]], second: list[dict[str, Any]]) -> float:
+    """Of two candidates' trials, over the pairs of different seeds; or of their only ones."""
+    seeds = (itertools.combinations if first is second else itertools.permutations)(range(len(first)), 2)
+    pairs = [(first[a], second[b]) for a, b in seeds] or [(first[0], second[0])] * (first is not second)
+    each = [matched_similarities(*sorted((a["topics"], b["topics"]), key=len)).mean() for a, b in pairs]
+    return float(np.mean(each)) if each else np.nan
 
 
-def _against(reference: dict[str, Any], trial: dict[str, Any]) -> dict[str, float]:
-    """How two engines' posteriors of one program differ, at the reference's top words."""
-    if reference["sd"] is None or reference is trial or reference["topics"].shape != trial["topics"].shape:
+def _against(reference: dict[str, Any], trials: list[dict[str, Any]]) -> dict[str, float]:
+    """How these fits' posteriors of a program differ from the reference's, at its top words."""
+    centre, spreads = reference["topics"], trials[0]["sd"]
+    if reference["sd"] is None or any(trial["topics"].shape != centre.shape for trial in trials):
         return {}
-    order = match_topics(reference["topics"], trial["topics"])
-    cells = np.arange(len(order))[:, None], top_columns(reference["topics"], 10)
+    orders = [match_topics(centre, trial["topics"]) for trial in trials]
+    cells = np.arange(len(centre))[:, None], top_columns(centre, 10)
     unit = np.maximum(reference["sd"][cells], 1e-12)
-    found = {"shift": np.sqrt(np.square((trial["topics"][order][cells] - reference["topics"][cells]) / unit).mean())}
-    return found | ({} if trial["sd"] is None else {"width": np.median(trial["sd"][order][cells] / unit)})
+    gaps = [(trial["topics"][order][cells] - centre[cells]) / unit for trial, order in zip(trials, orders, strict=True)]
+    found = {"shift": np.sqrt(np.square(gaps).mean())}
+    return found | ({} if spreads is None else {"width": np.median(spreads[orders[0]][cells] / unit)})
 
 
-def _assemble(entrants: list[Candidate], trials: list[list[dict[str, Any]]]) -> Comparison:
+def _assemble(
+    entrants: list[Candidate], trials: list[list[dict[str, Any]]], shifts: list[dict[str, float]]
+) -> Comparison:
     estimator = "shared" if all(seeds[0]["mixture"] for seeds in trials) else "own"
     runs = pd.DataFrame([run for seeds in trials for trial in seeds for run in trial["runs"]])
     runs = runs.assign(perplexity=runs[estimator]).drop(columns="shared").rename(columns={"own": "own perplexity"})
     names = [candidate.name for candidate in entrants]
-    agreement = np.array([[_agreement(a[0]["topics"], b[0]["topics"]) for b in trials] for a in trials])
+    agreement = np.array([[_agreement(a, b) for b in trials] for a in trials])
     rows = []
     for number, (candidate, seeds) in enumerate(zip(entrants, trials, strict=True)):
-        pairs = [_agreement(a["topics"], b["topics"]) for a, b in itertools.combinations(seeds, 2)]
-        agreement[number, number] = np.mean(pairs) if pairs else np.nan
         full = runs[(runs.candidate == candidate.name) & runs.full]
         row = {"candidate": candidate.name, "result": seeds[0]["result"], "topics": len(seeds[0]["topics"])}
+        row |= {"start": seeds[0]["start"], "start share": full["start seconds"].mean() / full.seconds.mean()}
         row |= {"seconds": full.seconds.mean(), "perplexity": full.perplexity.mean(), "sd": full.perplexity.std()}
         if estimator == "shared":
             row |= {"own perplexity": full["own perplexity"].mean()}
@@ -278,7 +318,6 @@ def _assemble(entrants: list[Candidate], trials: list[list[dict[str, Any]]]) -> 
         row |= {"coherence": full.coherence.mean(), "coherence sd": full.coherence.std()}
         row |= {"diversity": np.mean([trial["diversity"] for trial in seeds]), "stability": agreement[number, number]}
         row |= {"agreement": agreement[0, number] if number else np.nan}
-        first = next(each for other, each in zip(entrants, trials, strict=True) if other.model is candidate.model)
-        rows.append(row | _against(first[0], seeds[0]))
+        rows.append(row | shifts[number])
     table = pd.DataFrame(rows).dropna(axis=1, how="all")
     return Comparison(table, runs, pd.DataFrame(agreement, names, names), estimator)

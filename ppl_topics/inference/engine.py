@@ -144,6 +144,8 @@ class Engine(ABC):
         device = device or str(resolve_device(getattr(self, "device", None) or "cpu"))
         corpus, how = job.corpus, (type(self).__name__, self.kind, self.settings(), steps, levelled_off)
         run = Run(*how, job.seed, job.threads, job.seconds, interrupted=job.control.cut_short, device=device)
+        if (seconds := job.control.start_seconds) is not None:
+            run = replace(run, start=" + ".join(dict.fromkeys(job.control.start)), start_seconds=seconds)
         model = job.model.judged(inferencer.topics, corpus)
         return Fit(model, list(corpus.vocabulary), corpus.preprocessor, inferencer, run, parameters, trace, corpus)
 

@@ -61,6 +61,8 @@ def groups(posterior: Posterior, memory: float, corpus: Corpus | None, seed: int
         found["posterior_predictive"] = labelled({n: ((*draws, axis), replicated[n]) for n, axis in STATISTICS.items()})
     # A site's trace has the chain's own order of topics, so only numbers that need no labels are given.
     scalars = {_STATISTICS.get(name, name): v for name, v in fit.trace.items() if v.ndim == 2 and v.size}
+    if "elbo" in scalars and "objective" not in scalars:  # a file of 0.1.0 calls any objective so
+        scalars["objective"] = scalars.pop("elbo")
     if "step" in scalars:
         steps = scalars.pop("step")[0]
         found["trace"] = dataset(scalars, "step", step=steps, chain=np.arange(len(fit.trace["step"])))
@@ -68,7 +70,7 @@ def groups(posterior: Posterior, memory: float, corpus: Corpus | None, seed: int
             columns = np.searchsorted(steps, posterior.steps)
             chosen = {name: v[:, columns] for name, v in scalars.items() if name not in (*arrays, "kept")}
             found["sample_stats"] = dataset(chosen)
-        elif not posterior.is_point:  # draws from a guide all have the final bound
-            final = {"elbo": np.repeat(scalars["elbo"][:, -1:], len(posterior), 1)}
+        elif not posterior.is_point:  # draws from a guide all have the final objective
+            final = {n: np.repeat(v[:, -1:], len(posterior), 1) for n, v in scalars.items() if n != "seconds"}
             found["sample_stats"] = dataset(final)
     return found

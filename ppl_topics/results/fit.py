@@ -56,6 +56,10 @@ class Run:
     interrupted: bool = False
     #: Where it was trained, such as "cpu" or "cuda:0". None in a file that does not say.
     device: str | None = None
+    #: What gave the first step its topics, such as "clusters + Gibbs", and how many of the `seconds` came before that
+    #: step. None if there was no start, as for a fit that went on from a checkpoint.
+    start: str | None = field(default=None, compare=False)
+    start_seconds: float | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

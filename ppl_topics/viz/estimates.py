@@ -9,7 +9,7 @@ from ppl_topics.errors import InputError, one_of
 from ppl_topics.results import Fit, supervision
 
 _LEAST_DRAWS = 20
-_OBJECTIVES = {"log_joint": "log joint", "elbo": "ELBO"}
+_OBJECTIVES = {"log_joint": "log joint", "elbo": "ELBO", "objective": "objective"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,5 +64,8 @@ def trace(fit: Fit) -> Trace:
         raise InputError(f"a fit by {fit.run.engine} has no trace")
     steps = fit.trace["step"][0]
     kept = steps[fit.trace["kept"][0].astype(bool)] if "kept" in fit.trace else []
-    unit = "epoch" if key == "elbo" else "sweep"
-    return Trace(_OBJECTIVES[key], unit, steps, fit.trace[key], int(kept[0]) if len(kept) else None)
+    unit = "sweep" if key == "log_joint" else "epoch"
+    unsure = key == "elbo" and "objective" not in fit.trace  # a file of 0.1.0 calls any objective so
+    return Trace(
+        "objective" if unsure else _OBJECTIVES[key], unit, steps, fit.trace[key], int(kept[0]) if len(kept) else None
+    )

@@ -155,7 +155,7 @@ def plot_effects(fit: Fit, towards: Any = None, *, count: int = 40, ax: "Axes | 
 
 
 def plot_trace(fit: Fit, *, ax: "Axes | None" = None) -> "Axes":
-    """The log joint of each chain, with the kept draws shaded; or the ELBO."""
+    """The log joint of each chain, with the kept draws shaded; or SVI's objective."""
     found = estimates.trace(fit)
     ax = canvas.axes(ax, 6.5, 3.2)
     for chain, colour in zip(found.values, cycle(PALETTE)):

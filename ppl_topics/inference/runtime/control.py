@@ -45,6 +45,8 @@ class RunControl:
         self.stopping = self.cut_short = self.resumable = False
         self._began, self._seconds_before, self._patient = time.perf_counter(), 0.0, False
         self._due = self._began + checkpoint.interval(0) if checkpoint else float("inf")
+        self.start = ["random"]  # its stages
+        self.start_seconds: float | None = None
         self._bar: Progress | None = None
         self._warned = self._resumed = False
 
@@ -101,6 +103,7 @@ class RunControl:
                 storage.pack(state(), {})
             except TypeError as error:
                 raise InputError(f"this fit cannot have a checkpoint: {error}") from error
+        self.start_seconds = self.seconds if self.saved is None else None
         self.saved, self._patient = None, True
 
     @contextmanager

@@ -38,7 +38,7 @@ class AnchorStart(WarmStart):
 
     def __init__(self, engine: Engine, job: Job, rng: np.random.Generator) -> None:
         super().__init__(job.corpus, rng)
-        self._engine, self._job = engine, job
+        self._engine, self._job, self.stages = engine, job, ["anchors"]
         self._found: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def subset(self, rows: np.ndarray) -> WarmStart:

@@ -31,7 +31,10 @@ def starting_point(start: Any, job: Job, rng: np.random.Generator) -> WarmStart 
     """What an engine's `start` setting stands for. None is a random start."""
     start = NAMED[start]() if isinstance(start, str) and start in NAMED else start
     if isinstance(start, Starter):
-        return start.start(job, rng)
-    if start == "random":
+        found = start.start(job, rng)
+    elif start == "random":
         return None
-    return WarmStart(job.corpus, rng, job.model.topic_hints(job.corpus) if isinstance(job.model, LDA) else None)
+    else:
+        found = WarmStart(job.corpus, rng, job.model.topic_hints(job.corpus) if isinstance(job.model, LDA) else None)
+    job.control.start = found.stages
+    return found

@@ -35,7 +35,7 @@ SPECIAL: dict[type, Callable[["SVI", Job], Fit]] = {}
 class SVI(Engine):
     """Stochastic variational inference on sparse minibatches. Settings left out are chosen to suit the program.
 
-    epochs:        run exactly this many passes. Left out, training stops when the bound has levelled off.
+    epochs:        run exactly this many passes. Left out, training stops when the objective has levelled off.
     learning_rate: Adam's. It falls to zero over the last third of the run, as does the natural-gradient rate.
     kl_weight:     multiplies the documents' KL terms. Only 1 gives a bound on the evidence.
     draws:         draws from the guide per step.
@@ -101,9 +101,10 @@ class SVI(Engine):
             processes = exchanging_on(device, job.processes)
             records = Training(optimiser, batches, step_schedule, order_rng, processes).run(job)
             move(variational, CPU)
+            names = ["objective"] + ["elbo"] * variational.eval().is_bound()
 
         columns = np.array(records).reshape(-1, 3).T[:, None]
-        trace = {"step": columns[0].astype(np.int64), "elbo": columns[1], "seconds": columns[2]}
+        trace = {"step": columns[0].astype(np.int64), "seconds": columns[2]} | dict.fromkeys(names, columns[1])
         inferencer = GuideInferencer(variational)
         how = len(records), step_schedule.schedule.levelled_off, str(device)
         fit = self.result(job, inferencer, inferencer.parameters, trace, *how)

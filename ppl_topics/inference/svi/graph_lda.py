@@ -182,6 +182,7 @@ def fit_graph(engine: SVI, job: Job) -> Fit:
         raise InputError(f"SVI fits graphs of up to {_MOST_SLOTS:,} slots; use inference.Gibbs for this one")
     rng, saved = np.random.default_rng(job.seed), job.control.saved
     sampler = blank(model, job.corpus, rng) if saved else started(model, job.corpus, rng, flat=engine.start != "random")
+    job.control.start = ["Gibbs"]  # even the random start has its paths from the sampler
     if saved:
         with job.control.restoring():
             sampler.restore(saved["extra"]["model._extra_state"])
@@ -192,7 +193,8 @@ def fit_graph(engine: SVI, job: Job) -> Fit:
         inferencer = GraphInferencer.of(sampler, job.corpus.counts, [draw])
         parameters = {name: np.array(x) for name, x in values.items() if name != "gamma" or sampler.state.dirichlet}
         run = replace(fit.run, settings=fit.run.settings | {"start": str(engine.start)})
-        return replace(fit, model=model, inferencer=inferencer, parameters=parameters, run=run)
+        trace = {name: value for name, value in fit.trace.items() if name != "elbo"}  # the paths have no guide
+        return replace(fit, model=model, inferencer=inferencer, parameters=parameters, trace=trace, run=run)
 
     try:
         return concluded(

@@ -31,6 +31,7 @@ def warm_up(variational: Variational, start: WarmStart, rng: np.random.Generator
     else:  # natural gradients get from clusters to good topics as fast as the sampler would
         clusters = start.topic_counts(widths[0])
         topics = [0.05 + (clusters + clusters.mean(0) * rng.uniform(0.5, 1.5, clusters.shape)) / 2]
+    start.stages += ["Gibbs"] * variational.amortised
     targets = [torch.tensor(layer, dtype=torch.get_default_dtype()) for layer in topics]
     with torch.no_grad():
         model.initialize(start, targets)

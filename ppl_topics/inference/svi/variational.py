@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from pyro.distributions import Unit
 from torch import Tensor, nn
 from torch.distributions import kl_divergence
 
@@ -70,6 +71,14 @@ class Variational(Program):
     @property
     def reads_numbers(self) -> bool:
         return self.numbered or self.guide_numbered
+
+    @torch.no_grad()
+    def is_bound(self) -> bool:
+        """Whether `terms` add up to a lower bound on the evidence. They do not if topics are collapsed or sampled, or
+        if a `pyro.factor` adds a penalty."""
+        run = self.run(self.example_batch(), draw=False)
+        penalised = any(isinstance(site.fn, Unit) for site in run.sites.values())
+        return not (self.sampled or (self.collapsed and natural_sites(run)) or penalised)
 
     @staticmethod
     def _check_guide_site(site: Site, prior: Site | None, conjugate: list[str]) -> None:

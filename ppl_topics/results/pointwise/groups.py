@@ -38,7 +38,7 @@ class _Deferred(BackendArray):
 
 
 class Pointwise:
-    """Arrays that begin with (chains, draws). The likelihood is of all of `corpus`, and the rest of the posterior's rows."""
+    """Arrays that begin with (chains, draws). The likelihood is of all `corpus`; the others, of the draws' rows."""
 
     def __init__(self, posterior: Posterior, corpus: Corpus, seed: int) -> None:
         self._posterior, self._corpus, self._fit = posterior, corpus, posterior.fit

@@ -29,7 +29,7 @@ def free_shape(site: Site) -> torch.Size:
 
 
 def _constrained(site: Site, free: Tensor) -> tuple[Tensor, Tensor]:
-    """The value and the log Jacobian. torch's stick breaking rounds away the tiny shares that a sparse prior favours."""
+    """The value and the log Jacobian. torch's stick breaking rounds away the tiny shares of a sparse prior."""
     if base_constraint(site.fn.support) is constraints.simplex:
         logs = torch.nn.functional.pad(free, (0, 1)).log_softmax(-1)
         return logs.exp().clamp_min(torch.finfo(free.dtype).tiny), logs

@@ -31,6 +31,8 @@ class GraphKernel(Kernel):
         self.model, self.counts = model, corpus.counts
         if sampler is None:
             flat = chain.start is not None
+            if chain.start is not None:
+                chain.start.stages[:] = ["Gibbs"]
             sampler = (
                 start.blank(model, corpus, chain.rng)
                 if chain.resumed

@@ -65,6 +65,7 @@ class PGBNKernel(Kernel):
         self._links = [np.zeros((width, below), np.int32) for below, width in pairwise(widths)]
         self.factors = [self.rng.dirichlet(np.ones(below), width) for below, width in pairwise(widths)]
         if chain.start is not None:
+            chain.start.stages.append("Gibbs")
             bottom, *upper = stacked_samplers(corpus, widths, chain)
             self.words.assign(bottom.topics)
             self.words.eta = model.eta or bottom.eta
