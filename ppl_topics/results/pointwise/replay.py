@@ -53,8 +53,8 @@ class Replay:
 
     def batch(self, rows: np.ndarray) -> Batch:
         """Rows may repeat."""
-        data = (None if each is None else each[rows] for each in (self._labels, self.corpus.covariates))
-        batch = next(Batches(self.corpus.counts[rows], *data).in_order(len(rows)))
+        labels, covariates = (None if each is None else each[rows] for each in (self._labels, self.corpus.covariates))
+        batch = next(Batches(self.corpus.counts[rows], labels, covariates).in_order(len(rows)))
         return batch.numbered(rows, len(self.corpus))
 
     def tensors(self, values: Values) -> dict[str, Tensor]:
