@@ -95,7 +95,8 @@ class DerivedKernel(Tokens, Kernel):
         program goes on as plain LDA for a while, and the sites then settle on its counts."""
         plan, values = self.derivation, self.state.values
         slow = len(plan.collapsed) < 2 and chain.start is not None
-        if slow and not plan.one_topic:
+        if slow and chain.start and not plan.one_topic:
+            chain.start.stages.append("Gibbs")
             flat = LDAKernel(LDA(self.num_topics, 0.1, 0.05), corpus, Chain(chain.rng, chain.workers))
             flat.assign(self.topics)
             for _ in range(_LDA_SWEEPS):
