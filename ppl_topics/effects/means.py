@@ -9,7 +9,7 @@ from ppl_topics.effects.clusters import Clusters
 from ppl_topics.effects.estimate import Estimate
 from ppl_topics.effects.proportions import Unshrunk
 
-_BLOCK = 2**20  # numbers squared at a time
+_BLOCK = 2**16  # numbers squared at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,20 +29,23 @@ def group_shares(proportions: Unshrunk, members: sparse.csr_matrix, clusters: Cl
     weights = members.multiply(proportions.corpus.lengths).tocsr()
     tokens = np.asarray(weights.sum(1))
     weights = weights.multiply(1 / tokens).tocsr()
+    weights.eliminate_zeros()
     draws, each = proportions.sums(weights)
     estimate = Estimate.of_draws(draws, proportions.chained)
     variance, freedom = np.zeros_like(estimate.value), np.ones((len(estimate.value), 1))
     for group, mean in enumerate(estimate.value):
         own = weights[group]
         units = np.arange(own.nnz) if clusters is None else np.unique(clusters.index[own.indices], False, True)[1]
-        parts = sparse.csr_matrix((own.data, (units, own.indices)), (units.max() + 1, len(each)))
         sizes, step = np.bincount(units, own.data), max(1, _BLOCK // len(mean))
-        if np.count_nonzero(sizes) < 2:
+        if len(sizes) < 2:
             variance[group] = np.nan
             continue
-        for block in (slice(start, start + step) for start in range(0, len(sizes), step)):
-            variance[group] += (1 - sizes[block]) ** -2 @ np.square(parts[block] @ each - sizes[block, None] * mean)
         odds = sizes / (1 - sizes)
+        centres = sparse.csr_matrix((own.data / sizes[units], (units, own.indices)), (len(sizes), len(each)))
+        for block in (slice(start, start + step) for start in range(0, len(sizes), step)):
+            gaps = each[own.indices[block]] if clusters is None else centres[block] @ each
+            gaps -= mean
+            variance[group] += np.einsum("c,ck->k", np.square(odds[block]), np.square(gaps, out=gaps))
         freedom[group] = odds.sum() ** 2 / (odds @ odds + (odds @ odds) ** 2 - np.sum(odds**4))
     estimate = estimate.with_error(variance, freedom).as_shares()
     return GroupShares(estimate.value, estimate.margin(0.95), tokens.ravel(), proportions.notes)
