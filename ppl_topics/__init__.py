@@ -24,7 +24,7 @@ _HOMES = {
         "perplexity",
         "prediction",
     ],
-    "inference": ["edit_anchors"],
+    "inference": ["edit_anchors", "extend"],
     "inference.export": ["program"],
     "diagnostics": ["choose_num_topics", "compare", "diagnose"],
     "effects": ["Regression", "estimate_effects"],

@@ -128,7 +128,8 @@ def test_text_beyond_ascii_is_marked_for_spreadsheets(run, folder):
 
 def test_diagnose_writes_its_tables_and_can_fail_a_script(run, folder):
     code, out, _ = run("diagnose out in.csv --out out --json")
-    assert (code, json.loads(out)["ok"]) == (0, True)
+    found = json.loads(out)
+    assert (code, found["topics"]["answer"], found["intervals"]["answer"]) == (0, "yes", "cannot tell")
     assert len(table((folder / "out" / "diagnosis-document-intervals.csv").read_text())) == 2 * 41
     options = "--topics 2 --sweeps 16 --set warmup=0 --set thin=1 --set start=random --set alpha=1000"
     assert run(f"fit in.csv {options} --out flat --quiet")[0] == 0

@@ -188,7 +188,8 @@ def test_rows_that_the_plate_indexes_are_each_documents_own(where, batch_size, t
     assert np.abs(loaded.transform(corpus)[:, 1] - second).max() < 0.25
     assert np.array_equal(fit.transform(corpus[[7, 2]]), fit.transform(corpus)[[7, 2]])
     assert np.abs(fit.inferencer.sample(corpus, 0)["doc_topic"][:, 1] - second).max() < 0.5
-    assert pt.diagnose(fit).tables["ELBO by term"].set_index("site").total["words"] > -100  # far less on wrong rows
+    terms = pt.diagnose(fit).tables[f"{'ELBO' if 'elbo' in fit.trace else 'Objective'} by term"]
+    assert terms.set_index("site").total["words"] > -100  # far less on wrong rows
     if where == "guide":  # the model itself applies to any document
         assert loaded.transform(new)[0, 1] > 0.9
     else:

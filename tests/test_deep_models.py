@@ -151,10 +151,10 @@ def test_prodlda_is_the_normalised_product_with_its_gradients(size, monkeypatch)
 
 def test_a_fit_computes_its_matrices_and_its_penalty_once_and_hands_out_copies():
     fit = pt.fit(tiny.model("topicnet"), tiny.corpus(), SVI(1, start="random"))
-    first = pt.diagnose(fit, brief=True).tables["ELBO by term"]
+    first = pt.diagnose(fit, brief=True).tables["Objective by term"]
     with mock.patch.object(models.Gaussian, "moments", side_effect=AssertionError):
         fit.inferencer.sample(None, 0)["topic_word"][:] = 0
-        assert pt.diagnose(fit, brief=True).tables["ELBO by term"].equals(first)
+        assert pt.diagnose(fit, brief=True).tables["Objective by term"].equals(first)
         np.testing.assert_allclose(fit.inferencer.sample(None, 0)["topic_word"], fit.topic_word(), 1e-5)
 
 

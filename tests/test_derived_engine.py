@@ -169,8 +169,8 @@ def test_a_fit_runs_until_it_has_the_effective_draws_or_says_that_it_has_not():
     fit = pt.fit(model, CORPUS, inference.Gibbs(warmup=100, until="strength", effective_draws=30), threads=1)
     assert fit.run.steps > usual.run.steps and diagnostics.ess(fit.trace["strength"][:, fit.trace["kept"][0]]) >= 30
     np.testing.assert_array_equal(fit.trace["strength"][:, :50], usual.trace["strength"])
-    assert len(fit.draws) == len(usual.draws) and fit.draws.steps[0] < usual.run.steps < fit.draws.steps[-1]
-    with pytest.warns(pt.InputWarning, match="after 900 sweeps, some of 'strength' has only"):
-        pt.fit(model, CORPUS, inference.Gibbs(warmup=100, until="strength", effective_draws=1000), threads=1)
+    assert len(fit.draws) > len(usual.draws) and fit.draws.steps[0] < usual.run.steps < fit.draws.steps[-1]
+    with pytest.warns(pt.InputWarning, match="after 3,300 sweeps, some of 'strength' has only"):
+        pt.fit(model, CORPUS, inference.Gibbs(warmup=100, until="strength", effective_draws=10**4), threads=1)
     with pytest.raises(pt.InputError, match="must be one of shares, strength"):
         pt.fit(model, CORPUS, inference.Gibbs(until="strenght"))

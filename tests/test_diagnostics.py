@@ -52,12 +52,12 @@ def test_chains_that_differ_by_a_permutation_pass(chains, planted, monkeypatch):
         }
 
     fit = with_chain(chains, 1, rolled)
-    found = pt.diagnose(fit, held_out=planted[0][:50])
-    assert set(levels(found).values()) == {"ok"}
-    assert found.tables["Parameters"].equals(pt.diagnose(chains).tables["Parameters"])
+    found, before = pt.diagnose(fit, held_out=planted[0][:50]), pt.diagnose(chains)
+    assert not found.warnings and found.topics.answer == "yes"
+    assert found.tables["Parameters"].equals(before.tables["Parameters"])
     assert "held-out log likelihood a token" in found.tables["Label-free statistics"].statistic.tolist()
     monkeypatch.setattr(models.LDA, "interchangeable", False)  # no alignment
-    assert levels(pt.diagnose(fit))["topics' R-hat"] == "warning"
+    assert pt.diagnose(fit, brief=True).tables["Topics"].r_hat.min() > 1.3 > before.tables["Topics"].r_hat.max()
 
 
 def test_chains_in_different_modes_are_flagged_with_the_topics_that_differ():
@@ -65,7 +65,7 @@ def test_chains_in_different_modes_are_flagged_with_the_topics_that_differ():
     topics = np.kron(np.eye(3), np.full(5, 0.2)) * 0.999 + 0.001 / 15
     corpus = pt.simulate(models.LDA(3, 0.05, 1), 90, 40, 15, given={"topic_word": topics})[0]
     found = pt.diagnose(pt.fit(models.LDA(2, 0.1, 0.1), corpus, Gibbs(200, chains=6, start="random")))
-    assert levels(found)["modes"] == levels(found)["topics' R-hat"] == "warning"
+    assert levels(found)["modes"] != "ok" and found.intervals.answer == "no"
     assert found.tables["Topics"].chains.min() < 6
 
 
@@ -95,7 +95,7 @@ def test_intervals_cover_the_planted_values(chains, planted):
 
 def test_a_collapsed_guide_is_flagged_and_a_healthy_one_is_not(planted):
     healthy = pt.diagnose(pt.fit(models.ETM(5), planted[0], SVI(20), threads=1))
-    assert healthy.ok
+    assert healthy.topics.answer == "yes"
     assert healthy.tables["ELBO by term"].site.tolist() == ["logits", "words"]
     collapsed = pt.fit(models.ETM(5), planted[0], SVI(30, kl_weight=300, start="random"), threads=1)
     texts = " ".join(finding.text for finding in pt.diagnose(collapsed, brief=True).warnings)
@@ -197,5 +197,5 @@ class Rated(Mixture):
 @pytest.mark.parametrize("model", [models.LabeledLDA(), models.SLDATheta(3), Rated(3)], ids=["labeled", "slda", "own"])
 def test_a_supervised_guide_is_diagnosed_on_documents_without_labels(model):
     fit = pt.fit(model, tiny.corpus().with_data(np.arange(30) % 2.0), SVI(2, start="random"))
-    terms = pt.diagnose(fit, tiny.corpus()).tables["ELBO by term"]
+    terms = pt.diagnose(fit, tiny.corpus()).tables[f"{'ELBO' if 'elbo' in fit.trace else 'Objective'} by term"]
     assert "words" in set(terms.site) and "rating" not in set(terms.site) and np.isfinite(terms.total).all()

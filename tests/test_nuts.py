@@ -49,7 +49,7 @@ def test_gibbs_and_nuts_agree_on_means_and_intervals_of_one_posterior_only(corpu
 
 
 def test_a_healthy_run_passes_and_exports_its_statistics(by_nuts):
-    assert pt.diagnose(by_nuts).ok
+    assert pt.diagnose(by_nuts).intervals.answer == "yes"
     assert isinstance(Stepper(by_nuts.model, by_nuts.corpus, SHORT).kernel.density._evaluate, torch.jit.ScriptModule)
     assert {"lp", "diverging", "step_size", "n_steps"} <= set(by_nuts.to_arviz(draws=5).sample_stats)
 

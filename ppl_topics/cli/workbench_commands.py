@@ -21,16 +21,17 @@ def diagnose(
     model: opt.Saved,
     source: opt.Source,
     documents: Annotated[Path | None, Argument(help="The training documents, for the checks that need words.")] = None,
-    held_out: Annotated[Path | None, Option(help="Other documents, to compare chains by their likelihood.")] = None,
+    held_out: Annotated[Path | None, Option(help="Other documents, which the topics should predict.")] = None,
+    about: Annotated[str | None, Option(help="The sites whose intervals are in question; by default all.")] = None,
     label: opt.Label = None,
     tables: Annotated[bool, Option("--tables", help="Also print the tables, the long ones abridged.")] = False,
     out: Annotated[Path | None, Option(help="A folder to write each table to, as CSV.")] = None,
-    strict: Annotated[bool, Option("--strict", help=f"Exit with code {WARNED} if there is a warning.")] = False,
+    strict: Annotated[bool, Option("--strict", help=f"Exit with code {WARNED} unless both answers are yes.")] = False,
     seed: opt.Seed = 0,
     overwrite: opt.Overwrite = False,
     as_json: opt.Json = False,
 ) -> None:
-    """Say whether a saved fit can be trusted."""
+    """Say whether a saved fit's topics are real, and whether its intervals can be trusted."""
     from ppl_topics import diagnostics
     from ppl_topics.cli import output
 
@@ -40,7 +41,7 @@ def diagnose(
     others = source.read_for(result, held_out) if held_out else None
     for each in filter(None, (corpus, others)):
         output.note(output.describe(each))
-    found = diagnostics.diagnose(result, corpus, held_out=others, seed=seed)
+    found = diagnostics.diagnose(result, corpus, held_out=others, about=about, seed=seed)
     if results:
         with results.together() as folder:
             for title, table in found.tables.items():

@@ -2,13 +2,14 @@
 
 from ppl_topics.diagnostics.calibration import Check, batch_means, calibrate, geweke, geweke_z, label_free
 from ppl_topics.diagnostics.comparison import Comparison, compare
-from ppl_topics.diagnostics.findings import Diagnosis, Finding
+from ppl_topics.diagnostics.findings import Answer, Diagnosis, Finding
 from ppl_topics.diagnostics.intervals import document_intervals, word_intervals
 from ppl_topics.diagnostics.sizing import Choice, choose_num_topics
 from ppl_topics.diagnostics.verdict import diagnose
 from ppl_topics.results.convergence import ess, r_hat
 
 __all__ = [
+    "Answer",
     "Check",
     "Choice",
     "Comparison",

@@ -9,14 +9,36 @@ from typing import Any, Literal
 
 import pandas as pd
 
+TOPICS, INTERVALS = "Are these topics real?", "Can these intervals be trusted?"
+_REASONS = {TOPICS: "signal", INTERVALS: "mixing"}  # the check that must have passed for a yes
+
 
 @dataclass(frozen=True)
 class Finding:
-    """A "warning" is a reason to distrust the fit. A "note" is a limit to keep in mind."""
+    """A "warning" makes the answer to its `question` no. A "note" is a limit to keep in mind; if it has a `question`,
+    that cannot be answered until its `call` is made."""
 
     level: Literal["ok", "note", "warning"]
     check: str  # what was examined, for programs to select by
     text: str
+    question: str | None = None
+    call: str | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`call` is what to run next unless the answer is yes: Python, in terms of `fit` and its training `corpus`."""
+
+    question: str
+    answer: Literal["yes", "no", "cannot tell"]
+    reason: str
+    call: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.answer == "yes"
+
+    def __str__(self) -> str:
+        return f"{self.question} {self.answer.capitalize()}. {self.reason}"
 
 
 @dataclass(repr=False)
@@ -27,33 +49,79 @@ class Diagnosis:
     def add(self, level: Any, check: str, text: str) -> None:
         self.findings.append(Finding(level, check, text))
 
+    def fail(self, question: str, check: str, text: str, call: str) -> None:
+        self.findings.append(Finding("warning", check, text, question, call))
+
+    def doubt(self, question: str, check: str, text: str, call: str) -> None:
+        self.findings.append(Finding("note", check, text, question, call))
+
     @property
     def warnings(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.level == "warning"]
 
     @property
+    def topics(self) -> Answer:
+        return self._answer(TOPICS)
+
+    @property
+    def intervals(self) -> Answer:
+        return self._answer(INTERVALS)
+
+    @property
+    def answers(self) -> tuple[Answer, Answer]:
+        return self.topics, self.intervals
+
+    @property
     def ok(self) -> bool:
-        return not self.warnings
+        """Whether both answers are yes."""
+        return all(self.answers)
 
     @property
     def verdict(self) -> str:
-        checks = ", ".join(dict.fromkeys(finding.check for finding in self.warnings))
-        return f"Take care with this fit: see {checks}." if checks else "These checks found no fault."
+        return " ".join(f"{each.question} {each.answer.capitalize()}." for each in self.answers)
 
     def to_dict(self) -> dict[str, Any]:
         tables = {title: records(table) for title, table in self.tables.items()}
-        return {"ok": self.ok, "verdict": self.verdict, "findings": [*map(vars, self.findings)], "tables": tables}
+        answers = {"topics": vars(self.topics), "intervals": vars(self.intervals)}
+        findings = [*map(vars, self.findings)]
+        return {"ok": self.ok, "verdict": self.verdict, **answers, "findings": findings, "tables": tables}
 
     def __repr__(self) -> str:
-        lines = [
-            textwrap.fill(f"{f.check}: {f.text}", 110, initial_indent=f"{f.level:<9}", subsequent_indent=" " * 9)
-            for f in self.findings
+        lines = []
+        for answer in self.answers:
+            lines.append(textwrap.fill(str(answer), 110, subsequent_indent="  "))
+            lines += [f"  Next: {answer.call}"] * bool(answer.call)
+        checks = [
+            textwrap.fill(f"{check}: {text}", 110, initial_indent=f"{level:<9}", subsequent_indent=" " * 9)
+            for level, check, text in self._shown()
         ]
-        return "\n".join([self.verdict, *lines, f"Tables: {', '.join(self.tables)}"])
+        return "\n".join([*lines, "", *checks, f"Tables: {', '.join(self.tables)}"])
 
     def _repr_html_(self) -> str:
-        items = "".join(f"<li><b>{f.level}</b>, {f.check}: {html.escape(f.text)}</li>" for f in self.findings)
-        return f"<p><b>{self.verdict}</b></p><ul>{items}</ul><p>Tables: {', '.join(self.tables)}</p>"
+        answers = "".join(
+            f"<p><b>{each.question} {each.answer.capitalize()}.</b> {html.escape(each.reason)}"
+            + (f"<br>Next: <code>{html.escape(each.call)}</code></p>" if each.call else "</p>")
+            for each in self.answers
+        )
+        items = "".join(
+            f"<li><b>{level}</b>, {html.escape(f'{check}: {text}')}</li>" for level, check, text in self._shown()
+        )
+        return f"{answers}<ul>{items}</ul><p>Tables: {html.escape(', '.join(self.tables))}</p>"
+
+    def _shown(self) -> Iterable[tuple[str, str, str]]:
+        return dict.fromkeys((each.level, each.check, each.text) for each in self.findings)
+
+    def _answer(self, question: str) -> Answer:
+        """A yes needs evidence, and not just the lack of a fault."""
+        against = [each for each in self.warnings if (each.question or TOPICS) == question]
+        doubts = [each for each in self.findings if each.question == question]
+        if against or doubts:
+            first = (against or doubts)[0]
+            return Answer(question, "no" if against else "cannot tell", first.text, first.call)
+        passed = [each.text for each in self.findings if each.level == "ok" and each.check == _REASONS[question]]
+        if not passed:
+            return Answer(question, "cannot tell", "This was not checked.", "pt.diagnose(fit, corpus)")
+        return Answer(question, "yes", passed[0])
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -1,75 +1,66 @@
 """Credible intervals, from one pass over a posterior's draws."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ppl_topics.diagnostics.findings import Diagnosis
 from ppl_topics.errors import InputError, share, whole
 from ppl_topics.results import Fit
-from ppl_topics.results.convergence import ess, r_hat
-from ppl_topics.results.fit import top_columns
 from ppl_topics.results.posterior import Posterior
-
-MOST_DRAWS = 1000
-_MOST_VALUES = 1000  # of a site that is listed among the parameters
+from ppl_topics.results.quantities import MOST_DRAWS, Quantities
 
 
-class Gathered:
-    """What is small enough to keep of every draw, each (chains, draws, ...): the probabilities of each topic's `top`
-    words, the documents' proportions, and the other global sites."""
-
-    def __init__(self, posterior: Posterior, top: int = 10) -> None:
-        self.posterior, self.columns = posterior, top_columns(posterior.fit.topic_word(), top)
-        found = defaultdict(list)
-        for _, _, values in posterior:
-            for name, value in values.items():
-                if name == "topic_word":
-                    found[name].append(np.take_along_axis(value.mean(0) if value.ndim == 3 else value, self.columns, 1))
-                elif name == "doc_topic":
-                    found[name].append((value / value.sum(1, keepdims=True)).astype(np.float32))
-                elif value.size <= _MOST_VALUES and "document" not in posterior.dimensions(name, value.ndim):
-                    found[name].append(value)
-        shape = posterior.chains, len(posterior)
-        self.parameters = {name: np.reshape(draws, (*shape, *draws[0].shape)) for name, draws in found.items()}
-        self.words, self.proportions = (self.parameters.pop(name, None) for name in ("topic_word", "doc_topic"))
-        self.parameters = {name: draws for name, draws in self.parameters.items() if np.ptp(draws, (0, 1)).any()}
-
-    def word_table(self, probability: float) -> pd.DataFrame:
-        words = np.array(self.posterior.fit.vocabulary, object)[self.columns.ravel()]
-        topics = np.repeat(np.arange(len(self.columns)), self.columns.shape[1])
-        return pd.DataFrame({"topic": topics, "word": words} | self._summary(self.words, probability))
-
-    def document_table(self, probability: float) -> pd.DataFrame:
-        assert self.proportions is not None
-        rows, topics = np.meshgrid(self.posterior.rows, np.arange(self.proportions.shape[-1]), indexing="ij")
-        summary = self._summary(self.proportions, probability, mixing=False)
-        return pd.DataFrame({"document": rows.ravel(), "topic": topics.ravel()} | summary)
-
-    def parameter_table(self, probability: float) -> pd.DataFrame:
-        tables = []
-        for name, draws in self.parameters.items():
+def add_tables(quantities: Quantities, probability: float, into: Diagnosis) -> None:
+    posterior = quantities.posterior
+    if posterior.is_point:
+        return
+    if quantities.topics_vary:
+        into.tables["Word intervals"] = _word_table(quantities, probability)
+    else:
+        born = quantities.words is None
+        reason = "Nodes are born and die between draws" if born else "The topics are point estimates"
+        into.add("note", "intervals", f"{reason}, so their words have no intervals.")
+    if quantities.proportions is not None and posterior.has_documents:
+        into.tables["Document intervals"] = _document_table(quantities, probability)
+    tables = []
+    for name, draws in quantities.parameters.items():
+        if name not in posterior.unaligned:
             names = [f"{name}{list(index)}" if index else name for index in np.ndindex(draws.shape[2:])]
-            tables.append(pd.DataFrame({"parameter": names} | self._summary(draws, probability)))
-        return pd.concat(tables, ignore_index=True)
+            tables.append(
+                pd.DataFrame(
+                    {"parameter": names} | _summary(draws, probability) | _mixing(quantities, name, len(names))
+                )
+            )
+    if tables:
+        into.tables["Parameters"] = pd.concat(tables, ignore_index=True)
 
-    def _summary(self, draws: Any, probability: float, mixing: bool = True) -> dict[str, np.ndarray]:
-        """Equal-tailed. A guide's draws are independent, so they get no R-hat."""
-        draws = draws.reshape(*draws.shape[:2], -1)
-        low, high = np.quantile(draws, [(1 - probability) / 2, (1 + probability) / 2], (0, 1))
-        columns = {
-            "mean": draws.mean((0, 1), np.float64),
-            "sd": draws.std((0, 1), np.float64),
-            "low": low,
-            "high": high,
-        }
-        return columns | ({"ess": ess(draws), "r_hat": r_hat(draws)} if mixing and self.posterior.fit.draws else {})
 
-    @property
-    def topics_vary(self) -> bool:
-        """False for topics that are parameters, as in ETM, and not random."""
-        return self.words is not None and bool(np.ptp(self.words, (0, 1)).any())
+def _word_table(quantities: Quantities, probability: float) -> pd.DataFrame:
+    columns = quantities.columns
+    words = np.array(quantities.posterior.fit.vocabulary, object)[columns.ravel()]
+    index = {"topic": np.repeat(np.arange(len(columns)), columns.shape[1]), "word": words}
+    return pd.DataFrame(index | _summary(quantities.words, probability) | _mixing(quantities, "topic_word", len(words)))
+
+
+def _document_table(quantities: Quantities, probability: float) -> pd.DataFrame:
+    assert quantities.proportions is not None
+    rows, topics = np.meshgrid(quantities.posterior.rows, np.arange(quantities.proportions.shape[-1]), indexing="ij")
+    index = {"document": rows.ravel(), "topic": topics.ravel()}
+    return pd.DataFrame(index | _summary(quantities.proportions, probability))
+
+
+def _summary(draws: Any, probability: float) -> dict[str, np.ndarray]:
+    """Equal-tailed."""
+    draws = draws.reshape(draws.shape[0] * draws.shape[1], -1)
+    low, high = np.quantile(draws, [(1 - probability) / 2, (1 + probability) / 2], 0)
+    return {"mean": draws.mean(0, np.float64), "sd": draws.std(0, np.float64), "low": low, "high": high}
+
+
+def _mixing(quantities: Quantities, name: str, count: int) -> dict[str, np.ndarray]:
+    """A guide's draws are independent, so they get no R-hat."""
+    return {n: each[:count] for n, each in quantities.mixing(name).items()} if quantities.posterior.fit.draws else {}
 
 
 def word_intervals(fit: Fit, top: int = 10, probability: float = 0.9, *, seed: int = 0) -> pd.DataFrame:
@@ -77,7 +68,7 @@ def word_intervals(fit: Fit, top: int = 10, probability: float = 0.9, *, seed: i
     gathered = _gather(fit, None, 0, seed, whole("top", top))
     if not gathered.topics_vary:
         raise InputError("this fit's topics are point estimates, or change in number, so their words have no intervals")
-    return gathered.word_table(share("probability", probability))
+    return _word_table(gathered, share("probability", probability))
 
 
 def document_intervals(
@@ -90,11 +81,11 @@ def document_intervals(
             "the fit has no draws of these documents' proportions: a sampler has them for its training documents, "
             "unless its topics change in number, and a guide for any `corpus`. A loaded fit needs `corpus` either way"
         )
-    return gathered.document_table(share("probability", probability))
+    return _document_table(gathered, share("probability", probability))
 
 
-def _gather(fit: Fit, corpus: Any, documents: Any, seed: int, top: int = 1) -> Gathered:
+def _gather(fit: Fit, corpus: Any, documents: Any, seed: int, top: int = 1) -> Quantities:
     posterior = Posterior(fit, corpus, documents=documents, draws=MOST_DRAWS if fit.draws else 200, seed=seed)
     if posterior.is_point:
         raise InputError(f"this fit holds a point estimate and no draws ({fit.run.engine}), so it has no intervals")
-    return Gathered(posterior, top)
+    return Quantities(posterior, top)

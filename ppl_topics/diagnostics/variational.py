@@ -14,10 +14,12 @@ from ppl_topics.compute.adam import Adam
 from ppl_topics.compute.allocator import reusing_memory
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
-from ppl_topics.diagnostics.findings import Diagnosis, listed
+from ppl_topics.diagnostics import advice
+from ppl_topics.diagnostics.findings import TOPICS, Diagnosis, listed
 from ppl_topics.inference.predict.batches import training_numbers
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models.parts.factors import base_constraint
+from ppl_topics.results import Fit
 from ppl_topics.results.draws import spread
 from ppl_topics.tracing.sites import Site
 
@@ -25,6 +27,8 @@ _COLLAPSED = 0.1  # nats of KL a document
 _DOCUMENTS, _COPIES, _ROUNDS = 64, 8, 50  # so 400 draws of each document
 _TUNING_ROUNDS = 40  # the others score the result
 _LARGE_GAP = 0.1  # nats a token, about a tenth of perplexity
+_RISING = {False: 0.02, True: 0.08}  # nats a token, without an encoder and with one
+_FEWEST_EPOCHS = 6
 _RELIABLE = 0.7  # Pareto k̂ (Yao et al. 2018)
 
 
@@ -33,13 +37,41 @@ def _batch(variational: Variational, corpus: Corpus, labels: np.ndarray | None =
     return Batch.of(corpus, labels).numbered(numbers, variational.shape.num_docs or len(corpus))
 
 
+def check_climb(fit: Fit, tokens: int | None, into: Diagnosis) -> None:
+    """The last third of a run lowers the learning rate, which flattens any trace. So a run of a given length is judged
+    as the engine would have judged it before that."""
+    run, objective = fit.run, np.ravel(fit.trace.get("objective", fit.trace.get("elbo", [])))
+    engine = "Hybrid" if run.engine == "Hybrid" else "SVI"
+    given = run.interrupted or any(run.settings.get(name) is not None for name in ("epochs", "learning_rate"))
+    call = advice.refit(f"{engine}()" if given and run.steps < 100 else f"{engine}(epochs={3 * run.steps})")
+    if run.levelled_off:
+        into.add("ok", "convergence", f"The objective levelled off ({run.steps:,} epochs).")
+    elif run.levelled_off is not None:
+        text = f"The objective was still rising when the run reached its limit ({run.steps:,} epochs)."
+        into.fail(TOPICS, "convergence", text, call)
+    elif not given:
+        into.add("note", "convergence", f"The run had the length that suits this model ({run.steps:,} epochs).")
+    elif len(objective) < _FEWEST_EPOCHS:
+        into.doubt(TOPICS, "convergence", f"{run.steps} epochs are too few to show that training settled.", call)
+    elif tokens:
+        search = objective if run.interrupted else objective[: 2 * len(objective) // 3]
+        before, after = np.array_split(search[len(search) // 2 :], 2)
+        rise = (after.mean() - before.mean()) / tokens
+        if abs(rise) <= _RISING[fit.inferencer.variational.amortised]:  # type: ignore[attr-defined]
+            into.add("ok", "convergence", f"The objective had levelled off ({run.steps:,} epochs).")
+        else:
+            text = f"The objective was still {'rising' if rise > 0 else 'falling'}, by {abs(rise):.2f} nats a token"
+            into.fail(TOPICS, "convergence", f"{text}, when training began to wind down.", call)
+
+
 def check_bound(variational: Variational, sample: Corpus, corpus: Corpus, seed: int, into: Diagnosis) -> None:
-    """The bound by site, estimated on a sample of the corpus."""
+    """The objective by site, estimated on a sample of the corpus."""
     labelled = variational.label_example is not None and sample.labels is not None
     with variational.running(seed), torch.no_grad():
         run = variational.run(
             _batch(variational, sample, variational.model.encode_labels(sample) if labelled else None)
         )
+        title = "ELBO" if variational.is_bound() else "Objective"
         scale = len(corpus) / run.batch.num_docs  # the corpus need not be the training one
         terms = {
             name: float(term) * (scale if run.sites[name].local else 1) for name, term in variational.terms(run).items()
@@ -48,7 +80,7 @@ def check_bound(variational: Variational, sample: Corpus, corpus: Corpus, seed: 
     kinds = [("log likelihood", "−KL of each document" if run.sites[n].local else "−KL")[latent[n]] for n in terms]
     table = pd.DataFrame({"site": list(terms), "term": kinds, "total": list(terms.values())})
     table["a document"], table["a token"] = table.total / len(corpus), table.total / max(corpus.num_tokens, 1)
-    into.tables["ELBO by term"] = table
+    into.tables[f"{title} by term"] = table
     divergences = {n: -term / len(corpus) for n, term in terms.items() if latent[n] and run.sites[n].local}
     shown = ", ".join(f"{name} {value:.2f}" for name, value in divergences.items())
     idle = [name for name, value in divergences.items() if value < _COLLAPSED]
@@ -90,8 +122,8 @@ def check_documents(variational: Variational, corpus: Corpus, seed: int, into: D
     poor = int((~(table.pareto_k <= _RELIABLE)).sum())
     text = f"Pareto k̂ is above {_RELIABLE} for {poor} of {len(table)} sampled documents."
     far = poor > len(table) / 4
-    advice = " Their guides miss the posterior's tails, as is usual with many topics: trust means more than intervals."
-    into.add("note" if far else "ok", "Pareto k̂", text + advice * far)
+    remark = " Their guides miss the posterior's tails, as is usual with many topics: trust means more than intervals."
+    into.add("note" if far else "ok", "Pareto k̂", text + remark * far)
 
 
 def pareto_k(log_ratios: Tensor) -> float:

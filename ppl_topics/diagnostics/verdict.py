@@ -1,77 +1,114 @@
 """`diagnose`: every check that suits a fit."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from ppl_topics.diagnostics import chains, predictive, variational
-from ppl_topics.diagnostics.findings import Diagnosis
-from ppl_topics.diagnostics.intervals import MOST_DRAWS, Gathered
+from ppl_topics.compute.blas import single_threaded
+from ppl_topics.corpus import Corpus
+from ppl_topics.diagnostics import advice, chains, intervals, predictive, reality, variational
+from ppl_topics.diagnostics.findings import INTERVALS, TOPICS, Diagnosis
 from ppl_topics.diagnostics.topics import check_topics
 from ppl_topics.errors import InputError, share, whole
 from ppl_topics.inference.svi.inferencer import GuideInferencer
 from ppl_topics.results import Fit
 from ppl_topics.results.draws import spread
-from ppl_topics.results.posterior import Posterior
+from ppl_topics.results.quantities import DOCUMENTS, Quantities, checked_names, chosen
 
-_DOCUMENTS = 300
+_MOST_DOCUMENTS = 2000  # on which the topics' shares are measured
 
 
+@single_threaded()  # its products are small, and idle threads would spin
 def diagnose(
-    fit: Fit, corpus: Any = None, *, held_out: Any = None, probability: float = 0.9, brief: bool = False, seed: int = 0
+    fit: Fit,
+    corpus: Any = None,
+    *,
+    held_out: Any = None,
+    about: Any = None,
+    probability: float = 0.9,
+    brief: bool = False,
+    seed: int = 0,
 ) -> Diagnosis:
-    """A verdict in plain words, with the tables behind it. What concerns documents uses an even sample of them.
+    """Are these topics real, and can these intervals be trusted? Plain answers, with the tables behind them.
 
-    corpus:      the training documents, which a loaded fit does not have.
-    held_out:    other documents, whose likelihood under each draw is one more statistic to compare chains by.
+    corpus:      the training documents, which a loaded fit does not have. Without them neither answer is yes.
+    held_out:    other documents, which the topics must predict better than a single topic does.
+    about:       the sites whose intervals are in question; by default all.
     probability: of the credible intervals.
-    brief:       only the quick checks: no intervals, topics' R-hat, predictive checks, gap or k̂.
+    brief:       leave out what cannot change the answers: the tables of intervals, the gap and k̂.
     """
     if not isinstance(fit, Fit):
         raise InputError(f"diagnose takes a fit, as pt.fit or pt.load returns it, not a {type(fit).__name__}")
     probability, seed = share("probability", probability), whole("seed", seed, 0)
+    names = None if about is None else checked_names("about", about)
     corpus, result = fit.corpus if corpus is None else fit.prepare(corpus), Diagnosis()
     corpus = corpus if corpus is not None and corpus.num_tokens else None
-    names = fit.topic_names()
-    topics: dict[str, Any] = {"topic": range(len(names)), "name": names}
+    held_out = None if held_out is None else fit.prepare(held_out)
+    labels = fit.topic_names()
+    topics: dict[str, Any] = {"topic": range(len(labels)), "name": labels}
 
-    if "kept" in fit.trace:
-        scores = None if held_out is None else chains.held_out_trace(fit, held_out, seed)
-        chains.check_trace(fit, corpus and corpus.num_tokens, scores, result)
-        chains.check_recurrence(fit, topics, result)
-    elif fit.run.levelled_off is not None:
-        settled = fit.run.levelled_off
-        text = "The bound levelled off" if settled else "The bound was still rising when the run reached its limit"
-        result.add("ok" if settled else "warning", "convergence", f"{text} ({fit.run.steps:,} epochs).")
-    sample = corpus and corpus[spread(len(corpus), max(_DOCUMENTS, 20 * len(names)))]
-    check_topics(fit, sample, topics, result)
+    _check_topics(fit, corpus, held_out, seed, topics, result)
+    quantities = Quantities.of(fit, corpus, seed) if fit.draws or not brief else None
+    wanted = None
+    if fit.draws and quantities:
+        stray = chains.check_recurrence(fit, topics, result)
+        wanted = chosen("about", names, dict.fromkeys([*quantities.series, *fit.draws.local])) if names else None
+        chains.check_mixing(quantities, wanted, stray, topics, result)
+        if (
+            "doc_topic" in fit.draws.local
+            and not quantities.posterior.has_documents
+            and "topic_word" in quantities.series
+        ):
+            text = "The draws of the documents' proportions open only with the very documents that were fitted."
+            result.doubt(INTERVALS, "documents", text, advice.WITH_DOCUMENTS)
+    else:
+        result.doubt(INTERVALS, "intervals", _without_draws(fit), advice.chains(fit, corpus))
     if corpus is None:
-        result.add("note", "documents", "The checks that need words were left out; give the training documents.")
-    elif isinstance(fit.inferencer, GuideInferencer):
-        variational.check_bound(fit.inferencer.variational, sample, corpus, seed, result)
-        if not brief:
-            variational.check_documents(fit.inferencer.variational, corpus, seed, result)
-    if not brief:
-        posterior = Posterior(fit, corpus, documents=_DOCUMENTS, draws=MOST_DRAWS if fit.draws else 60, seed=seed)
-        _add_intervals(posterior, probability, topics, result)
-        predictive.check_predictions(posterior, seed, result)
+        text = "The checks that need words were left out; give the training documents."
+        for question in (TOPICS, INTERVALS):
+            result.doubt(question, "documents", text, advice.WITH_DOCUMENTS)
+    elif isinstance(fit.inferencer, GuideInferencer) and not brief:
+        variational.check_documents(fit.inferencer.variational, corpus, seed, result)
+    if quantities and not brief:
+        intervals.add_tables(quantities, probability, result)
+        predictive.check_predictions(quantities.posterior, seed, result)
     result.tables = {"Topics": pd.DataFrame(topics)} | result.tables
     return result
 
 
-def _add_intervals(posterior: Posterior, probability: float, topics: dict[str, Any], into: Diagnosis) -> None:
-    if posterior.is_point:
-        reason = "kept no draws" if "kept" in posterior.fit.trace else "is a point estimate"
-        return into.add("note", "intervals", f"The fit {reason}, so it has no intervals and no R-hat of its topics.")
-    gathered = Gathered(posterior)
-    if gathered.topics_vary:
-        words = into.tables["Word intervals"] = gathered.word_table(probability)
-        if posterior.fit.draws:
-            chains.check_mixing(gathered, words, topics, into)
-    else:
-        reason = "Nodes are born and die between draws" if gathered.words is None else "The topics are point estimates"
-        into.add("note", "intervals", f"{reason}, so their words have no intervals.")
-    if gathered.proportions is not None and posterior.has_documents:
-        into.tables["Document intervals"] = gathered.document_table(probability)
-    if gathered.parameters:
-        into.tables["Parameters"] = gathered.parameter_table(probability)
+def _check_topics(
+    fit: Fit, corpus: Corpus | None, held_out: Corpus | None, seed: int, topics: dict[str, Any], into: Diagnosis
+) -> None:
+    """Causes come before their symptoms, since an answer names the call of its first fault."""
+    size, tokens = len(topics["topic"]), corpus and corpus.num_tokens
+    if size == 1:
+        into.fail(TOPICS, "topics", "A single topic is only the corpus's word frequencies.", advice.RESIZE)
+    elif corpus is not None:
+        reality.check_reality(fit, corpus, seed, topics, into)
+    if "kept" in fit.trace:
+        chains.check_trace(fit, tokens, held_out and chains.held_out_trace(fit, held_out, seed), into)
+    elif isinstance(fit.inferencer, GuideInferencer):
+        variational.check_climb(fit, tokens, into)
+    sample = corpus and corpus[spread(len(corpus), min(max(DOCUMENTS, 20 * size), _MOST_DOCUMENTS))]
+    found = Diagnosis()
+    if corpus and sample and isinstance(fit.inferencer, GuideInferencer):
+        variational.check_bound(fit.inferencer.variational, sample, corpus, seed, found)
+    check_topics(fit, sample, topics, found)
+    into.tables |= found.tables
+    for finding in found.findings:
+        if finding.level == "warning":
+            # Without the documents, a topic that is merely unused passes for a repeat.
+            call = advice.afresh(fit) if finding.check == "collapse" else advice.RESIZE
+            finding = replace(finding, question=TOPICS, call=call) if corpus else replace(finding, level="note")
+        into.findings.append(finding)
+    if held_out is not None and size > 1:
+        reality.check_held_out(fit, held_out, seed, into)
+
+
+def _without_draws(fit: Fit) -> str:
+    if "kept" in fit.trace:
+        return "The fit kept no draws, or was saved without them, so it has no intervals."
+    if fit.inferencer.has_guide:
+        return "A variational fit's intervals are usually too narrow, and only a sampler can show by how much."
+    return "The fit is a point estimate, so it has no intervals."

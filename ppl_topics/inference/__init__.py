@@ -3,6 +3,7 @@
 from ppl_topics.inference import kernels  # noqa: F401 (registers them)
 from ppl_topics.inference.anchors import AnchorWords, edit_anchors
 from ppl_topics.inference.engine import Engine
+from ppl_topics.inference.mcmc.extending import extend
 from ppl_topics.inference.mcmc.gibbs import Gibbs
 from ppl_topics.inference.mcmc.kernel import Chain, Kernel, register
 from ppl_topics.inference.mcmc.nuts import NUTS
@@ -28,6 +29,7 @@ __all__ = [
     "Kernel",
     "Stepper",
     "edit_anchors",
+    "extend",
     "plan",
     "register",
 ]

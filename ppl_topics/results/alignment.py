@@ -6,13 +6,21 @@ import numpy as np
 
 from ppl_topics.results.hierarchy import topics_over_words
 from ppl_topics.tracing.axes import Axes, topic_axis
+from ppl_topics.tracing.relabelling import Rule, renumbered
+
+RECURS = 0.8  # the similarity from which two chains' topics read as the same one
 
 
 def match_topics(reference: np.ndarray, topics: np.ndarray) -> np.ndarray:
     """The order that puts `topics[order]` closest to `reference`, both (K, V), in total squared Hellinger distance."""
+    return pairs(similarities(reference, topics))[1]
+
+
+def pairs(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the one-to-one matching with the highest total."""
     from scipy.optimize import linear_sum_assignment
 
-    return linear_sum_assignment(similarities(reference, topics), maximize=True)[1]
+    return linear_sum_assignment(scores, maximize=True)
 
 
 def match_layers(references: Sequence[np.ndarray], factors: list[np.ndarray]) -> list[np.ndarray]:
@@ -27,19 +35,21 @@ def similarities(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def matched_similarities(reference: np.ndarray, topics: np.ndarray) -> np.ndarray:
     """(K,) each reference topic's similarity to its partner, or 0 if `topics` are too few to give it one."""
-    from scipy.optimize import linear_sum_assignment
-
     table, found = similarities(reference, topics), np.zeros(len(reference))
-    rows, columns = linear_sum_assignment(table, maximize=True)
+    rows, columns = pairs(table)
     found[rows] = table[rows, columns]
     return found
 
 
-def relabelled(values: Mapping[str, np.ndarray], axes: Axes, orders: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-    """The sites' values with every axis over topics in its layer's new order."""
+def relabelled(
+    values: Mapping[str, np.ndarray], axes: Axes, orders: Sequence[np.ndarray], rules: Mapping[str, Rule] | None = None
+) -> dict[str, np.ndarray]:
+    """The sites' values with every axis over topics in its layer's new order, and then by their own `rules`."""
     order_of, result = {topic_axis(layer): order for layer, order in enumerate(orders)}, dict(values)
     for name in values:
         for axis, label in enumerate(axes.get(name, ())):
             if label in order_of:
                 result[name] = np.take(result[name], order_of[label], axis)
+        if rules and name in rules:
+            result[name] = renumbered(result[name], rules[name], orders[0])
     return result

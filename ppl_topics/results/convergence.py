@@ -9,6 +9,8 @@ import pandas as pd
 from scipy import fft, special
 
 FEWEST = 8  # draws a chain
+R_HAT_LIMIT = 1.05
+ENOUGH = 100  # effective draws. With these, Monte Carlo error is a tenth of a posterior's standard deviation
 
 
 def r_hat(draws: np.ndarray) -> np.ndarray:
@@ -39,9 +41,16 @@ def ess(draws: np.ndarray) -> np.ndarray:
     return np.where(np.ptp(halves, (0, 1)) > 0, chains * length / time, np.nan)
 
 
-def r_hat_limit(draws: int) -> float:
-    """Above this, chains of so many draws disagree by more than chance. Short ones often exceed 1.01 by luck."""
-    return max(1.05, 1 + 5 / draws)
+def r_hat_by_chance(chains: int, draws: int) -> float:
+    """What the worst of many quantities may reach in chains of so many draws that are sound, but slow. Between the
+    limit and this, more draws are needed to tell. R-hat² − 1 falls as 1 / draws, and two halves vary most."""
+    return float(np.sqrt(R_HAT_LIMIT**2 + (60 if chains > 1 else 90) / draws))
+
+
+def stuck_chains(log_joint: np.ndarray) -> np.ndarray:
+    """Which chains lie so far below the best, from (chains, draws), that their states do not overlap with its own."""
+    means = log_joint.mean(1)
+    return means < means.max() - 4 * np.median(log_joint.std(1))
 
 
 def _halves(draws: np.ndarray) -> np.ndarray:

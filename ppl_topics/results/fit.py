@@ -81,6 +81,8 @@ class Fit:
     draws: Draws | None = None
     #: The names that a user gave, by (layer, topic).
     names: dict[tuple[int, int], str] = field(default_factory=dict)
+    #: Where a sampler's chains ended, for `pt.extend`. It is not saved.
+    ending: Any = None
 
     @property
     def num_layers(self) -> int:
@@ -218,7 +220,11 @@ class Fit:
         counts = self.training_counts()
         key = None if counts is None else key_of(counts)
         return replace(
-            self, corpus=None, inferencer=self.inferencer.sealed(key), draws=self.draws and self.draws.sealed(key)
+            self,
+            corpus=None,
+            ending=None,
+            inferencer=self.inferencer.sealed(key),
+            draws=self.draws and self.draws.sealed(key),
         )
 
     def training_counts(self) -> sparse.csr_matrix | None:

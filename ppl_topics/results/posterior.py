@@ -8,20 +8,24 @@ from typing import Any
 import numpy as np
 import torch
 
+from ppl_topics.compute.blas import single_threaded
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError, whole
 from ppl_topics.models.base import Shape
 from ppl_topics.models.isolation import isolated
 from ppl_topics.models.parts.likelihoods import Mixture, log_likelihoods
-from ppl_topics.results.alignment import match_layers, relabelled
-from ppl_topics.results.draws import fingerprint, means, sampled, spread
+from ppl_topics.results.alignment import match_layers, match_topics, relabelled
+from ppl_topics.results.draws import Dirichlets, fingerprint, means, sampled, spread, unpack
 from ppl_topics.results.fit import Fit
 from ppl_topics.results.sealing import key_of
 from ppl_topics.tracing.axes import NAMED, Axes, site_axes, topic_axis
+from ppl_topics.tracing.relabelling import Rule, site_rules
 
 Values = dict[str, np.ndarray]
 _FROM_GUIDE = 100
+# Topics swap places within a chain only in small problems. In others, one match serves a whole chain.
+_MATCH_EACH_BELOW = 30_000_000  # K²·V
 
 
 class Posterior:
@@ -52,6 +56,7 @@ class Posterior:
         self.chains = len(stored.chains) if stored else 1
         size = len(stored) if stored else 1 if self.is_point else draws or _FROM_GUIDE
         self.indices = spread(size, size if draws is None else whole("draws", draws))
+        self._orders: dict[tuple[int, int], list[np.ndarray] | None] = {}
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -70,33 +75,71 @@ class Posterior:
     def axes(self) -> Axes:
         if self.fit.draws and "topic_word" not in self.fit.draws.chains[0][0]:
             return NAMED
-        shape = getattr(self.fit.inferencer, "shape", None)
-        return site_axes(self.fit.model, shape or Shape(self.fit.vocabulary, self.fit.inferencer.num_covariates))
+        return site_axes(self.fit.model, self._shape)
+
+    @cached_property
+    def unaligned(self) -> list[str]:
+        """The sites that cannot be relabelled, if some draw numbers its topics otherwise than the fit."""
+        if not self.fit.draws or not any(self.orders(*place) for place in np.ndindex(self.chains, len(self))):
+            return []
+        return [name for name, (kind, _) in self._rules.items() if kind == "unknown"]
 
     def __iter__(self) -> Iterator[tuple[int, int, Values]]:
         """(chain, draw, the sites' values), one at a time, since together they may be large."""
         return ((chain, draw, self.at(chain, draw)) for chain in range(self.chains) for draw in range(len(self)))
 
-    def at(self, chain: int, draw: int, *, expected: bool = False) -> Values:
-        """With `expected`, a site that the sampler sums out is at its conditional mean, and is not drawn."""
+    def at(
+        self, chain: int, draw: int, *, expected: bool = False, aligned: bool = True, words: np.ndarray | None = None
+    ) -> Values:
+        """With `expected`, a site that the sampler sums out is at its conditional mean, and is not drawn. If not
+        `aligned`, topics are in the chain's own order. Given (K, n) `words`, each topic has only those columns."""
         fit, index = self.fit, int(self.indices[draw])
         rng = np.random.default_rng([self._seed, chain, index])
-        if self.is_point:
-            return fit.parameters | {"topic_word": fit.topic_word()} | self._proportions
         if fit.draws is None:
-            return fit.inferencer.sample(self.corpus, int(rng.integers(2**63)))
-        stored, local = fit.draws.at(chain, index), fit.draws.local
-        stored = {n: v[self._places] if n in local else v for n, v in stored.items() if self._own or n not in local}
-        centres = means(stored)
-        # The shared sites first, so that their values are the same with the documents and without.
-        values = centres if expected else sampled(dict(sorted(stored.items(), key=lambda site: site[0] in local)), rng)
-        if "topic_word" not in values:
+            if self.is_point:
+                values = fit.parameters | {"topic_word": fit.topic_word()} | self._proportions
+            else:
+                values = fit.inferencer.sample(self.corpus, int(rng.integers(2**63)))
+            if words is not None and "topic_word" in values:
+                values = values | {"topic_word": _at_words(values["topic_word"], words)}
             return values
-        if fit.model.interchangeable:
-            orders = match_layers(fit.inferencer.topics, fit.model.factors(centres))  # type: ignore[arg-type]
-            if any((np.diff(order) < 0).any() for order in orders):
-                values = relabelled(values, self.axes, orders)
+        packed, local = fit.draws.chains[chain][index], fit.draws.local
+        # The shared sites first, so that their values are the same with the documents and without.
+        stored = {name: unpack(parts) for name, parts in packed.items() if name not in local}
+        stored |= {name: unpack(parts)[self._places] for name, parts in packed.items() if name in local and self._own}
+        if "topic_word" not in stored:
+            return means(stored) if expected else sampled(stored, rng)
+        if words is not None:
+            orders = self.orders(chain, draw)
+            stored["topic_word"] = _at_words(stored["topic_word"], words[np.argsort(orders[0])] if orders else words)
+        values = means(stored) if expected else sampled(stored, rng)
+        if words is not None:
+            values["topic_word"] = values["topic_word"][..., : words.shape[1]]
+        values = self.aligned(values, chain, draw) if aligned else values
         return values if self._own else values | self._proportions
+
+    def aligned(self, values: Values, chain: int, draw: int) -> Values:
+        """Sites whose topics are numbered as in this stored draw, with the fit's numbers."""
+        orders = self.orders(chain, draw)
+        return values if orders is None else relabelled(values, self.axes, orders, self._rules)
+
+    def orders(self, chain: int, draw: int) -> list[np.ndarray] | None:
+        """For each layer, which of a stored draw's topics the fit calls 0, 1, ... None if they need no new numbers."""
+        stored, references = self.fit.draws, self.fit.inferencer.topics
+        if not stored or "topic_word" not in stored.chains[0][0] or len(self._free) < 2:
+            return None
+        index = int(self.indices[draw]) if len(references[0]) * references[0].size < _MATCH_EACH_BELOW else -1
+        if (chain, index) not in self._orders:
+            shared = {n: unpack(parts) for n, parts in stored.chains[chain][index].items() if n not in stored.local}
+            factors: Any = self.fit.model.factors(means(shared))  # type: ignore[arg-type]
+            with single_threaded():
+                if first := self._free[0]:
+                    free = match_topics(references[0][first:], factors[0][first:])
+                    orders = [np.append(np.arange(first), first + free)]
+                else:
+                    orders = match_layers(references, factors)
+            self._orders[chain, index] = orders if any((np.diff(order) < 0).any() for order in orders) else None
+        return self._orders[chain, index]
 
     def log_likelihood(self, values: Values) -> np.ndarray | None:
         """(D,) log p(a document's words | its length and this draw), if the words are at hand."""
@@ -121,12 +164,43 @@ class Posterior:
         return topics | {"word": self.fit.vocabulary, "document": self.rows}
 
     @cached_property
+    def _shape(self) -> Shape:
+        shape = getattr(self.fit.inferencer, "shape", None)
+        return shape or Shape(self.fit.vocabulary, self.fit.inferencer.num_covariates)
+
+    @cached_property
+    def _rules(self) -> dict[str, Rule]:
+        return site_rules(self.fit.model, self._shape, self.axes)
+
+    @cached_property
+    def _free(self) -> np.ndarray:
+        """The bottom topics whose order means nothing. Named and seeded ones come first, and keep their places."""
+        model, size = self.fit.model, len(self.fit.inferencer.topics[0])
+        fixed = max(len(model.layer_names(0)), len(getattr(model, "seeds", ())))
+        return np.arange(0 if model.interchangeable else fixed if fixed and self.fit.num_layers == 1 else size, size)
+
+    @cached_property
     def _counts(self) -> Any:
         return self.corpus and Batch.of(self.corpus).counts
 
     @cached_property
     def _proportions(self) -> Values:
         return {} if self.corpus is None else {"doc_topic": self.fit.transform(self.corpus)}
+
+
+def _at_words(topics: Any, columns: np.ndarray) -> Any:
+    """(..., K, n) of (..., K, V) topics. Dirichlets get a last column for all other words, and so stay Dirichlets."""
+
+    def taken(table: Any, shape: tuple[int, ...]) -> np.ndarray:
+        places = np.broadcast_to(columns, (*shape[:-1], columns.shape[1]))
+        return np.take_along_axis(np.broadcast_to(table, shape), places, -1)
+
+    if not isinstance(topics, Dirichlets):
+        return taken(topics, topics.shape)
+    shape, prior = topics.counts.shape, np.atleast_1d(topics.prior)
+    part = taken(topics.counts, shape) + taken(prior, shape).astype(np.float64)
+    total = topics.counts.sum(-1) + prior.sum(-1, np.float64) * (shape[-1] / prior.shape[-1])
+    return Dirichlets(np.concatenate([part, (total - part.sum(-1)).clip(0)[..., None]], -1), 0)
 
 
 def _chosen(available: np.ndarray, documents: Any) -> np.ndarray:

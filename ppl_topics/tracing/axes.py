@@ -15,6 +15,8 @@ from ppl_topics.models.isolation import isolated
 
 Axes = dict[str, tuple[str, ...]]
 NAMED: Axes = {"topic_word": ("topic", "word"), "doc_topic": ("document", "topic"), "log_likelihood": ("document",)}
+#: What a program may raise when it is run in a way that its author did not foresee.
+FAULTS = AttributeError, IndexError, RuntimeError, TypeError, ValueError
 
 
 def topic_axis(layer: int) -> str:
@@ -28,13 +30,8 @@ def site_axes(model: TopicModel, shape: Shape) -> Axes:
     an axis that grows is the topics'. For a model that cannot be widened, lengths decide.
     """
     batch = shape.example_batch(1)
-    sites, widths = _shapes(model, shape, batch)
-    wider, wider_widths = sites, widths
-    with suppress(AttributeError, IndexError, RuntimeError, TypeError, ValueError):
-        other = copy.deepcopy(model)
-        grown = np.add(model.num_topics, 1 + np.arange(np.size(model.num_topics)))
-        other.num_topics = grown.reshape(np.shape(model.num_topics)).tolist()
-        wider, wider_widths = _shapes(other, shape, batch)
+    own = sample_sites(model, shape, batch)
+    (sites, widths), (wider, wider_widths) = _shapes(*own), _shapes(*widened(model, shape, batch) or own)
     known = {(shape.vocab_size, shape.vocab_size): "word"}
     known |= {pair: topic_axis(layer) for layer, pair in enumerate(zip(widths, wider_widths, strict=True))}
     axes = {}
@@ -46,12 +43,28 @@ def site_axes(model: TopicModel, shape: Shape) -> Axes:
     return axes | NAMED | grouped
 
 
-def _shapes(model: TopicModel, shape: Shape, batch: Batch) -> tuple[dict[str, tuple[bool, Any]], list[int]]:
-    """Whether each site is a document's, and its shape; and the layers' widths."""
+def sample_sites(model: TopicModel, shape: Shape, batch: Batch) -> tuple[TopicModel, dict[str, Any]]:
+    """The built model, and its sites in one run."""
     with isolated(0, 1), torch.no_grad():
         built = model.built(shape).eval()
         nodes = poutine.trace(built.call).get_trace("model", batch).nodes
-    sites = {name: site for name, site in nodes.items() if site["type"] == "sample" and not site_is_subsample(site)}
+    return built, {n: site for n, site in nodes.items() if site["type"] == "sample" and not site_is_subsample(site)}
+
+
+def widened(model: TopicModel, shape: Shape, batch: Batch) -> tuple[TopicModel, dict[str, Any]] | None:
+    """`sample_sites` with more topics in each layer, if the model allows that."""
+    with suppress(*FAULTS):
+        other = copy.deepcopy(model)
+        grown = np.add(model.num_topics, 1 + np.arange(np.size(model.num_topics)))
+        other.num_topics = grown.reshape(np.shape(model.num_topics)).tolist()
+        found = sample_sites(other, shape, batch)
+        _shapes(*found)
+        return found
+    return None
+
+
+def _shapes(built: TopicModel, sites: dict[str, Any]) -> tuple[dict[str, tuple[bool, Any]], list[int]]:
+    """Whether each site is a document's, and its shape; and the layers' widths."""
     shapes = {
         name: (any(frame.name == DOCUMENTS for frame in site["cond_indep_stack"]), site["value"].shape)
         for name, site in sites.items()

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ from ppl_topics.inference.starts.choice import starting_point
 from ppl_topics.inference.starts.clusters import WarmStart
 from ppl_topics.models.base import Shape
 from ppl_topics.tracing.axes import Axes, site_axes
+from ppl_topics.tracing.relabelling import Rule, site_rules
 
 _SWEEPS_AT_ONCE = 4  # by threads
 _LEG_SECONDS, _LEG_GROWTH = 20, 1.5  # by joblib, for which a leg costs the chains' journey there and back
@@ -36,7 +37,6 @@ class Recipe:
     start: Any
     moves: tuple[str, ...] | None
     options: Callable[[Job], dict[str, Any]]
-    travels: bool = field(default=False, kw_only=True)
 
     def record(self, index: int, workers: Workers, saved: dict[str, Any] | None) -> Record:
         job, rngs = self.job, np.random.default_rng(self.job.seed).spawn(2 + self.chains)
@@ -51,7 +51,7 @@ class Recipe:
         )
         keeper = kernel = self.kernel(job.model, job.corpus, chain, **self._options)
         # A subclass of one of our kernels may have more state than the `saved` that it inherits knows of.
-        if not ours and self.kernel.saved.__module__.startswith("ppl_topics.") and (job.checkpoint or self.travels):
+        if not ours and self.kernel.saved.__module__.startswith("ppl_topics."):
             given = job.model, chain, workers, chain.start, *self._options.values()
             keeper = Attributes(kernel, job.corpus, *given)  # type: ignore[assignment]
         axes = (lambda: self._axes) if kernel.matches_topics and job.model.interchangeable else None
@@ -78,8 +78,10 @@ class Recipe:
         return self.options(self.job)
 
     @cached_property
-    def _axes(self) -> Axes:
-        return site_axes(self.job.model, Shape.of(self.job.corpus))
+    def _axes(self) -> tuple[Axes, dict[str, Rule]]:
+        model, shape = self.job.model, Shape.of(self.job.corpus)
+        axes = site_axes(model, shape)
+        return axes, site_rules(model, shape, axes)
 
 
 class Chains:
@@ -115,7 +117,7 @@ class JoblibChains(Chains):
 
     def __init__(self, recipe: Recipe, saved: list[Any] | None, stack: ExitStack, jobs: int) -> None:
         self._jobs, self._sweeps = jobs, 16
-        super().__init__(replace(recipe, travels=True), saved, stack)
+        super().__init__(recipe, saved, stack)
 
     def advance(self, schedule: Schedule, thin: int, plan: Plan | None) -> None:
         step, began = schedule.step, time.perf_counter()

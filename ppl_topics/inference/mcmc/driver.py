@@ -3,7 +3,7 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -18,9 +18,22 @@ from ppl_topics.inference.runtime.checkpoint import like
 from ppl_topics.inference.runtime.schedule import Schedule
 from ppl_topics.inference.starts.choice import check_start
 from ppl_topics.results import Fit
-from ppl_topics.results.draws import Draws, fingerprint
+from ppl_topics.results.convergence import ENOUGH
+from ppl_topics.results.draws import Draws, fingerprint, size_of
+from ppl_topics.results.quantities import DOCUMENTS, MOST_DRAWS, Quantities, checked_names, chosen
 
-_MOST_DOUBLINGS = 3  # of the kept sweeps, in search of effective draws
+_DOUBLINGS, _ASKED_DOUBLINGS = 3, 5  # of the kept sweeps at most: for a model's `reported`, and for `until`
+_MEMORY, _ASKED_MEMORY, _AMPLE = 32, 128, 4  # megabytes a chain
+
+
+@dataclass(frozen=True, repr=False)
+class Ending:
+    """All that it takes to go on with a fit's chains. `total` is the sweep at which they were to end."""
+
+    engine: Any
+    kernel: type[Kernel]
+    state: dict[str, Any]
+    total: int | None
 
 
 @dataclass(frozen=True)
@@ -37,7 +50,7 @@ class Driver:
     draw_memory: float | None = None
     jobs: int | None = None
     until: Sequence[str] | str | None = None
-    effective_draws: int = 100
+    effective_draws: int = ENOUGH
 
     def __post_init__(self) -> None:
         most = np.inf if self.sweeps is None else whole("sweeps", self.sweeps) - 1
@@ -53,68 +66,97 @@ class Driver:
         check_start(self.start)
         for setting in ("moves", "until"):
             if (given := getattr(self, setting)) is not None:
-                names = given.replace(",", " ").split() if isinstance(given, str) else given
-                if not isinstance(names, list | tuple | set | frozenset) or (setting == "moves" and not names):
-                    raise InputError(
-                        f"{setting} must be a list with the name of at least one move or site, not {given!r}"
-                    )
-                object.__setattr__(self, setting, tuple(sorted(names, key=str)))
+                object.__setattr__(self, setting, checked_names(setting, given))
+        if self.moves == ():
+            raise InputError("moves must be a list with the name of at least one move")
         if self.until and self.sweeps is not None:
             raise InputError("until chooses the number of sweeps, so leave sweeps out")
 
-    def sample(self, engine: Engine, job: Job, kernel: type[Kernel], options: Callable[[Job], dict[str, Any]]) -> Fit:
-        """Run this kernel, whose constructor also gets the `options`, on behalf of `engine`."""
+    def sample(
+        self, engine: Engine, job: Job, kernel: type[Kernel], options: Callable[[Job], dict[str, Any]],
+        earlier: dict[str, Any] | None = None,
+    ) -> Fit:  # fmt: skip
+        """Run this kernel, whose constructor also gets the `options`, on behalf of `engine`. `earlier` is the state of
+        finished chains, with the schedule on which they are to go on."""
         recipe = Recipe(job, kernel, self.chains, self.start, checked_moves(self.moves, kernel, job), options)
         schedule, control, plan = Schedule(self.sweeps, 0.5, kernel.plateau, self.warmup), job.control, None
-        budget, size = self._budget, len(job.corpus)
-        ample = 4e6 if self.draw_memory is None else budget
+        budget, size = self._budget(bool(earlier)), len(job.corpus)
+        ample = 1e6 * _AMPLE if self.draw_memory is None and not (self.until or earlier) else budget
 
-        def state() -> dict[str, Any]:
-            records = [record.saved() for record in chains.records]
-            return {"schedule": schedule.saved(), "plan": plan and vars(plan), "chains": records}
+        def state(of: Callable[[Record], dict[str, Any]] = Record.saved) -> dict[str, Any]:
+            return {"schedule": schedule.saved(), "plan": plan and vars(plan), "chains": [*map(of, chains.records)]}
 
         with ExitStack() as stack:
             with control.restoring():
-                saved = None if control.saved is None else list(control.saved["chains"])
+                given = control.saved or earlier
+                saved = None if given is None else list(given["chains"])
                 chains = JoblibChains(recipe, saved, stack, self.jobs) if self.jobs else Chains(recipe, saved, stack)
-                if control.saved is not None:
-                    schedule.restore(control.saved["schedule"])
-                    plan = _restored(control.saved["plan"], size)
+                if given is not None:
+                    schedule.restore(given["schedule"])
+                    plan = _restored(given["plan"], size)
                     like(min(record.step for record in chains.records), 0, schedule.step, schedule.step)
+            if earlier:
+                plan = self._stretched(plan, chains.records, schedule, ample)
             watched = self._watched(job, chains.records[0].kernel)
             control.begin(state)
             while not control.pause(state, schedule, schedule.step) and schedule.step != schedule.total:
                 if budget and plan is None and schedule.search is not None and schedule.step >= schedule.search:
                     plan = Plan.within(budget, ample, chains.records[0].kernel, size, schedule.kept(self.thin))
                 chains.advance(schedule, self.thin, plan)
-                self._take_stock(chains.records, schedule, job.corpus.num_tokens)
-                if schedule.step == schedule.total and self._needs_more(watched, chains.records, schedule):
-                    schedule.double_finish(self.thin)
-                    plan = plan and plan.stretched(schedule.kept(self.thin))
-                    for record in chains.records:
-                        record.stored = {n: draw for n, draw in record.stored.items() if plan and n in plan.steps}
-            return _fit(engine, job, chains.records, schedule, plan)
+                self._take_stock(chains.records, schedule, job.corpus.num_tokens, budget)
+                if schedule.step == schedule.total and watched != []:
+                    so_far = _fit(engine, job, chains.records, schedule, plan)
+                    if job.processes.listed(int(self._needs_more(watched, so_far, schedule))).any():
+                        schedule.double_finish(self.thin)
+                        plan = self._stretched(plan, chains.records, schedule, ample)
+            ending = None
+            if job.processes.size == 1:
+                with suppress(TypeError):  # a user's kernel may hold what cannot be kept
+                    ending = Ending(engine, kernel, state(Record.state), schedule.total)
+            return replace(_fit(engine, job, chains.records, schedule, plan), ending=ending)
 
-    def _watched(self, job: Job, kernel: Kernel) -> list[str]:
-        traced = kernel.statistics()
+    def _watched(self, job: Job, kernel: Kernel) -> list[str] | None:
+        """None stands for everything."""
+        traced = list(kernel.statistics())
         if self.until is None:
             return [name for name in getattr(job.model, "reported", ()) if name in traced and self.sweeps is None]
-        return [one_of("each name in until", name, traced) for name in self.until]
+        drawn = list(kernel.draw(np.random.default_rng(0))) if self.until and self.draw_memory != 0 else []
+        known = [*traced, *drawn, *["prevalence"] * ("doc_topic" in drawn), "log_joint"]
+        return chosen("until", self.until, dict.fromkeys(name for name in known if name != "log_likelihood"))
 
-    def _needs_more(self, names: list[str], records: list[Record], schedule: Schedule) -> bool:
-        """Chains number their topics apart, so each is measured on its own and the results are added."""
-        each = [record.effective_draws(names) for record in records]
-        few = {name: size for name in names if (size := sum(sizes[name] for sizes in each)) < self.effective_draws}
-        if few and schedule.doublings == _MOST_DOUBLINGS:
-            name = min(few, key=few.__getitem__)
-            message = (
-                f"after {schedule.step:,} sweeps, some of {name!r} has only {few[name]:.0f} effective draws of the "
-                f"{self.effective_draws} that are wanted, so its intervals are rough; give Gibbs more sweeps or chains"
-            )
-            warnings.warn(message, InputWarning, stacklevel=2)
-        return bool(few) and schedule.doublings < _MOST_DOUBLINGS
+    def _needs_more(self, names: list[str] | None, fit: Fit, schedule: Schedule) -> bool:
+        """Whether more sweeps are wanted and may help. Chains that plainly disagree get one more chance."""
+        quantities = Quantities.of(fit, documents=0 if names and fit.trace.keys() >= set(names) else DOCUMENTS)
+        table = quantities.table(names and [n for n in names if n in quantities.series], self.effective_draws)
+        poor = table[table.state != "reliable"].sort_values("ess")
+        apart = self.chains > 1 and schedule.doublings and (poor.state == "disagree").any()
+        hopeless = apart or (poor.state == "not aligned").all()
+        if not hopeless and schedule.doublings < (_ASKED_DOUBLINGS if self.until else _DOUBLINGS):
+            return True
+        if len(poor):
+            worst = poor.iloc[0]
+            fault = "cannot be aligned across the chains"
+            if worst.state != "not aligned":
+                fault = (
+                    f"has only {worst.ess:.0f} effective draws of the {self.effective_draws} that are wanted"
+                    if worst.ess < self.effective_draws
+                    else "has not mixed"
+                ) + f", with an R-hat of {worst.r_hat:.2f}"
+            message = f"after {schedule.step:,} sweeps, some of {worst.quantity!r} {fault}, so its intervals are rough"
+            warnings.warn(f"{message}; pt.diagnose(fit) says what to do next", InputWarning, stacklevel=2)
+        return False
 
-    def _take_stock(self, records: list[Record], schedule: Schedule, tokens: int) -> None:
+    def _stretched(self, plan: Plan | None, records: list[Record], schedule: Schedule, ample: float) -> Plan | None:
+        """The plan for a finish that has grown. Stored draws that it has no room for are dropped."""
+        if plan is None:
+            return None
+        each = max((size_of(draw) for record in records for draw in record.stored.values()), default=ample)
+        plan = plan.stretched(schedule.kept(self.thin), schedule.step, min(int(ample / each / 1.05), MOST_DRAWS))
+        for record in records:
+            record.stored = {step: draw for step, draw in record.stored.items() if step in plan.steps}
+        return plan
+
+    def _take_stock(self, records: list[Record], schedule: Schedule, tokens: int, budget: float) -> None:
         steps = [record.step for record in records]
         schedule.step = min(steps)
         if schedule.step != max(steps) or schedule.step not in schedule.recorded(self.thin):
@@ -123,11 +165,11 @@ class Driver:
             objective = np.mean([record.trace["log_joint"] for record in records], 0) / tokens
             schedule.observe(records[0].trace["step"], objective)
         elif schedule.step in records[0].stored or self.jobs:
-            trim(records, self._budget)
+            trim(records, budget)
 
-    @property
-    def _budget(self) -> float:
-        return 1e6 * (32 if self.draw_memory is None else self.draw_memory)
+    def _budget(self, extended: bool) -> float:
+        usual = _ASKED_MEMORY if self.until or extended else _MEMORY
+        return 1e6 * (usual if self.draw_memory is None else self.draw_memory)
 
 
 class MCMC(Engine):

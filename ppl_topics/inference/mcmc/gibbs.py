@@ -22,8 +22,9 @@ class Gibbs(Driver, MCMC):
     draw_memory: the megabytes of whole draws that each chain may keep for diagnostics and intervals. Left out,
             it keeps as many as fit in 4, but at least 25 if 32 allow.
     jobs:   run the chains as this many of joblib's jobs (-1 for all that its backend has), and not on threads.
-    until:  names in `fit.trace`, by default the model's `reported`. Without `sweeps`, the kept sweeps are doubled, up
-            to three times, until each of their entries has `effective_draws`. A warning says if they have not.
+    until:  names of sites, or "all". The kept sweeps are doubled, up to five times, until each of their entries has
+            an R-hat of at most 1.05 and `effective_draws`. A warning says if they have not. It raises the default
+            `draw_memory` to 128. Left out with `sweeps`, it is the model's `reported`, with up to three doublings.
     kernel: a kernel of your own, in place of the one that is registered for the model.
     """
 

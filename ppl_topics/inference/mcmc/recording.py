@@ -1,7 +1,8 @@
 """A running chain, and what is remembered of it."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,9 +13,9 @@ from ppl_topics.inference.mcmc.kernel import Kernel
 from ppl_topics.inference.runtime.checkpoint import like
 from ppl_topics.inference.runtime.schedule import Schedule
 from ppl_topics.results.alignment import match_topics, relabelled
-from ppl_topics.results.convergence import ess
 from ppl_topics.results.draws import Draws, Packed, pack, size_of, spread
 from ppl_topics.tracing.axes import Axes
+from ppl_topics.tracing.relabelling import Rule
 
 # Topics swap places within a chain only when they hold few tokens, which is also when matching them is cheap.
 _MATCH_BELOW = 2_000_000  # K²·V
@@ -46,11 +47,15 @@ class Plan:
         count = min(int(budget / draw), max(int(ample / draw), _WANTED))
         return cls([kept[place] for place in spread(len(kept), count)], probe.local, documents)
 
-    def stretched(self, kept: range) -> Self:
-        """As many draws, over kept sweeps that have grown to twice their number."""
-        earlier, later = self.steps[::-2][::-1], kept[len(kept) // 2 :]
-        steps = [*earlier, *(later[place] for place in spread(len(later), max(len(self.steps) - len(earlier), 1)))]
-        return replace(self, steps=steps)
+    def stretched(self, kept: range, done: int, room: int) -> Self:
+        """For kept sweeps that now go on past step `done`: as far apart as before, or further if there would be more
+        than `room` draws, or than there are."""
+        old, room = sum(step <= done for step in kept), max(room, len(self.steps))
+        earlier = [step for step in self.steps if step <= done]
+        count = min(room, math.ceil(len(kept) * len(earlier) / old) if old and earlier else room)
+        earlier = [earlier[place] for place in spread(len(earlier), count * old // len(kept))]
+        later = kept[old:]
+        return replace(self, steps=[*earlier, *(later[at] for at in spread(len(later), max(count - len(earlier), 1)))])
 
     def packed(self, draw: dict[str, Any]) -> dict[str, Packed]:
         everything = self.documents[-1] == len(self.documents) - 1
@@ -66,7 +71,11 @@ class Record:
     """
 
     def __init__(
-        self, kernel: Kernel, keeper: Any, rngs: list[np.random.Generator], axes: Callable[[], Axes] | None
+        self,
+        kernel: Kernel,
+        keeper: Any,
+        rngs: list[np.random.Generator],
+        axes: Callable[[], tuple[Axes, dict[str, Rule]]] | None,
     ) -> None:
         self.kernel, self._keeper, self._rngs, self._axes = kernel, keeper, rngs, axes
         self.trace: defaultdict[str, list[Any]] = defaultdict(list)
@@ -108,7 +117,8 @@ class Record:
             with single_threaded():
                 order = match_topics(*(topics.sum(0) if topics.ndim == 3 else topics for topics in pair))
             if (np.diff(order) < 0).any():
-                draw = relabelled(draw, self._axes(), [order])
+                axes, rules = self._axes()
+                draw = relabelled(draw, axes, [order], {n: rule for n, rule in rules.items() if rule[0] != "number"})
         for name, value in draw.items():
             if self.kept:
                 self.sums[name] += value
@@ -116,16 +126,15 @@ class Record:
                 self.sums[name] = np.array(value, np.float64)
         self.kept += 1
 
-    def effective_draws(self, names: Sequence[str]) -> dict[str, float]:
-        """Of each of these statistics' entry that has the fewest. One that never varies is known exactly."""
-        kept = {name: np.array(self.trace[name][-self.kept :])[None] for name in names}
-        return {name: float(np.nan_to_num(ess(x), nan=self.kept).min(initial=self.kept)) for name, x in kept.items()}
-
     def means(self) -> dict[str, np.ndarray]:
         """Row by row, however the sums lie in memory: that decides the last bit of whatever is summed from them."""
         return {name: np.divide(total, self.kept, order="C") for name, total in self.sums.items()}
 
     def saved(self) -> dict[str, Any]:
+        return self.state() | {"stored": packed_draws(self.stored)}
+
+    def state(self) -> dict[str, Any]:
+        """With the stored draws as they are, and not copied."""
         return {
             "kernel": self._keeper.saved(),
             "rngs": [rng.bit_generator.state for rng in self._rngs],
@@ -133,7 +142,7 @@ class Record:
             "kept": self.kept,
             "trace": {name: np.array(values) for name, values in self.trace.items()},
             "sums": self.sums,
-            "stored": Draws([], np.empty(0), 0, list(self.stored), [list(self.stored.values())]).state(),
+            "stored": self.stored,
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -155,6 +164,10 @@ class Record:
             rng.bit_generator.state = state
         stored = Draws.from_state(saved["stored"])
         self.stored = dict(zip(stored.steps, stored.chains[0], strict=True))
+
+
+def packed_draws(stored: dict[int, dict[str, Packed]]) -> dict[str, Any]:
+    return Draws([], np.empty(0), 0, list(stored), [list(stored.values())]).state()
 
 
 def trim(records: list[Record], budget: float) -> None:

@@ -92,7 +92,7 @@ class Schedule:
             self.search = whole("the search's length", saved["search"], most=_FOREVER)
             self.total, self.levelled_off = self._with_finish(self.search), bool(saved["levelled_off"])
         if "total" in saved:
-            self.total, self.doublings = (whole(name, saved[name], most=_FOREVER) for name in ("total", "doublings"))
+            self.total, self.doublings = (whole(name, saved[name], 0, _FOREVER) for name in ("total", "doublings"))
         self.step = whole("the step", saved["step"], 0, self.total or _FOREVER)
 
     def _with_finish(self, search: int) -> int:

@@ -1,0 +1,189 @@
+"""Are the topics real? A fifth of each document's tokens are hidden and predicted from the rest.
+
+The fit has seen those tokens, so its own score proves nothing: topics that memorise noise score well too. A quick LDA
+is therefore fitted without them, as a second opinion. Its gain over a single topic says whether the corpus has topics
+at all, and how much they are worth. The fit should gain about as much, and should have found much the same topics.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ppl_topics import catalog
+from ppl_topics.corpus import Corpus
+from ppl_topics.diagnostics import advice
+from ppl_topics.diagnostics.findings import TOPICS, Diagnosis, listed
+from ppl_topics.evaluation.held_out import hold_out
+from ppl_topics.inference import Gibbs
+from ppl_topics.inference.predict.fold_in import FoldIn
+from ppl_topics.inference.starts.clusters import unit_rows
+from ppl_topics.models import LDA
+from ppl_topics.results import Fit
+from ppl_topics.results.alignment import pairs
+from ppl_topics.results.draws import spread
+from ppl_topics.results.inferencer import mixture_log_probs
+
+_SECOND = Gibbs(52, warmup=36, draw_memory=0)
+_MOST_TOKENS, _MOST_TOPICS = 150_000, 50  # of the second opinion
+_SCORED = 60_000  # tokens of the documents on which gains are measured
+_FEWEST_DOCUMENTS, _ENOUGH_HIDDEN = 5, 1000
+_TRUST = np.array([0.999, 0.97, 0.9, 0.75, 0.5, 0.25, 0.1])  # weights of the topics' prediction beside the baseline's
+_SURE = 3  # standard errors
+_LEAST_GAIN = 0.002  # nats a token
+#: The share of the second opinion's gain that a fit must reach: if it is of the same model, and otherwise.
+_OF_THE_SAME, _OF_ANOTHER = 0.93, 0.4
+_FOUND_AGAIN = 0.4  # the cosine between two topics' departures from the corpus's word frequencies
+_TWINS, _MANY_TWINS, _AS_WELL = 0.6, 0.3, 0.99  # such a cosine; a share of the topics; a share of the gain
+
+
+@dataclass(frozen=True)
+class Gain:
+    """By document: the nats gained over a baseline, and the tokens on which."""
+
+    nats: np.ndarray
+    tokens: np.ndarray
+
+    @property
+    def mean(self) -> float:
+        return float(self.nats.sum() / self.tokens.sum())
+
+    @property
+    def error(self) -> float:
+        return float(np.linalg.norm(self.nats - self.mean * self.tokens) / self.tokens.sum())
+
+    @property
+    def is_clear(self) -> bool:
+        return self.mean > max(_SURE * self.error, _LEAST_GAIN)
+
+    def __str__(self) -> str:
+        return f"{max(np.expm1(self.mean), 0):.0%}" if self.mean > 0.1 else f"{max(np.expm1(self.mean), 0):.1%}"
+
+
+def check_reality(fit: Fit, corpus: Corpus, seed: int, topics: dict[str, Any], into: Diagnosis) -> None:
+    size = len(fit.inferencer.topics[0])
+    sample, whole = _sample(corpus, seed)
+    seen, hidden = hold_out(sample, seed=seed)
+    if np.count_nonzero((hidden.getnnz(1) > 0) & ~seen.empty) < _FEWEST_DOCUMENTS:
+        text = "There are too few different documents of two words or more to test the topics on. Find more text."
+        return into.doubt(TOPICS, "signal", text, advice.OTHER_DOCUMENTS)
+    plain = Corpus.from_counts(seen.counts, seen.vocabulary)
+    second = catalog.fit(LDA(min(size, _MOST_TOPICS)), plain, _SECOND, seed=seed + 1, threads=1)
+    frequencies = np.asarray(seen.counts.sum(0)).ravel() + 0.5
+    frequencies /= frequencies.sum()
+    rows = spread(len(seen), max(len(seen) * _SCORED // sample.num_tokens, 200))
+    attainable = gain(second, plain[rows], hidden[rows])
+    if not attainable.is_clear:
+        text = (
+            "Words do not go together in these documents more than by chance: topics that are fitted to part of the "
+            "text predict the rest no better than plain word frequencies do."
+        )
+        if hidden.sum() < _ENOUGH_HIDDEN:
+            return into.doubt(
+                TOPICS, "signal", f"{text} There may be too little text to show it.", advice.OTHER_DOCUMENTS
+            )
+        return into.fail(TOPICS, "signal", f"{text} They need more text, or other words kept.", advice.OTHER_DOCUMENTS)
+
+    own = gain(fit, seen[rows], hidden[rows], frequencies)
+    same = advice.is_plain_lda(fit) and fit.run.engine != "AnchorWords"
+    shortfall = Gain((_OF_THE_SAME if same else _OF_ANOTHER) * attainable.nats - own.nats, own.tokens)
+    text = f"They make hidden words {own} likelier than plain word frequencies do"
+    if not own.is_clear or shortfall.is_clear:
+        text = f"The topics miss much of what the text holds. {text}, and a quick LDA reaches {attainable}."
+        return into.fail(TOPICS, "signal", text, advice.afresh(fit))
+    into.add(
+        "ok",
+        "signal",
+        f"{text}. That is not memory alone: a quick LDA that never saw those words reaches {attainable}.",
+    )
+    # A graph's and a label's topics may be alike by design. Elsewhere, twins are the parts of a needless split.
+    if fit.model.interchangeable and size > 2 and (twins := _twins(fit, frequencies)) >= _MANY_TWINS * size:
+        fewer = max(min(size - twins, len(second.topic_word()) * 3 // 4), 2)
+        smaller = catalog.fit(LDA(fewer), plain, _SECOND, seed=seed + 1, threads=1)
+        if gain(smaller, plain[rows], hidden[rows]).mean >= _AS_WELL * attainable.mean:
+            text = f"{twins} of the {size} topics are variants of another, and {fewer} topics predict as well."
+            into.fail(TOPICS, "splits", text, advice.RESIZE)
+    if whole and size <= _MOST_TOPICS and fit.inferencer.is_mixture and fit.model.interchangeable:
+        _check_second(fit, second, frequencies, topics, into)
+
+
+def check_held_out(fit: Fit, documents: Corpus, seed: int, into: Diagnosis) -> None:
+    seen, hidden = hold_out(_sample(documents, seed, _SCORED)[0], seed=seed)
+    if not hidden.nnz:
+        return into.add("note", "held-out", "The held-out documents have too few known words to test the topics on.")
+    found = gain(fit, seen, hidden)
+    if found.is_clear:
+        return into.add("ok", "held-out", f"Held-out words are {found} likelier than under a single topic.")
+    text = "On the held-out documents the topics predict no better than a single topic."
+    if hidden.sum() < _ENOUGH_HIDDEN:
+        return into.add("note", "held-out", f"{text} They are too few to judge by.")
+    into.fail(TOPICS, "held-out", text, advice.RESIZE)
+
+
+def gain(fit: Fit, seen: Corpus, hidden: sparse.csr_matrix, frequencies: np.ndarray | None = None) -> Gain:
+    """Over the fit's own average topic, or over the `frequencies` if they predict better. Proportions from a few words
+    are noisy, and a topic may lack a word, so the prediction is blended with that baseline as far as it helps."""
+    topics = fit.inferencer.topics[0]
+    if fit.inferencer.is_mixture:
+        proportions = FoldIn(topics, 0.1).expectation_maximisation(seen.counts, 15, 1)
+        proportions /= proportions.sum(1, keepdims=True)
+        predicted = np.exp(mixture_log_probs(proportions, topics, hidden))
+        bases = [np.average(proportions, 0, seen.lengths + 1e-9) @ topics, frequencies]
+    else:
+        predicted = np.exp(fit.inferencer.word_log_probs(seen, hidden, 1))
+        counts = np.asarray(seen.counts.sum(0)).ravel() + 0.5
+        bases = [counts / counts.sum() if frequencies is None else frequencies]
+    options = (np.maximum(base[hidden.indices], 1e-12) for base in bases if base is not None)
+    base = max(options, key=lambda each: np.log(each) @ hidden.data)
+    nats = np.log1p(_TRUST[:, None] * (np.nan_to_num(predicted) / base - 1)) * hidden.data
+    rows = np.repeat(np.arange(len(seen)), np.diff(hidden.indptr))
+    return Gain(*(np.bincount(rows, each, len(seen)) for each in (nats[nats.sum(1).argmax()], hidden.data)))
+
+
+def found_again(first: np.ndarray, second: np.ndarray, frequencies: np.ndarray, aligned: bool = False) -> np.ndarray:
+    """(K,) whether each of the first topics has a partner of its own among the second. What all topics share is taken
+    out, since topics of noise are all near the word frequencies, and so near each other."""
+    ours, theirs = (_departures(each, frequencies) for each in (first, second))
+    if aligned:
+        return (ours * theirs).sum(1) >= _FOUND_AGAIN
+    cosines = ours @ theirs.T
+    return cosines[pairs(cosines)] >= _FOUND_AGAIN
+
+
+def _departures(topics: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    return unit_rows(np.sqrt(topics, dtype=np.float32) - np.sqrt(frequencies, dtype=np.float32))
+
+
+def _twins(fit: Fit, frequencies: np.ndarray) -> int:
+    """How many topics are much like an earlier one."""
+    directions = _departures(fit.inferencer.topics[0], frequencies)
+    return int((np.tril(directions @ directions.T, -1) > _TWINS).any(1).sum())
+
+
+def _check_second(fit: Fit, second: Fit, frequencies: np.ndarray, topics: dict[str, Any], into: Diagnosis) -> None:
+    again = topics["found again"] = found_again(fit.inferencer.topics[0], second.inferencer.topics[0], frequencies)
+    text = f"A quick second fit finds {again.sum()} of the {len(again)} topics again."
+    if again.all():
+        into.add("ok", "second fit", text)
+    elif again.mean() >= 0.5:
+        into.add("note", "second fit", f"{text} Lean less on the others: {listed(np.flatnonzero(~again))}.")
+    else:
+        into.doubt(
+            TOPICS,
+            "second fit",
+            f"{text} The others may be chance.",
+            advice.RESIZE,
+        )
+
+
+def _sample(corpus: Corpus, seed: int, tokens: int = _MOST_TOKENS) -> tuple[Corpus, bool]:
+    """Documents of about so many tokens, and whether they are all there is. A copy would give hidden words away."""
+    rows = np.flatnonzero(corpus.lengths > 1)
+    total = int(corpus.lengths[rows].sum())
+    sample = corpus[rows[spread(len(rows), max(len(rows) * tokens // max(total, 1), 500))]]
+    if len(sample):
+        sample = sample[sample.originals == np.arange(len(sample))]
+    if sample.num_tokens > 2 * tokens:  # long documents
+        sample = hold_out(sample, 1 - tokens / sample.num_tokens, seed)[0]
+    return sample, total <= tokens
