@@ -26,7 +26,7 @@ _HOMES = {
     ],
     "inference": ["edit_anchors", "extend"],
     "inference.export": ["program"],
-    "diagnostics": ["choose_num_topics", "compare", "diagnose"],
+    "diagnostics": ["choose_num_topics", "compare", "diagnose", "topic_correlations"],
     "effects": ["Regression", "estimate_effects"],
     "viz": ["report"],
     "estimator": ["TopicEstimator"],

@@ -28,8 +28,10 @@ from ppl_topics.inference.predict.fold_in import FoldIn
 from ppl_topics.inference.runtime.checkpoint import Checkpoint
 from ppl_topics.inference.starts.grounding import as_checkpointed, grounded
 from ppl_topics.inference.svi.inferencer import GuideInferencer
+from ppl_topics.inference.trimming import trimmed
 from ppl_topics.models import TopicModel
 from ppl_topics.models.gamma_belief import GammaBeliefNetwork
+from ppl_topics.models.parts.design import Design
 from ppl_topics.results import Fit, Inferencer, Run, storage
 from ppl_topics.results.draws import Draws
 from ppl_topics.results.soundness import sound
@@ -48,6 +50,14 @@ class Entry:
 
 CATALOG = {
     "lda": Entry(models.LDA, Gibbs),
+    "dmr": Entry(models.DMR, Gibbs),
+    "stm": Entry(models.STM, Gibbs),
+    "ctm": Entry(models.CTM, Gibbs),
+    "dtm": Entry(models.DTM, Gibbs),
+    "author-topic": Entry(models.AuthorTopic, Gibbs),
+    "hdp": Entry(models.HDP, Gibbs),
+    "gsdmm": Entry(models.GSDMM, Gibbs),
+    "bursty-lda": Entry(models.BurstyLDA, Gibbs),
     "prodlda": Entry(models.ProdLDA, SVI),
     "nvitm": Entry(models.NVITM, SVI),
     "etm": Entry(models.ETM, SVI),
@@ -152,7 +162,7 @@ def fit(
         raise InputError(f"engine must be an engine object, such as inference.Gibbs(), not {engine!r}")
     model = as_checkpointed(model, checkpoint)
     job = grounded(Job.checked(model, corpus, seed, threads, progress, checkpoint, distributed))
-    return (engine or default_engine(job.model, job.corpus, distributed)).fit(job)
+    return trimmed((engine or default_engine(job.model, job.corpus, distributed)).fit(job))
 
 
 def from_topics(topic_word: Any, vocabulary: Iterable[str], alpha: Any = 0.1) -> Fit:
@@ -182,6 +192,8 @@ def load(
     try:
         words = checked_words(content["vocabulary"])
         rebuilt = _rebuild_model(content["model"], model, path).resolved(words)
+        if "design" in content["model"]:
+            rebuilt.design = Design.from_state(content["model"]["design"])
         kind = content["inferencer"]["kind"]
         if kind not in (known := _own_inferencers(Inferencer) | _INFERENCERS):
             raise InputError(

@@ -16,6 +16,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import ppl_topics as pt
 from ppl_topics import InputError, TopicEstimator, catalog
 from ppl_topics.inference import SVI, AnchorWords, Gibbs
+from tests.tiny import NAMES
 
 THEMES = {"fruit": "apple pear plum cherry lemon grape", "pets": "cat dog mouse rabbit parrot hamster"}
 THEMES |= {"sea": "wave ship sail harbour anchor tide"}
@@ -55,7 +56,7 @@ def test_scikit_learns_checks(name, settings, recwarn):
     assert len(results) > 40
 
 
-@pytest.mark.parametrize("name", catalog.CATALOG)
+@pytest.mark.parametrize("name", NAMES)
 def test_every_name_keeps_the_contract(name):
     layered = name in ("pgbn", "whai", "sawetm", "gaussian-sawetm", "hyperminer", "graphlda", "hpam")
     estimator = quick(name, [3, 2] if layered else 3, 4, vocabulary=WORDS)

@@ -10,7 +10,7 @@ from ppl_topics import catalog
 from ppl_topics.inference import SVI, AnchorWords
 from tests import tiny
 
-pytestmark = pytest.mark.parametrize("name", catalog.CATALOG)
+pytestmark = pytest.mark.parametrize("name", tiny.NAMES)
 EMPTY, ONE_WORD, MILLION = 0, 1, 2
 
 

@@ -32,33 +32,6 @@ def test_examples_use_public_names_only(path):
             assert node.attr in homes[node.value.id].__all__
 
 
-def test_the_correlated_model_finds_the_correlation_and_runs_under_nuts(monkeypatch, tmp_path):
-    found = run("correlated.py", monkeypatch)
-    assert np.abs(found["correlation"] - found["truth"]["correlation"]).max() < 0.35
-    model, corpus = found["CorrelatedTopics"], found["corpus"][:6]
-    fit = pt.fit(model(3), corpus, inference.NUTS(2, warmup=2, chains=1, max_tree_depth=2))
-    assert fit.to_arviz().posterior["correlation"].dims == ("chain", "draw", "topic", "topic_bis")
-    found["fit"].save(tmp_path / "fit.ppt")
-    np.testing.assert_array_equal(
-        pt.load(tmp_path / "fit.ppt", model).transform(corpus), found["fit"].transform(corpus)
-    )
-
-
-def test_the_prevalence_model_finds_the_effects(monkeypatch):
-    found = run("prevalence.py", monkeypatch)
-    np.testing.assert_allclose(found["effects"], found["truth"]["effects"], atol=0.25)
-
-
-def test_the_group_words_model_finds_the_slanted_words_and_is_saved_and_sampled(monkeypatch, tmp_path):
-    found = run("group_words.py", monkeypatch)
-    assert np.abs(found["estimate"] - found["slant"]).max() < 0.4  # the planted ones are ±1.5
-    model, fit, corpus = found["GroupWords"], found["fit"], found["corpus"][:6]
-    fit.save(tmp_path / "fit.ppt")
-    assert np.array_equal(pt.load(tmp_path / "fit.ppt", model=model).transform(corpus), fit.transform(corpus))
-    fit = pt.fit(model(2), corpus, inference.NUTS(2, warmup=2, chains=1, max_tree_depth=2))
-    assert fit.to_arviz().posterior["slant"].dims == ("chain", "draw", "word")
-
-
 def test_hyperbolic_topicnet_gives_each_concept_its_words(monkeypatch):
     found = run("hyperbolic_topicnet.py", monkeypatch)
     expected = {name: set(words.split()) for children in found["CONCEPTS"].values() for name, words in children.items()}

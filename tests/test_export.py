@@ -15,6 +15,7 @@ from ppl_topics import catalog, models
 from ppl_topics.inference import NUTS, SVI, Dirichlets, Gibbs, Hybrid
 from ppl_topics.results.draws import pack, unpack
 from ppl_topics.tracing.axes import site_axes
+from tests.tiny import NAMES
 from tests.user_models import Mixture
 
 with warnings.catch_warnings(action="ignore"):
@@ -37,7 +38,7 @@ def small(planted):
 
 @pytest.mark.parametrize(
     ("name", "engine"),
-    [*((name, None) for name in catalog.CATALOG), *OTHERS],
+    [*((name, None) for name in NAMES), *OTHERS],
     ids=lambda x: x if type(x) is str else type(x).__name__,
 )
 def test_every_fit_is_exported_and_diagnosed(small, name, engine):

@@ -11,7 +11,7 @@ from ppl_topics import catalog, models
 from ppl_topics.inference import NUTS, SVI, AnchorWords, Dirichlets, Gibbs, Kernel, register
 from tests import tiny, user_models
 
-ITERATIVE = [name for name, entry in catalog.CATALOG.items() if entry.engine is not AnchorWords]
+ITERATIVE = [name for name in tiny.NAMES if catalog.entry(name).engine is not AnchorWords]
 
 
 def check_resuming(fit, path, every, least=2):

@@ -15,6 +15,15 @@ from ppl_topics.inference.runtime.control import RunControl
 
 WORDS = [f"w{i}" for i in range(24)]
 TREE = [(f"family{k // 2}", f"topic{k}") for k in range(4)] + [(f"topic{i // 6}", WORDS[i]) for i in range(24)]
+#: Deriving a sampler takes a moment, so test_structured.py takes these through the interfaces with fewer fits.
+DERIVED = "dmr", "stm", "ctm", "dtm", "author-topic", "hdp", "gsdmm", "bursty-lda"
+NAMES = [name for name in catalog.CATALOG if name not in DERIVED]
+COLUMNS = {
+    "dmr": {"prevalence": "~ group"},
+    "stm": {"prevalence": "~ group", "content": "group"},
+    "dtm": {"time": "group"},
+    "author-topic": {"authors": "group"},
+}
 
 
 def counts(size=30, seed=0):
@@ -26,10 +35,14 @@ def counts(size=30, seed=0):
 def corpus(name="lda", matrix=None):
     matrix = counts() if matrix is None else matrix
     supervised = name in ("labeled-lda", "slda", "slda-theta", "supanchor")
-    return pt.Corpus.from_counts(matrix, WORDS, ["ab"[i % 2] for i in range(len(matrix))] if supervised else None)
+    rows = range(len(matrix))
+    found = pt.Corpus.from_counts(matrix, WORDS, ["ab"[i % 2] for i in rows] if supervised else None)
+    return found.with_columns({"group": [i % 2 for i in rows]}) if name in COLUMNS else found
 
 
 def model(name, topics=4):
+    if name in COLUMNS:
+        return catalog.create(name, num_topics=topics, **COLUMNS[name])
     if name in ("topicnet", "hyperminer-kg"):
         return catalog.create(name, taxonomy=TREE, hidden_dim=8)
     layered = name in ("pgbn", "whai", "sawetm", "gaussian-sawetm", "hyperminer", "graphlda", "hpam")

@@ -201,6 +201,14 @@ class Training:
     seed_words: Annotated[
         list[str] | None, Option(metavar="WORDS", help="Seed a topic with words: a,b,c. Repeat it for more topics.")
     ] = None
+    prevalence: Annotated[
+        str | None, Option(metavar="FORMULA", help='For dmr and stm, such as "~ treat * party + s(day)".')
+    ] = None
+    content: Annotated[str | None, Option(metavar="COLUMN", help="For stm, the groups whose words differ.")] = None
+    time: Annotated[str | None, Option(metavar="COLUMN", help="For dtm, the dates or years.")] = None
+    authors: Annotated[str | None, Option(metavar="COLUMN", help="For author-topic, names joined by semicolons.")] = (
+        None
+    )
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any setting of the model or the engine.")
     ] = None
@@ -217,10 +225,11 @@ class Training:
         own = given(sweeps=self.sweeps, chains=self.chains, epochs=self.epochs, device=self.device)
         if alone and (foreign := own.keys() - set().union(*fields)):
             raise InputError(f"--{min(foreign)} does not apply to {kinds[0].__name__}; see --engine")
-        settings, seeds = assignments(self.settings), given(seed_words=word_lists(self.seed_words))
-        if twice := settings.keys() & (own | seeds).keys():
+        settings, named = assignments(self.settings), given(seed_words=word_lists(self.seed_words))
+        named |= given(prevalence=self.prevalence, content=self.content, time=self.time, authors=self.authors)
+        if twice := settings.keys() & (own | named).keys():
             raise InputError(f"{min(twice)} is given both by its own option and by --set; leave one out")
-        settings |= seeds
+        settings |= named
         engines = [
             kind(**{name: value for name, value in (own | settings).items() if name in known})
             for kind, known in zip(kinds, fields, strict=True)

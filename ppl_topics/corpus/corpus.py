@@ -287,6 +287,15 @@ class Corpus:
             given["covariates"] = checks.checked_covariates(covariates, len(self))
         return replace(self, **given)
 
+    def with_columns(self, columns: Any) -> Self:
+        """The same documents with further columns, from a frame or a dict, for formulas and settings to name."""
+        if not hasattr(columns, "items"):
+            raise InputError(f"columns come as a frame or a dict, not as a {type(columns).__name__}")
+        new = {
+            str(name): checks.checked_column(f"values of {name}", cells, len(self)) for name, cells in columns.items()
+        }
+        return replace(self, columns=self.columns | new)
+
     def in_passages(self, size: int | None) -> Self:
         """Each document cut into passages of at most `size` words, which share its label, covariates and columns."""
         if size is None:

@@ -2,6 +2,7 @@
 
 from ppl_topics.diagnostics.calibration import Check, batch_means, calibrate, geweke, geweke_z, label_free
 from ppl_topics.diagnostics.comparison import Comparison, compare
+from ppl_topics.diagnostics.correlations import correlation_graph, topic_correlations
 from ppl_topics.diagnostics.findings import Answer, Diagnosis, Finding
 from ppl_topics.diagnostics.intervals import document_intervals, word_intervals
 from ppl_topics.diagnostics.sizing import Choice, choose_num_topics
@@ -19,6 +20,7 @@ __all__ = [
     "calibrate",
     "choose_num_topics",
     "compare",
+    "correlation_graph",
     "diagnose",
     "document_intervals",
     "ess",
@@ -26,5 +28,6 @@ __all__ = [
     "geweke_z",
     "label_free",
     "r_hat",
+    "topic_correlations",
     "word_intervals",
 ]

@@ -96,7 +96,7 @@ def geweke(
     simulate = _nonempty(_simulator(model, num_docs, doc_length, vocab_size, covariates), rng)
     forward = [simulate(None) for _ in range(whole("draws", draws, 100))]
     (corpus, sites), chain, state = forward[0], [], None
-    resolved = model.resolved(corpus.vocabulary)
+    resolved = model.resolved(corpus.vocabulary).designed(corpus)
     for step in range(-_TUNING * kernel.adapts, draws):
         state = state.on(resolved, corpus, Chain(rng)) if state else kernel(resolved, corpus, Chain(rng))
         state.tuning = step < 0
@@ -155,9 +155,8 @@ def calibrate(
 
 def _simulator(model: TopicModel, num_docs: int, doc_length: int, vocab_size: int, covariates: Any) -> Simulator:
     """Given covariates, there is a document for each of their rows."""
-    return Simulator(
-        model, num_docs if covariates is None else len(covariates), doc_length, vocab_size, None, covariates
-    )
+    rows = pd.DataFrame(covariates) if isinstance(covariates, Mapping) else covariates
+    return Simulator(model, num_docs if rows is None else len(rows), doc_length, vocab_size, None, covariates)
 
 
 def _nonempty(simulator: Simulator, rng: np.random.Generator) -> Callable[[Any], tuple[Corpus, dict[str, np.ndarray]]]:

@@ -18,7 +18,9 @@ from scipy import sparse
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.diagnostics.findings import Diagnosis, listed
+from ppl_topics.models import BurstyLDA, BurstyMultinomial
 from ppl_topics.models.isolation import isolated
+from ppl_topics.models.parts.design import table_of
 from ppl_topics.models.parts.likelihoods import draw_columns
 from ppl_topics.results.draws import spread
 from ppl_topics.results.posterior import Posterior
@@ -60,7 +62,8 @@ def check_predictions(posterior: Posterior, seed: int, into: Diagnosis) -> None:
         "predictions",
         "Words cluster in documents more than the model expects, as they do in most real text"
         + (f": {text} in replicates." if text else ".")
-        + (f" {len(misfits)} of {size} topics show it, the worst first: {listed(misfits, 8)}." if len(misfits) else ""),
+        + (f" {len(misfits)} of {size} topics show it, the worst first: {listed(misfits, 8)}." if len(misfits) else "")
+        + " The model bursty-lda lets words repeat." * (not isinstance(fit.model, BurstyLDA)),
     )
 
 
@@ -81,7 +84,11 @@ def _replicates(
     posterior: Posterior, corpus: Corpus, documents: np.ndarray, words: np.ndarray
 ) -> Iterator[tuple[np.ndarray | None, np.ndarray]]:
     fit, rows = posterior.fit, torch.from_numpy(documents)
-    if not fit.inferencer.is_mixture:  # a token has no topic, so only whole documents are replicated
+    coding, bursty = fit.model.design.of_topics, isinstance(fit.model, BurstyLDA)
+    groups = torch.from_numpy(coding.encode(table_of(corpus))[documents, 0]) if coding else 0 * rows
+    if not (
+        fit.inferencer.is_mixture or coding or bursty
+    ):  # a token has no topic, so only whole documents are replicated
         every = sparse.csr_matrix(np.ones((1, len(fit.vocabulary)), np.int32))[np.zeros(len(corpus), int)]
         table = torch.from_numpy(fit.inferencer.word_log_probs(corpus, every, 1)).exp().reshape(every.shape)
         yield from ((None, each.numpy()) for each in draw_columns(table, rows.repeat(_REPLICATES)).chunk(_REPLICATES))
@@ -91,8 +98,13 @@ def _replicates(
         if "doc_topic" not in values:  # a graph's draws have no topics, so all replicates come from its last one
             values, times = {"topic_word": fit.inferencer.topics[0], "doc_topic": fit.transform(corpus)}, _REPLICATES
         weights, table = (torch.tensor(values[name], dtype=torch.float32) for name in ("doc_topic", "topic_word"))
-        topics = draw_columns(weights[rows] * table.T[words] + 1e-37, torch.arange(len(rows)).repeat(times))
-        replicates = draw_columns(table, topics)
+        if bursty:  # a repeat has no topic of its own
+            urn = BurstyMultinomial(weights, table, values.get("concentration", fit.model.concentration))
+            yield None, draw_columns(table, draw_columns(weights, rows))[urn.originals(rows)].numpy()
+            continue
+        table = table.reshape(-1, *table.shape[-2:])
+        topics = draw_columns(weights[rows] * table[groups, :, words] + 1e-37, torch.arange(len(rows)).repeat(times))
+        replicates = draw_columns(table.flatten(0, 1), groups.repeat(times) * table.shape[1] + topics)
         yield from zip(topics.reshape(times, -1).numpy(), replicates.reshape(times, -1).numpy(), strict=True)
         if times > 1:
             return

@@ -15,7 +15,7 @@ from ppl_topics.errors import whole
 from ppl_topics.evaluation.held_out import hold_out
 from ppl_topics.inference import Gibbs
 from ppl_topics.inference.predict.fold_in import FoldIn
-from ppl_topics.models import HLDA, HPAM, LDA, GraphLDA, HyperMinerKG, LabeledLDA, TopicNet
+from ppl_topics.models import HDP, HLDA, HPAM, LDA, GraphLDA, HyperMinerKG, LabeledLDA, TopicNet
 from ppl_topics.results.alignment import similarities
 from ppl_topics.results.fit import resolve_threads
 
@@ -42,7 +42,7 @@ def sizes_for(name: str, settings: Mapping[str, Any]) -> Callable[[int], dict[st
     """From a chosen number of topics to this model's setting; or to none, if something else decides its size."""
     entry = catalog.entry(name)
     decided = {"num_topics", "taxonomy", "penalty", "anchors"} & settings.keys() or np.ndim(settings.get("alpha", 0))
-    if decided or entry.model in (GraphLDA, HLDA, HyperMinerKG, LabeledLDA, TopicNet):
+    if decided or entry.model in (GraphLDA, HDP, HLDA, HyperMinerKG, LabeledLDA, TopicNet):
         return lambda _: {}
     if not entry.layered:
         return lambda size: {"num_topics": max(size, len(settings.get("seed_words") or ()))}

@@ -1,6 +1,7 @@
 """Held-out perplexity by document completion."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ def hold_out(corpus: Corpus, held_out: float = 0.2, seed: int = 0) -> tuple[Corp
     held = corpus.counts.copy()
     held.data[:] = np.random.default_rng(whole("seed", seed, 0)).binomial(held.data, share("held_out", held_out))
     held.eliminate_zeros()
-    return Corpus.from_counts(corpus.counts - held, corpus.vocabulary, covariates=corpus.covariates), held
+    return _without(corpus, held), held
 
 
 def completion(corpus: Corpus, held_out: float = 0.2, seed: int = 0) -> tuple[Corpus, sparse.csr_matrix]:
@@ -35,7 +36,12 @@ def completion(corpus: Corpus, held_out: float = 0.2, seed: int = 0) -> tuple[Co
     held += sparse.csr_matrix((moves[rows], (rows, short.indices[entries])), counts.shape, counts.dtype)
     if not held.nnz:
         raise InputError(f"none of the {len(corpus):,} test documents has the two known words that scoring needs")
-    return Corpus.from_counts(counts - held, corpus.vocabulary, covariates=corpus.covariates), held
+    return _without(corpus, held), held
+
+
+def _without(corpus: Corpus, held: sparse.csr_matrix) -> Corpus:
+    rest = Corpus.from_counts(corpus.counts - held, corpus.vocabulary, covariates=corpus.covariates)
+    return replace(rest, columns=corpus.columns)
 
 
 def too_short(corpus: Corpus) -> int:

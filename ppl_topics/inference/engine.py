@@ -53,6 +53,8 @@ class Job:
         if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
             checkpoint = Checkpoint(checkpoint)
         model, seed = model.resolved(corpus.vocabulary), whole("seed", seed, 0)
+        model = model.designed(corpus)
+        corpus = model.design.applied(corpus)
         limits.check_model(model)
         processes, count = join() if distributed else ALONE, resolve_threads(threads)
         if processes.size > 1 and threads is None:  # a machine's processes share its cores, and all take as many

@@ -9,7 +9,8 @@ import numpy as np
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputWarning
-from ppl_topics.models import LDA, PGBN, GraphLDA, TopicModel
+from ppl_topics.models import PGBN, STM, GraphLDA, TopicModel
+from ppl_topics.models.seeded import Seeded
 
 
 def warn(model: TopicModel, engine: Any, corpus: Corpus) -> None:
@@ -21,7 +22,7 @@ def sentences(model: Any, engine: Any, corpus: Corpus) -> Iterator[str]:
     """Only the library's own models are known: a user's program may read anything."""
     if not type(model).__module__.startswith("ppl_topics."):
         return
-    if corpus.covariates is not None and not getattr(model, "reads_covariates", False):
+    if corpus.covariates is not None and not (model.design or getattr(model, "reads_covariates", False)):
         named = ", ".join(covariate.column for covariate in corpus.preprocessor.covariates)
         yield f"{type(model).__name__} has no term for covariates, so it does not model {named or 'those given'}"
     for owner, names, reason in _rules(model, engine):
@@ -34,10 +35,12 @@ def _rules(model: Any, engine: Any) -> Iterator[tuple[Any, str, str]]:
     name, start = type(engine).__name__, getattr(engine, "start", None)
     if not hasattr(engine, "epochs"):
         yield model, "hidden_dim", f"{name} trains no encoder"
-    elif not isinstance(model, LDA | PGBN | GraphLDA):
+    elif not isinstance(model, Seeded | PGBN | GraphLDA):
         yield engine, "collapsed", f"{type(model).__name__} has no Dirichlet topics to sum out"
-    if isinstance(model, LDA) and not model.seeds:
+    if isinstance(model, Seeded) and not model.seeds:
         yield model, "seed_weight", "there are no seed words"
+    if isinstance(model, STM) and model.content is None:
+        yield model, "closeness", "there is no content column"
     if isinstance(model, PGBN) and model.rate is not None:
         yield model, "rate_prior", "rate is fixed"
     if isinstance(model, GraphLDA):

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch, Batches
+from ppl_topics.models.parts.design import Design
 from ppl_topics.models.parts.encoders import Encoder
 
 _EXAMPLES = 3  # documents whose covariates a fit keeps
@@ -82,6 +83,8 @@ class TopicModel(PyroModule):
     """
 
     topic_names: Sequence[str] = ()
+    #: The `codings` that the training documents gave. They are saved with a fit, and code new documents too.
+    design: Design = Design()
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         model = super().__new__(cls)
@@ -125,6 +128,19 @@ class TopicModel(PyroModule):
     def judged(self, topics: Sequence[np.ndarray], corpus: Corpus) -> Self:
         """The model that a fit with these topics keeps, in which a name that they do not bear out may be withheld."""
         return self
+
+    def codings(self, data: Any) -> dict[str, Any]:
+        """For each setting that names columns, their coding as learned from a corpus, a frame or a dict. The program
+        reads the numbers with `self.design.read(batch, setting)`."""
+        return {}
+
+    def designed(self, data: Any) -> Self:
+        """With the `design` that suits these documents' columns."""
+        if not (codings := self.codings(data)):
+            return self
+        model = copy.deepcopy(self)
+        model.design = Design(codings)
+        return model
 
     def layer_names(self, layer: int) -> Sequence[str]:
         """The names of a layer's first topics, if they have any."""

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError
+from ppl_topics.models.parts.bursty import BurstyMultinomial
 from ppl_topics.models.parts.likelihoods import Mixture, SparseMultinomial
 
 
@@ -58,7 +59,7 @@ def check_named_sites(values: Mapping[str, Any], batch: Batch) -> None:
 def check_mixture(name: str, fn: Any) -> None:
     if isinstance(fn, Mixture):
         check_simplex(f"the topics of site {name!r}", fn.topics)
-    if isinstance(fn, SparseMultinomial):
+    if isinstance(fn, SparseMultinomial | BurstyMultinomial):
         check_simplex(f"the weights of site {name!r}", fn.weights)
 
 

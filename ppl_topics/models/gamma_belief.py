@@ -28,7 +28,6 @@ from torch import Tensor, nn
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError, positive, whole
 from ppl_topics.models.base import Shape
-from ppl_topics.models.lda import ETA_PRIOR, MAX_TOPICS
 from ppl_topics.models.parts.conjugate import DirichletFactor
 from ppl_topics.models.parts.encoders import Ladder, read_against_topics
 from ppl_topics.models.parts.factors import NormalFactor, SimplexFactor
@@ -45,6 +44,7 @@ from ppl_topics.models.parts.hyperparameters import (
 )
 from ppl_topics.models.parts.likelihoods import SparsePoisson
 from ppl_topics.models.parts.weibull import weibull_like_gamma
+from ppl_topics.models.seeded import ETA_PRIOR, MAX_TOPICS
 
 
 def checked_widths(num_topics: Any) -> list[int]:

@@ -20,12 +20,12 @@ from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError, whole
 from ppl_topics.models.base import Shape
-from ppl_topics.models.lda import MAX_TOPICS
 from ppl_topics.models.parts.conjugate import optimal_proportions
 from ppl_topics.models.parts.hyperparameters import Hyperparameter
 from ppl_topics.models.parts.likelihoods import TINY, SparseMultinomial
 from ppl_topics.models.parts.masked import PartlyUpdatedDirichlet
 from ppl_topics.models.parts.response import Response, checked_classes, distinct, in_order, labels_of, two_or_more
+from ppl_topics.models.seeded import MAX_TOPICS
 from ppl_topics.models.supervised import Supervised
 
 

@@ -10,42 +10,32 @@ Each token's topic is summed out. The paper estimates α and η; here they have 
 s_k is `seed_weight` at topic k's seed words and zero elsewhere.
 """
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
-from scipy import sparse
 from torch import Tensor
 
-from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
-from ppl_topics.errors import InputError, whole
 from ppl_topics.models.base import Shape
 from ppl_topics.models.parts.conjugate import DirichletFactor, optimal_proportions
 from ppl_topics.models.parts.hyperparameters import (
     WORDS,
     Hyperparameter,
-    Hyperparameterised,
     Prior,
     checked,
     guide_factor,
     hyperparameter,
     is_learned,
-    over_words,
 )
 from ppl_topics.models.parts.likelihoods import SparseMultinomial
-from ppl_topics.models.parts.seeds import SeedWords, word_columns, word_groups
+from ppl_topics.models.parts.seeds import SeedWords
+from ppl_topics.models.seeded import ETA_PRIOR, SEED_WEIGHT, Seeded
 
 ALPHA_PRIOR = (2.0, 10.0)  # shape and rate
-ETA_PRIOR = (2.0, 40.0)
-MAX_TOPICS = 2**16 - 1  # in a layer; samplers hold a token's topic in 16 bits
-SEED_WEIGHT = 100
 
 
-class LDA(Hyperparameterised):
+class LDA(Seeded):
     """`alpha` (one number, or one per topic) and `eta` (one number, or one per word) are learned unless they are given.
     Either may also be a distribution, which is then its prior.
 
@@ -62,14 +52,8 @@ class LDA(Hyperparameterised):
         seed_words: SeedWords | None = None,
         seed_weight: int = SEED_WEIGHT,
     ) -> None:
-        super().__init__(whole("num_topics", num_topics, most=MAX_TOPICS))
-        self.alpha, self.eta = checked("alpha", alpha, (num_topics,)), checked("eta", eta, WORDS)
-        self.topic_names = list(map(str, seed_words)) if isinstance(seed_words, Mapping) else []
-        lists = seed_words.values() if isinstance(seed_words, Mapping) else seed_words
-        self.seeds = [] if lists is None else word_groups("seed_words", lists)
-        self.seed_weight = whole("seed_weight", seed_weight, most=10**6)
-        if len(self.seeds) > num_topics:
-            raise InputError(f"seed_words names {len(self.seeds)} topics, so num_topics must be at least that")
+        super().__init__(num_topics, eta, seed_words, seed_weight)
+        self.alpha = checked("alpha", alpha, (num_topics,))
 
     def model(self, batch: Batch) -> None:
         alpha, topic_word = self.shared(batch)
@@ -80,30 +64,13 @@ class LDA(Hyperparameterised):
     def shared(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """What all documents share: α and the topics."""
         alpha, eta = self.concentrations(batch)
-        prior = over_words("eta", eta, batch.vocab_size)
-        prior = prior + self.seed_prior if self.seeds else prior
-        with pyro.plate("topics", self.num_topics):
-            return alpha, pyro.sample("topic_word", dist.Dirichlet(prior))
+        return alpha, self.sample_topics(batch, eta=eta)
 
     @property
     def interchangeable(self) -> bool:
         alphas = self.alpha.given if isinstance(self.alpha, Prior) else {"fixed": self.alpha or 0}
         alike = not isinstance(alphas, dict) or all(len(np.unique(value)) == 1 for value in alphas.values())
-        return super().interchangeable and not self.seeds and alike
-
-    def seed_counts(self, vocabulary: list[str]) -> sparse.csr_matrix:
-        """s, (K, V)."""
-        counts = sparse.lil_matrix((self.num_topics, len(vocabulary)), dtype=np.int32)
-        for topic, columns in enumerate(word_columns("seed", self.seeds, vocabulary)):
-            counts[topic, columns] = self.seed_weight
-        return counts.tocsr()
-
-    def topic_hints(self, corpus: Corpus) -> np.ndarray | None:
-        """(D, K) weights of the topics that documents are already known to lean to. A warm start follows them."""
-        return (corpus.counts @ self.seed_counts(corpus.vocabulary).T.sign()).toarray() if self.seeds else None
-
-    def settings(self) -> dict[str, Any]:
-        return {name: value for name, value in super().settings().items() if self.seeds or name != "seed_weight"}
+        return super().interchangeable and alike
 
     def concentrations(self, batch: Batch) -> tuple[Tensor, Tensor]:
         like = batch.lengths
@@ -115,9 +82,7 @@ class LDA(Hyperparameterised):
     def build(self, shape: Shape) -> None:
         alpha = torch.tensor(0.1 if is_learned(self.alpha) else self.alpha).expand(self.num_topics)
         self.register_buffer("fixed_alpha", alpha.clone(), persistent=False)
-        if self.seeds:
-            prior = torch.tensor(self.seed_counts(shape.vocabulary).toarray()).to(alpha)
-            self.register_buffer("seed_prior", prior, persistent=False)
+        super().build(shape)
         self.q_topics = DirichletFactor(self.num_topics, shape.vocab_size)
         if is_learned(self.alpha):
             self.q_alpha = guide_factor(self.alpha, Prior.gamma(*ALPHA_PRIOR), 0.1, (self.num_topics,))

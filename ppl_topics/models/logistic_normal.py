@@ -24,12 +24,12 @@ from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import positive, whole
 from ppl_topics.models.base import Shape, Start, TopicModel
 from ppl_topics.models.embedded import Embedded
-from ppl_topics.models.lda import MAX_TOPICS
 from ppl_topics.models.parts.embeddings import mutual_information
 from ppl_topics.models.parts.encoders import TopicHead, spread
 from ppl_topics.models.parts.frozen import of_parameters
 from ppl_topics.models.parts.likelihoods import SoftmaxMultinomial, SparseMultinomial
 from ppl_topics.models.parts.softmax import topics_from_scores
+from ppl_topics.models.seeded import MAX_TOPICS
 
 
 class LogisticNormal(TopicModel):

@@ -1,5 +1,6 @@
 """Running a program forwards."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ def simulate(
     """Draw a corpus from a model's own program. Returns it with the value of every other site, by name.
 
     `doc_length` is one length or one per document; models with Poisson counts draw their own lengths.
+    `covariates` is an array; or for a model whose settings name columns, a frame or a dict of those.
     `given` fixes sites to values. A site called `label` becomes the corpus's labels.
     """
     return Simulator(model, num_docs, doc_length, vocab_size, vocabulary, covariates)(seed, given)
@@ -59,6 +61,10 @@ class Simulator:
         lengths = [whole("doc_length", length, 0) for length in np.broadcast_to(doc_length, num_docs).tolist()]
         words = [f"w{i}" for i in range(whole("vocab_size", vocab_size))] if vocabulary is None else vocabulary
         self._model, self._words = model, checked_words(words)
+        self._columns: Any = {}
+        if hasattr(covariates, "items") and (model := model.designed(covariates)).design:
+            blank = Corpus.from_counts(sparse.csr_matrix((num_docs, len(words))), words).with_columns(covariates)
+            self._model, self._columns, covariates = model, blank.columns, model.design.applied(blank).covariates
         self._covariates = covariates = None if covariates is None else checked_covariates(covariates, num_docs)
         self._shape = Shape(self._words, 0 if covariates is None else covariates.shape[1])
         self._batch = Batch(None, _tensor(lengths).float(), len(self._words), num_docs, None, _tensor(covariates))
@@ -89,7 +95,8 @@ class Simulator:
         counts = counts if isinstance(counts, SparseCounts) else SparseCounts.from_dense(counts)
         matrix = sparse.csr_matrix((counts.values.numpy(), counts.words.numpy(), counts.offsets.numpy()), counts.shape)
         truth = {name: site["value"].numpy().copy() for name, site in sites.items() if site["value"].numel()}
-        return Corpus.from_counts(matrix, self._words, truth.get("label"), covariates=self._covariates), truth
+        corpus = Corpus.from_counts(matrix, self._words, truth.get("label"), covariates=self._covariates)
+        return replace(corpus, columns=self._columns), truth
 
 
 class _Given(poutine.messenger.Messenger):

@@ -24,7 +24,7 @@ from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError, one_of, positive
 from ppl_topics.models.base import Shape
-from ppl_topics.models.lda import LDA, SEED_WEIGHT
+from ppl_topics.models.lda import LDA
 from ppl_topics.models.parts.conjugate import optimal_proportions
 from ppl_topics.models.parts.factors import NormalFactor
 from ppl_topics.models.parts.hyperparameters import Hyperparameter, concentration
@@ -33,6 +33,7 @@ from ppl_topics.models.parts.likelihoods import SparseMultinomial
 from ppl_topics.models.parts.response import KINDS, Response, checked_classes, distinct, labels_of, two_or_more
 from ppl_topics.models.parts.seeds import SeedWords
 from ppl_topics.models.parts.tokens import TokenWords
+from ppl_topics.models.seeded import SEED_WEIGHT
 
 PRECISION_PRIOR = (2.0, 1.0)  # shape and rate
 

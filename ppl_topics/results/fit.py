@@ -89,14 +89,24 @@ class Fit:
         """1 for a flat model, and for a graph."""
         return len(self.inferencer.topics)
 
-    def topic_word(self, layer: int = 0) -> np.ndarray:
-        """(K, V), with rows that sum to 1. Layer 0 is nearest the words."""
-        return self.inferencer.topics[self._layer(layer)].astype(np.float64)
+    def topic_word(self, layer: int = 0, *, at: Mapping[str, Any] | None = None) -> np.ndarray:
+        """(K, V), with rows that sum to 1. Layer 0 is nearest the words. Where words differ by group or period this is
+        their mean, and `at` picks one, as in {"year": 1990}."""
+        return self._topics(layer, at).astype(np.float64)
 
-    def top_words(self, count: int = 10, layer: int = 0) -> list[list[str]]:
-        """Each topic's likeliest words, likeliest first."""
-        best = top_columns(self.inferencer.topics[self._layer(layer)], whole("count", count))
+    def top_words(self, count: int = 10, layer: int = 0, *, at: Mapping[str, Any] | None = None) -> list[list[str]]:
+        """Each topic's likeliest words, likeliest first; see `topic_word`."""
+        best = top_columns(self._topics(layer, at), whole("count", count))
         return [[self.vocabulary[i] for i in row] for row in best]
+
+    def topic_variants(self) -> tuple[str, list[str], np.ndarray] | None:
+        """If words differ by a column: its name, its G groups or periods, and their (G, K, V) topics."""
+        coding = self.model.design.of_topics
+        return coding and (coding.column.name, coding.labels, self.parameters["topic_word"])
+
+    def _topics(self, layer: int, at: Mapping[str, Any] | None) -> np.ndarray:
+        topics = self.inferencer.topics[self._layer(layer)]
+        return topics if at is None else self.parameters.get("topic_word", topics)[self.model.design.group(at)]
 
     def topic_names(self, layer: int = 0) -> list[str]:
         """Each topic's given name, concept or label; failing those, its three top words."""
@@ -124,7 +134,8 @@ class Fit:
 
     def prepare(self, documents: Any) -> Corpus:
         """A corpus, texts or token lists on this fit's vocabulary. See its `unknown` and `empty`."""
-        return Corpus.of(documents, self.preprocessor).with_vocabulary(self.vocabulary, self.preprocessor)
+        corpus = Corpus.of(documents, self.preprocessor).with_vocabulary(self.vocabulary, self.preprocessor)
+        return self.model.design.applied(corpus)
 
     def transform(self, documents: Any, layer: int = 0, *, refine: int = 0, threads: int | None = None) -> np.ndarray:
         """(D, K) topic proportions in input order. A document with no known word gets the prior's."""
@@ -271,7 +282,8 @@ class Fit:
                 "name": kind.__name__,
                 "own": not kind.__module__.startswith("ppl_topics."),
                 "settings": settings,
-            },
+            }
+            | ({"design": self.model.design.state()} if self.model.design else {}),
             "vocabulary": self.vocabulary,
             "preprocessor": self.preprocessor.state(),
             "inferencer": {"kind": self.inferencer.kind, "state": fit.inferencer.state()},

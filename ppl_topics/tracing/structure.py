@@ -15,6 +15,7 @@ from ppl_topics.corpus.batch import Batch, SparseCounts
 from ppl_topics.errors import InputError
 from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.checking import check_mixture, check_named_sites, explained
+from ppl_topics.models.parts.bursty import BurstyMultinomial
 from ppl_topics.models.parts.likelihoods import CountDistribution, Mixture, SparseMultinomial
 from ppl_topics.tracing.enumeration import values_of
 from ppl_topics.tracing.sites import Site, centre, unwrapped
@@ -148,7 +149,7 @@ def nearby_value(site: Site) -> Tensor:
 def is_named_mixture(fn: Any, sites: dict[str, Site], parameters: list[Tensor]) -> bool:
     """Whether a document's words are `doc_topic`'s mixture of `topic_word` and nothing else, from a run at
     `nearby_value`. A parameter that starts at zero may part them later, which its gradient shows."""
-    if not isinstance(fn, Mixture) or fn.groups is not None:
+    if not isinstance(fn, Mixture) or fn.groups is not None or isinstance(fn, BurstyMultinomial):
         return False
     for used, named in ((fn.topics, sites["topic_word"].value), (fn.weights, sites["doc_topic"].value)):
         if used is named:

@@ -1,5 +1,6 @@
 """The HTML report, its pictures as matplotlib figures, and the numbers behind both."""
 
+from ppl_topics.viz.correlations import plot_correlations
 from ppl_topics.viz.diagrams import plot_disk, plot_graph
 from ppl_topics.viz.disk import embeddings, poincare_disk
 from ppl_topics.viz.effect_plots import plot_curves, plot_differences
@@ -13,6 +14,7 @@ from ppl_topics.viz.words import relevant_words
 __all__ = [
     "embeddings",
     "plot_choice",
+    "plot_correlations",
     "plot_curves",
     "plot_differences",
     "plot_disk",

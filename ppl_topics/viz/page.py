@@ -27,7 +27,9 @@ from ppl_topics.errors import InputError, InputWarning
 from ppl_topics.results import Fit, Run
 from ppl_topics.viz import groups, names, shares
 from ppl_topics.viz.content import Content, clipped, encoded, table
+from ppl_topics.viz.correlations import correlations_section
 from ppl_topics.viz.regression import regression_content
+from ppl_topics.viz.variants import variants_section
 
 _SCRIPTS = (
     "core",
@@ -113,6 +115,8 @@ def report(
         fit=fit,
         corpus=corpus,
         findings=findings,
+        variants=variants_section(fit),
+        correlations=correlations_section(fit),
         **_text(fit, corpus, given),
         excerpts=excerpts and corpus is not None,
         model_settings=_plain(fit.model.settings()),

@@ -54,8 +54,12 @@ def program(model: TopicModel | Fit, corpus: Any = None, *, seed: int = 0) -> Py
         raise InputError(f"model must be a fit or a TopicModel object, such as models.LDA(20), not {model!r}")
     if corpus is None and (fit is None or (corpus := fit.corpus) is None):
         raise InputError("give the corpus that the program is to observe")
-    corpus = fit.prepare(corpus) if fit else Corpus.of(corpus)
-    own = (fit.model if fit else model).resolved(corpus.vocabulary)  # type: ignore[union-attr]
+    if isinstance(model, Fit):
+        corpus, own = model.prepare(corpus), model.model
+    else:
+        own = model.designed(corpus := Corpus.of(corpus))
+        corpus = own.design.applied(corpus)
+    own = own.resolved(corpus.vocabulary)
     batch = Batch.of(corpus, None if fit and corpus.labels is None else own.encode_labels(corpus))
     guide: Callable[[Batch], Runner]
     with isolated(seed):

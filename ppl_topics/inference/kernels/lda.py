@@ -17,7 +17,8 @@ from ppl_topics.inference.mcmc.kernel import Chain, Kernel, register
 from ppl_topics.inference.runtime.blocks import working_folder
 from ppl_topics.inference.runtime.checkpoint import concentration
 from ppl_topics.inference.runtime.limits import Needs, needs
-from ppl_topics.models.lda import ALPHA_PRIOR, ETA_PRIOR, LDA
+from ppl_topics.models.lda import ALPHA_PRIOR, LDA
+from ppl_topics.models.seeded import ETA_PRIOR
 from ppl_topics.results.draws import Dirichlets
 
 

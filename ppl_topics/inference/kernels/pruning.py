@@ -10,7 +10,8 @@ from ppl_topics.corpus import Corpus
 from ppl_topics.inference.kernels.lda import LDAKernel
 from ppl_topics.inference.mcmc.kernel import Chain
 from ppl_topics.inference.starts.clusters import WarmStart
-from ppl_topics.models.lda import LDA, MAX_TOPICS
+from ppl_topics.models.lda import LDA
+from ppl_topics.models.seeded import MAX_TOPICS
 
 _FIRST_SWEEPS, _ROUNDS, _ROUND_SWEEPS = 60, 12, 6
 _MOST_SPARE = 100  # topics

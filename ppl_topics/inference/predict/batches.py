@@ -58,7 +58,7 @@ def new_batches(program: Program, corpus: Corpus, numbered: bool) -> Iterator[Ba
     """The documents' labels are withheld: they must not leak into features. If they are to be `numbered`, they must
     be training documents."""
     needed, given = program.shape.num_covariates, Shape.of(corpus).num_covariates
-    if needed and given != needed:
+    if needed and given != needed and not (given and program.model.design):  # which may vary in width
         raise InputError(
             f"the model was fitted with {needed} covariates, and these documents have {given}; "
             "give a corpus, a frame or a file that has them"
@@ -96,4 +96,4 @@ def read_layers(program: Program, runs: Iterable[Pass], count: int) -> list[np.n
 def score_words(program: Program, runs: Iterable[Pass], held_out: sparse.csr_matrix) -> torch.Tensor:
     """log p(word | document) at each nonzero entry of `held_out`, from the same runs."""
     pairs = zip(runs, held_batches(program, held_out), strict=True)
-    return torch.cat([word_log_probs(run.sites[program.words].fn, counts) for run, counts in pairs])
+    return torch.cat([word_log_probs(run.sites[program.words].fn, held, run.batch.counts) for run, held in pairs])

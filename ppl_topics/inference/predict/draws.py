@@ -18,6 +18,7 @@ from ppl_topics.inference.predict.fold_in import word_table
 from ppl_topics.inference.predict.refinement import laplace_evidence, refine
 from ppl_topics.inference.predict.shortcuts import DirichletWeights, Words, shortcut
 from ppl_topics.models import TopicModel
+from ppl_topics.models.parts.bursty import BurstyMultinomial
 from ppl_topics.models.parts.likelihoods import TINY, Mixture, word_log_probs
 from ppl_topics.results.alignment import match_layers
 from ppl_topics.results.draws import spread
@@ -135,8 +136,31 @@ class DrawsInferencer(Layered):
     def _by_shortcut(
         self, draws: list[Draw], batch: Batch, held: SparseCounts | None, threads: int
     ) -> tuple[_Reading, Tensor]:
-        weights, valid = self.shortcut.proportions(draws, batch, self._words(draws, batch, threads)[0])
+        words = self._words(draws, batch, threads)[0]
+        if self._bursty:
+            return self._with_repeats(draws, batch, held, words)
+        weights, valid = self.shortcut.proportions(draws, batch, words)
         probs = None if held is None else (weights[held.rows] * self._columns(draws, batch, held)).sum(1)
+        return _Reading([weights], held, probs), valid
+
+    @cached_property
+    def _bursty(self) -> bool:
+        return isinstance(self._draws[0].run(self._draws[0].example()).sites[self.program.words].fn, BurstyMultinomial)
+
+    def _with_repeats(
+        self, draws: list[Draw], batch: Batch, held: SparseCounts | None, words: Words
+    ) -> tuple[_Reading, Tensor]:
+        """Only tokens that are no repeats tell of the topics. At first that is taken to be one of each word."""
+        counts: Any = batch.counts
+        fn = draws[-1].run(batch).sites[self.program.words].fn
+        fresh, back = counts.values.sign(), np.argsort(draws[-1].orders[0])
+        for _ in range(2):
+            weights, valid = self.shortcut.proportions(
+                draws, batch, replace(words, counts=replace(words.counts, values=fresh))
+            )
+            fn.weights = weights[:, back].to(fn.topics)
+            fresh = fn.fresh(counts).values
+        probs = None if held is None else fn.next_word_log_probs(held, counts).double().exp()
         return _Reading([weights], held, probs), valid
 
     def _by_draw(self, batch: Batch, held: SparseCounts | None, threads: int) -> _Reading:
@@ -167,7 +191,9 @@ class DrawsInferencer(Layered):
                 evidence = scorer.documents(program.scored(run.sites), batch) if choice else torch.zeros(batch.size)
             weights = (each.double().clamp_min(TINY) for each in program.model.document_weights(run.values))
             layers = [(w / w.sum(1, keepdim=True))[:, order] for w, order in zip(weights, draw.orders, strict=True)]
-            probs = None if held is None else word_log_probs(run.sites[program.words].fn, held).double().exp()
+            probs = (
+                None if held is None else word_log_probs(run.sites[program.words].fn, held, batch.counts).double().exp()
+            )
             yield evidence, _Reading(layers, held, probs)
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import Any
 from ppl_topics.compute.memory import total_memory
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError
-from ppl_topics.models.lda import MAX_TOPICS
+from ppl_topics.models.seeded import MAX_TOPICS
 
 #: Bytes, by what would reduce them.
 Needs = dict[str, float]

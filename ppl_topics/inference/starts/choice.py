@@ -8,7 +8,7 @@ import numpy as np
 from ppl_topics.errors import one_of
 from ppl_topics.inference.engine import Job
 from ppl_topics.inference.starts.clusters import WarmStart
-from ppl_topics.models.lda import LDA
+from ppl_topics.models.seeded import Seeded
 
 
 class Starter(ABC):
@@ -35,6 +35,6 @@ def starting_point(start: Any, job: Job, rng: np.random.Generator) -> WarmStart 
     elif start == "random":
         return None
     else:
-        found = WarmStart(job.corpus, rng, job.model.topic_hints(job.corpus) if isinstance(job.model, LDA) else None)
+        found = WarmStart(job.corpus, rng, job.model.topic_hints(job.corpus) if isinstance(job.model, Seeded) else None)
     job.control.start = found.stages
     return found

@@ -18,7 +18,8 @@ from ppl_topics.inference.kernels.pruning import confined, removal_costs
 from ppl_topics.inference.mcmc.kernel import Chain
 from ppl_topics.inference.starts.clusters import WarmStart, tf_idf
 from ppl_topics.inference.starts.sampled import affordable
-from ppl_topics.models.lda import LDA, MAX_TOPICS
+from ppl_topics.models.lda import LDA
+from ppl_topics.models.seeded import MAX_TOPICS
 from ppl_topics.taxonomy import TopicTree
 
 _CLAIMED = 0.15  # a cluster is a concept's if it uses its words at this share of the highest rate in any

@@ -37,11 +37,16 @@ def warm_up(variational: Variational, start: WarmStart, rng: np.random.Generator
         model.initialize(start, targets)
         variational.auto.initialize(start)
         dirichlets = [part for part in variational.modules() if isinstance(part, DirichletFactor | SimplexFactor)]
-        matrices, unset = model.factors(variational.run(batch, draw=False).values), {}
+        values = variational.run(batch, draw=False).values
+        matrices, unset = model.factors(values), {}
         for layer, (matrix, target) in enumerate(zip(matrices, targets, strict=False)):
             owners = [part for part in dirichlets if torch.equal(_over_groups(part().mean), matrix)]
             if owners:
                 owners[0].start_at(target)
+                if values["topic_word"].dim() == 3:  # the topics that the groups' vary around
+                    for part in dirichlets:
+                        if isinstance(part, SimplexFactor) and part.log_concentration.shape[-2:] == target.shape:
+                            part.start_at(target)
             else:
                 unset[layer] = target / target.sum()
     _fit_parameters(variational, unset)

@@ -30,6 +30,14 @@ class CountDistribution(TorchDistribution):
         """log p(word | document) at each nonzero count: (nnz,)."""
         raise NotImplementedError
 
+    def next_word_log_probs(self, counts: SparseCounts, seen: SparseCounts) -> Tensor:
+        """The same for one more token after those `seen`, which matter only if tokens are not independent."""
+        return self.word_log_probs(counts)
+
+    def log_likelihoods(self, counts: SparseCounts) -> Tensor:
+        """(B,) log p(a document's words in order | its length)."""
+        return counts.sum_by_document(counts.values * self.word_log_probs(counts))
+
     def sample(self, sample_shape: tuple[int, ...] = ()) -> SparseCounts:
         if sample_shape:
             raise NotImplementedError("counts are drawn one corpus at a time")
@@ -174,15 +182,18 @@ class SoftmaxMultinomial(CountDistribution):
         return draw_columns((self.bias + self.weights @ self.logits).softmax(1), rows)
 
 
-def word_log_probs(fn: Any, counts: Any) -> Tensor:
-    """log p(word | document) at each nonzero count. For a stock distribution that is its share of the mean counts."""
+def word_log_probs(fn: Any, counts: Any, seen: Any = None) -> Tensor:
+    """log p(word | document) at each nonzero count, after the tokens `seen` if there are any. For a stock distribution
+    that is its share of the mean counts."""
     if isinstance(fn, CountDistribution):
-        return fn.word_log_probs(counts)
+        return fn.word_log_probs(counts) if seen is None else fn.next_word_log_probs(counts, seen)
     return (fn.mean / fn.mean.sum(1, keepdim=True))[counts.rows, counts.words].log()
 
 
 def log_likelihoods(fn: Any, counts: Any) -> Tensor:
     """(B,) log p(a document's words in order | its length), which means the same in every model."""
+    if isinstance(fn, CountDistribution):
+        return fn.log_likelihoods(counts)
     return counts.sum_by_document(counts.values * word_log_probs(fn, counts))
 
 

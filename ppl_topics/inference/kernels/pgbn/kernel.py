@@ -25,7 +25,7 @@ from ppl_topics.inference.runtime.limits import Needs, needs
 from ppl_topics.inference.runtime.schedule import Plateau
 from ppl_topics.models import LDA, PGBN
 from ppl_topics.models.gamma_belief import factor_site, weight_site
-from ppl_topics.models.lda import ETA_PRIOR
+from ppl_topics.models.seeded import ETA_PRIOR
 from ppl_topics.results import Inferencer
 from ppl_topics.results.draws import Dirichlets
 

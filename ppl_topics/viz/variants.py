@@ -1,0 +1,29 @@
+"""Each topic's words by group or period, for the page."""
+
+from typing import Any
+
+import numpy as np
+
+from ppl_topics.results import Fit
+from ppl_topics.results.fit import top_columns
+from ppl_topics.viz.content import clipped
+
+_LIKELIEST, _DISTINCT = 8, 5
+_MOST_ROWS = 3000
+
+
+def variants_section(fit: Fit) -> dict[str, Any] | None:
+    """For each topic and group: the likeliest words, and those that add most to its divergence from the mean."""
+    if (variants := fit.topic_variants()) is None:
+        return None
+    column, labels, topics = variants
+
+    def words(weights: np.ndarray, count: int) -> list[str]:
+        return [", ".join(clipped(fit.vocabulary[i], 40) for i in row) for row in top_columns(weights, count)]
+
+    names, shown = fit.topic_names(), []
+    for topic, name in enumerate(names[: _MOST_ROWS // len(labels)]):
+        own = topics[:, topic] + 1e-300
+        columns = map(clipped, labels), words(own, _LIKELIEST), words(own * np.log(own / own.mean(0)), _DISTINCT)
+        shown.append({"name": clipped(f"{topic}  {name}"), "rows": list(zip(*columns, strict=True))})
+    return {"column": clipped(column), "topics": shown, "left_out": len(names) - len(shown)}
