@@ -131,6 +131,21 @@ def test_authors_interests_are_found():
     np.testing.assert_allclose(rows, [fit.parameters["interests"].mean(0), fit.parameters["shares"]], atol=0.1)
 
 
+def test_hdp_drops_the_topics_that_it_does_not_use(tmp_path):
+    """The planted words that all topics share may make a small fifth."""
+    corpus, _ = pt.simulate(models.LDA(4, 0.3), 200, 40, 40, given={"topic_word": BLOCKS})
+    fit = pt.fit("hdp", corpus, Gibbs(800), num_topics=12, threads=1)
+    order, rows = pt.match_topics(BLOCKS, fit.topic_word()), fit.transform(corpus)
+    assert rows.shape[1] <= 6 and rows[:, order].mean(0).sum() > 0.9
+    np.testing.assert_allclose(fit.topic_word()[order], BLOCKS, atol=0.05)
+    fit.save(tmp_path / "a.ppt")
+    assert len(pt.diagnose(pt.load(tmp_path / "a.ppt"), corpus).tables["Topics"]) == rows.shape[1]
+    with pytest.raises(pt.InputError, match="dropped its unused topics"):
+        pt.extend(fit)
+    with pytest.warns(pt.InputWarning, match="raise num_topics"):
+        pt.fit("hdp", corpus, Gibbs(8), num_topics=3, threads=1)
+
+
 def test_gsdmm_finds_each_short_texts_topic():
     fit, truth, order = planted(models.GSDMM(4), 300, 5, sweeps=20, shares=np.full(4, 0.25))
     assert np.mean(fit.transform(fit.corpus)[:, order].argmax(1) == truth["topic"]) > 0.98

@@ -47,7 +47,8 @@ def trimmed(fit: Fit) -> Fit:
     inferencer = type(fit.inferencer).from_state(state, smaller, fit.vocabulary)
     draws = fit.draws and replace(fit.draws, chains=[_cut_chain(fit, chain, used) for chain in fit.draws.chains])
     trace = {name: value for name, value in fit.trace.items() if name not in _AXES}  # each chain has its own topics
-    parameters = _cut(fit.parameters, used)
+    run = replace(fit.run, settings=fit.run.settings | {"room": model.num_topics})
+    fit, parameters = replace(fit, run=run, ending=None), _cut(fit.parameters, used)
     return replace(fit, model=smaller, inferencer=inferencer, parameters=parameters, trace=trace, draws=draws)
 
 

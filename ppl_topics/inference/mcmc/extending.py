@@ -42,6 +42,8 @@ def extend(
     """
     if not isinstance(fit, Fit) or "kept" not in fit.trace:
         raise InputError("only a fit by inference.Gibbs or inference.NUTS has chains to extend")
+    if "room" in fit.run.settings:
+        raise InputError("this fit has dropped its unused topics, so its chains cannot go on; fit with more sweeps")
     more = None if sweeps is None else whole("sweeps", sweeps)
     fit = fit if corpus is None else fit.with_corpus(corpus)
     if fit.corpus is None:
