@@ -100,6 +100,14 @@ def test_odd_corpora_have_a_start(taxonomy, rows):
     np.testing.assert_allclose(fit.topic_word(fit.num_layers - 1).sum(1), 1)
 
 
+@pytest.mark.parametrize(
+    ("settings", "weight"), [({}, 10 * 12 / 80), ({"penalty": pt.models.Margin()}, 10), ({"knowledge": "paper"}, 10)]
+)
+def test_a_small_tree_lightens_the_default_penalty_once(settings, weight):
+    model = pt.models.TopicNet(taxonomy=TRUE, **settings).resolved(WORDS).resolved(WORDS)
+    assert pt.models.TopicNet(**model.settings()).resolved(WORDS).penalty.weight == pytest.approx(weight)
+
+
 def test_a_concept_with_no_word_is_reported():
     with pytest.warns(pt.InputWarning, match="get no topic: lost$"):
         pt.models.TopicNet(taxonomy=[*TRUE, ("field0", "lost"), ("lost", "absent")]).resolved(WORDS)

@@ -29,7 +29,7 @@ _OWN_WORDS = 0.4  # the odds that a word of a document comes from its class, and
 _ALPHA, _OTHER_CONCEPTS = 0.1, 1e-3
 _SWEEPS = 80
 _SURPLUS = 12  # topics
-_BACKGROUND, _ROOM = 0.08, 3  # the last topic's α, for each token of a document, if so many topics are spare
+_BACKGROUND, _ROOM = 0.1, 3  # the last topic's α, for each token of a document, if so many topics are spare
 
 
 class _Sorted(LDAKernel):
