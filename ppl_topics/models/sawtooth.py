@@ -83,7 +83,7 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         self.awaits_corpus = False
         #: Until the fit ends, each layer's counts of the topics in which WordNet's concepts were found.
         self.found_topics: list[np.ndarray] | None = None
-        self._scales_penalty = isinstance(penalty, str) and penalty != "none" and knowledge == "corpus"
+        self._scales_penalty = isinstance(penalty, str) and penalty != "none"
         self._limits = None if num_topics is None else checked_widths(num_topics)
 
     def model(self, batch: Batch) -> None:
@@ -137,7 +137,7 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         else:
             widths = _with_spare_topics(tree)
         self.taxonomy, self.num_topics = tree, widths
-        if self._scales_penalty and not self.awaits_corpus:
+        if self._scales_penalty and self.knowledge == "corpus" and not self.awaits_corpus:
             # The papers' weights suit a tree with half of the vocabulary. A few words would be dragged to the top.
             named: Any = self.penalty
             share = min(2 * max(int(tree.members(0).sum()), 1) / len(tree.parents[0]), 1)

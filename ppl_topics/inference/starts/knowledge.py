@@ -75,7 +75,12 @@ def _bottom_layer(
     for size in reversed(range(width, most, 2)):
         kept = _without_cheapest(sampler, kept, concepts, size)
         averaged(sampler, 4)
-    return averaged(sampler)[kept], sampler.doc_topic[:, kept]
+    counts = averaged(sampler)
+    for concept, weights in enumerate(members @ (counts / counts.sum(1, keepdims=True)).T):
+        best = concepts + weights[kept[concepts:]].argmax() if width > concepts else concept
+        if weights[kept[best]] > 2 * weights[kept[concept]]:  # its subject has settled in a spare topic
+            kept[[concept, best]] = kept[[best, concept]]
+    return counts[kept], sampler.doc_topic[:, kept]
 
 
 def _plausible(corpus: Corpus, members: np.ndarray, nearest: np.ndarray) -> np.ndarray:
