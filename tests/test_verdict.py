@@ -126,6 +126,21 @@ def test_one_parameter_on_which_chains_disagree_is_a_no_unless_it_is_not_asked_a
         pt.diagnose(fit, about="alhpa")
 
 
+def test_well_mixed_chains_of_a_model_that_ignores_repeats_are_a_no():
+    rng = np.random.default_rng(0)
+    counts = [
+        rng.multinomial(40, np.roll(np.append(rng.dirichlet([0.4] * 12), [0] * 12), 12 * (d % 2))) for d in range(60)
+    ]
+    fit = fitted(LDA(2, 0.1, 0.1), Gibbs(700, warmup=100, chains=2), pt.Corpus.from_counts(counts, WORDS[:24]))
+    found = pt.diagnose(fit, brief=True)
+    assert found.topics.answer == "yes" and [each.check for each in found.warnings] == ["misfit"]
+    assert follow(found.intervals, fit).intervals.answer == "yes"
+
+
+def test_a_trees_nodes_may_be_alike():
+    assert "splits" not in {each.check for each in pt.diagnose(fitted(models.HLDA()), brief=True).findings}
+
+
 def test_divergences_are_a_no():
     fit = reliable()
     diverging = np.broadcast_to(np.arange(fit.trace["kept"].shape[1]) % 10 == 0, fit.trace["kept"].shape)

@@ -1,5 +1,6 @@
 """The calls that a verdict names. Each is Python, in which `fit` is the fit and `corpus` its training documents."""
 
+from ppl_topics import catalog
 from ppl_topics.corpus import Corpus
 from ppl_topics.inference import plan
 from ppl_topics.inference.mcmc.kernel import has_kernel
@@ -29,6 +30,12 @@ def plain_lda(fit: Fit, engine: str) -> str:
 
 def fewer_topics(size: int) -> str:
     return f'pt.fit("lda", corpus, pt.inference.{_CHAINS}, num_topics={size // 2})'
+
+
+def allowing_repeats(fit: Fit) -> str:
+    if type(fit.model) is catalog.entry("bursty-lda").model:
+        return RESIZE
+    return f'pt.fit("bursty-lda", corpus, pt.inference.{_CHAINS}, num_topics={len(fit.inferencer.topics[0])})'
 
 
 def afresh(fit: Fit) -> str:

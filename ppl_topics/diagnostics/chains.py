@@ -73,7 +73,7 @@ def held_out_trace(fit: Fit, corpus: Corpus, seed: int) -> np.ndarray | None:
     seen, held = hold_out(corpus[spread(len(corpus), 300)], seed=seed)
     if not (fit.draws and fit.inferencer.is_mixture and held.nnz and "topic_word" in fit.draws.chains[0][0]):
         return None
-    topics = (_topics(posterior, *place, aligned=False) for place in np.ndindex(posterior.chains, len(posterior)))
+    topics = (_topics(posterior, c, d, aligned=False) for c, d in np.ndindex(posterior.chains, len(posterior)))
     scores = [np.average(shared_log_probs(each, seen, held, 1), weights=held.data) for each in topics]
     return np.reshape(scores, (posterior.chains, -1))
 

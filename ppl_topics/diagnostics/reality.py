@@ -98,13 +98,14 @@ def check_reality(fit: Fit, corpus: Corpus, seed: int, topics: dict[str, Any], i
         f"{text}. That is not memory alone: a quick LDA that never saw those words reaches {attainable}.",
     )
     # A graph's and a label's topics may be alike by design. Elsewhere, twins are the parts of a needless split.
-    if fit.model.interchangeable and size > 2 and (twins := _twins(fit, frequencies)) >= _MANY_TWINS * size:
+    flat = fit.model.interchangeable and "depth" not in fit.topic_notes()
+    if flat and size > 2 and (twins := _twins(fit, frequencies)) >= _MANY_TWINS * size:
         fewer = max(min(size - twins, len(second.topic_word()) * 3 // 4), 2)
         smaller = catalog.fit(LDA(fewer), plain, _SECOND, seed=seed + 1, threads=1)
         if gain(smaller, plain[rows], hidden[rows]).mean >= _AS_WELL * attainable.mean:
             text = f"{twins} of the {size} topics are variants of another, and {fewer} topics predict as well."
             into.fail(TOPICS, "splits", text, advice.RESIZE)
-    if whole and size <= _MOST_TOPICS and fit.inferencer.is_mixture and fit.model.interchangeable:
+    if whole and size <= _MOST_TOPICS and fit.inferencer.is_mixture and flat:
         _check_second(fit, second, frequencies, topics, into)
 
 

@@ -17,6 +17,7 @@ from ppl_topics.results.draws import spread
 from ppl_topics.results.quantities import DOCUMENTS, Quantities, checked_names, chosen
 
 _MOST_DOCUMENTS = 2000  # on which the topics' shares are measured
+_FAR, _MISFIT = 3.5, 1.15  # standard deviations from the replicated text, and the ratio to it
 
 
 @single_threaded()  # its products are small, and idle threads would spin
@@ -72,7 +73,11 @@ def diagnose(
         variational.check_documents(fit.inferencer.variational, corpus, seed, result)
     if quantities and not brief:
         intervals.add_tables(quantities, probability, result)
+    decisive = bool(result.intervals) and (wanted is None or "topic_word" in wanted)
+    if quantities and (decisive or not brief):
         predictive.check_predictions(quantities.posterior, seed, result)
+    if decisive:
+        _check_misfit(fit, result)
     result.tables = {"Topics": pd.DataFrame(topics)} | result.tables
     return result
 
@@ -81,13 +86,13 @@ def _check_topics(
     fit: Fit, corpus: Corpus | None, held_out: Corpus | None, seed: int, topics: dict[str, Any], into: Diagnosis
 ) -> None:
     """Causes come before their symptoms, since an answer names the call of its first fault."""
-    size, tokens = len(topics["topic"]), corpus and corpus.num_tokens
+    size, tokens = len(topics["topic"]), corpus.num_tokens if corpus else None
     if size == 1:
         into.fail(TOPICS, "topics", "A single topic is only the corpus's word frequencies.", advice.RESIZE)
     elif corpus is not None:
         reality.check_reality(fit, corpus, seed, topics, into)
     if "kept" in fit.trace:
-        chains.check_trace(fit, tokens, held_out and chains.held_out_trace(fit, held_out, seed), into)
+        chains.check_trace(fit, tokens, chains.held_out_trace(fit, held_out, seed) if held_out else None, into)
     elif isinstance(fit.inferencer, GuideInferencer):
         variational.check_climb(fit, tokens, into)
     sample = corpus and corpus[spread(len(corpus), min(max(DOCUMENTS, 20 * size), _MOST_DOCUMENTS))]
@@ -104,6 +109,17 @@ def _check_topics(
         into.findings.append(finding)
     if held_out is not None and size > 1:
         reality.check_held_out(fit, held_out, seed, into)
+
+
+def _check_misfit(fit: Fit, into: Diagnosis) -> None:
+    """A model that takes a document's repeats for fresh evidence is too sure of its words, even if well sampled."""
+    table = into.tables.get("Predictive checks of the corpus")
+    if table is not None and ((table.z > _FAR) & (table.observed > _MISFIT * table.replicated)).any():
+        text = (
+            "The chains agree, but words repeat within documents far more than this model expects, so its intervals "
+            "for the topics' words are too narrow. Too few topics can also cause that."
+        )
+        into.fail(INTERVALS, "misfit", text, advice.allowing_repeats(fit))
 
 
 def _without_draws(fit: Fit) -> str:

@@ -56,7 +56,7 @@ def extend(
         raise InputError("the chains of an update cannot be extended; update again with more sweeps")
     driver = replace(driver, sweeps=None, warmup=None, until=until or (), effective_draws=effective_draws)
 
-    state = ending.state | {"chains": [_own(chain) for chain in ending.state["chains"]]}
+    state: dict[str, Any] = ending.state | {"chains": [_own(chain) for chain in ending.state["chains"]]}
     step, search = max(chain["step"] for chain in state["chains"]), state["schedule"]["search"]
     # Draws stay `thin` apart only if the end moves by a multiple of that. A run that was cut short has an end ahead.
     total, levelled_off = ending.total or step, state["schedule"]["levelled_off"]
