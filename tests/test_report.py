@@ -206,6 +206,8 @@ def test_a_report_reveals_only_what_it_says(fit, tmp_path):
 def test_the_page_has_the_diagnosis(planted_fit, tmp_path):
     path, found = pt.report(planted_fit, tmp_path / "r.html"), pt.diagnose(planted_fit, brief=True)
     assert found.findings and all(finding.text in html.unescape(path.read_text("utf-8")) for finding in found.findings)
+    for each in pt.diagnose(planted_fit).answers:
+        assert f"{each.question} {each.answer.capitalize()}." in path.read_text("utf-8")
     content = content_of(path)
     assert [table["title"] for table in content["tables"]] == list(found.tables)
     assert content["trace"]["values"][0] == pytest.approx(planted_fit.trace["log_joint"][0])

@@ -46,7 +46,7 @@ INTERRUPTED = 130  # the exit code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit codes: 0 success, 1 the work failed, 2 a mistake in the input, 3 `diagnose --strict` warned, 130 Ctrl-C
+    """Exit codes: 0 success, 1 the work failed, 2 a mistake in the input, 3 `diagnose --strict` failed, 130 Ctrl-C
     or SIGTERM."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a letter must not cost the results

@@ -104,7 +104,7 @@ def report(
     content = parts.topics() | parts.columns(columns, by is not None, clusters) | parts.pictures()
     content |= _regression(parts, corpus, effects, cluster)
     content |= {"examples": parts.examples(excerpts, titles), "fingerprint": names.fingerprint(fit)}
-    findings, content["tables"] = _diagnosis(fit, corpus, diagnostics)
+    answers, findings, content["tables"] = _diagnosis(fit, corpus, diagnostics)
     if choice is not None:
         content["choice"] = table("Numbers of topics tried", pd.DataFrame(choice[0])) | {"text": str(choice[1])}
 
@@ -114,6 +114,7 @@ def report(
         description=description,
         fit=fit,
         corpus=corpus,
+        answers=answers,
         findings=findings,
         variants=variants_section(fit),
         correlations=correlations_section(fit),
@@ -179,16 +180,16 @@ def _regression(parts: Content, corpus: Corpus | None, effects: Any, cluster: An
             return {"no_regression": clipped(error, 300)}
 
 
-def _diagnosis(fit: Fit, corpus: Corpus | None, wanted: Diagnosis | bool) -> tuple[list[Finding], list[Any]]:
-    """The findings, gravest first, and the tables. The page writes a topic's name itself, since readers change it."""
+def _diagnosis(fit: Fit, corpus: Corpus | None, wanted: Diagnosis | bool) -> tuple[Any, list[Finding], list[Any]]:
+    """The answers, the findings (gravest first) and the tables. The page writes topics' names, which readers change."""
     if wanted is False:
-        return [], []
+        return (), [], []
     found = diagnose(fit, corpus if fit.corpus is None else None, brief=True) if wanted is True else wanted
     frames = dict(found.tables)
     if "Topics" in frames:
         frames["Topics"] = frames["Topics"].drop(columns="name").rename(columns={"share": "share of a sample"})
     tables = [table(title, frame) for title, frame in frames.items()]
-    return sorted(found.findings, key=lambda finding: _LEVELS.index(finding.level)), tables
+    return found.answers, sorted(found.findings, key=lambda finding: _LEVELS.index(finding.level)), tables
 
 
 def _text(fit: Fit, corpus: Corpus | None, given: Corpus | None) -> dict[str, Any]:
