@@ -1,5 +1,6 @@
 """Execute the notebooks: at reduced size to check them, or with --save at full size to renew their outputs.
 
+A notebook's solutions run after it, in the same kernel. Their output is printed with --save, and never stored.
 Saving needs ipywidgets, without which importing Pyro in a notebook prints a warning.
 """
 
@@ -22,6 +23,10 @@ MOST_BYTES = 400_000
 def execute(path: Path, save: bool) -> str | None:
     """What is wrong with the notebook, if anything. A faulty run is never saved."""
     notebook = nbformat.read(path, as_version=4)
+    solutions = path.parent / "solutions" / f"{path.stem}.py"
+    if not (notebook.cells[-1].source.startswith("## Exercises") and solutions.exists()):
+        return f"it must end with exercises, and have their solutions in solutions/{solutions.name}"
+    notebook.cells.append(nbformat.v4.new_code_cell(solutions.read_text(encoding="utf-8")))
     with tempfile.TemporaryDirectory() as private:  # for the kernel's sockets, so that it opens no port
         client = NotebookClient(
             notebook,
@@ -37,6 +42,7 @@ def execute(path: Path, save: bool) -> str | None:
             return str(error)
     if not save:
         return None
+    print(*(output.get("text", "") for output in notebook.cells.pop().outputs), sep="", end="")
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
             if output.get("name") == "stderr":
@@ -54,7 +60,7 @@ def main() -> int:
     parser.add_argument("notebooks", nargs="*", type=Path, help="by default all")
     parser.add_argument("--save", action="store_true", help="run at full size, and write the outputs into the files")
     arguments, failed = parser.parse_args(), False
-    for path in arguments.notebooks or sorted(FOLDER.glob("*.ipynb")):
+    for path in arguments.notebooks or sorted(FOLDER.glob("*.ipynb"), key=lambda path: int(path.name.split("-")[0])):
         start = time.perf_counter()
         fault = execute(path, arguments.save)
         print(f"{path.name}:", f"FAILED\n{fault}" if fault else f"ok, {time.perf_counter() - start:.0f} s", flush=True)

@@ -1,0 +1,60 @@
+"""Whether `loo` is reliable and `az.compare` finds the true model, and how `to_arviz` grows with the topics."""
+
+import argparse
+import time
+import warnings
+from typing import Any
+
+import numpy as np
+
+import ppl_topics as pt
+from ppl_topics import inference, models
+
+with warnings.catch_warnings(action="ignore"):
+    import arviz
+
+NAMES = "lda", "dmr", "bursty-lda"
+
+
+def simulated(name: str, seed: int, num_docs: int, num_topics: int = 5, vocab_size: int = 100) -> pt.Corpus:
+    """By numpy, and not by the models' own programs. Documents have 60 words, and a column that only `dmr` uses."""
+    rng, group = np.random.default_rng(seed), np.arange(num_docs) % 2
+    topics, effects = rng.dirichlet([0.1] * vocab_size, num_topics), np.linspace(-1, 1, num_topics) * (name == "dmr")
+    probs = [rng.dirichlet(0.3 * np.exp((x - 0.5) * effects)) @ topics for x in group]
+    counts = [rng.multinomial(60, rng.dirichlet(100 * p + 1e-9) if name == "bursty-lda" else p) for p in probs]
+    return pt.Corpus.from_counts(np.array(counts), [f"w{i}" for i in range(vocab_size)]).with_columns({"group": group})
+
+
+def exported(name: str, corpus: pt.Corpus, engine: Any, num_topics: int = 5) -> Any:
+    settings = {"prevalence": "~ group"} if name == "dmr" else {}
+    return pt.fit(name, corpus, engine, num_topics=num_topics, threads=1, **settings).to_arviz()
+
+
+def comparisons(seeds: int, num_docs: int) -> None:
+    for seed, truth in np.ndindex(seeds, len(NAMES)):
+        corpus = simulated(NAMES[truth], seed, num_docs)
+        data = {name: exported(name, corpus, inference.Gibbs(800, chains=2)) for name in NAMES}
+        began = time.process_time()
+        scores = {name: arviz.loo(each, pointwise=True) for name, each in data.items()}
+        reliable = {name: round(float((score.pareto_k < 0.7).mean()), 3) for name, score in scores.items()}
+        print(f"\nTrue: {NAMES[truth]}. k̂ below 0.7: {reliable}. {time.process_time() - began:.1f} s for all three")
+        print(arviz.compare(scores).round(1).to_string(), flush=True)
+
+
+def growth() -> None:
+    corpus = pt.simulate(models.LDA(20, 0.1, 0.05), 300, 60, 1000)[0]
+    for size in (2, 200, 2000):  # the first only loads the code
+        fit = pt.fit(models.LDA(size, 0.1, 0.05), corpus, inference.Gibbs(16, thin=1, chains=2, start="random"), threads=1)
+        began = time.process_time()
+        draws = fit.to_arviz().posterior.sizes["draw"]
+        print(f"{size} topics, 2 × {draws} draws: {time.process_time() - began:.2f} s")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["compare", "growth"])
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--documents", type=int, default=300)
+    arguments = parser.parse_args()
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of single high k̂
+        growth() if arguments.part == "growth" else comparisons(arguments.seeds, arguments.documents)
