@@ -33,7 +33,7 @@ def exported(name: str, corpus: pt.Corpus, engine: Any, num_topics: int = 5) -> 
 def comparisons(seeds: int, num_docs: int) -> None:
     for seed, truth in np.ndindex(seeds, len(NAMES)):
         corpus = simulated(NAMES[truth], seed, num_docs)
-        data = {name: exported(name, corpus, inference.Gibbs(800, chains=2)) for name in NAMES}
+        data = {name: exported(name, corpus, inference.Gibbs(600, warmup=200, chains=2)) for name in NAMES}
         began = time.process_time()
         scores = {name: arviz.loo(each, pointwise=True) for name, each in data.items()}
         reliable = {name: round(float((score.pareto_k < 0.7).mean()), 3) for name, score in scores.items()}
@@ -44,7 +44,9 @@ def comparisons(seeds: int, num_docs: int) -> None:
 def growth() -> None:
     corpus = pt.simulate(models.LDA(20, 0.1, 0.05), 300, 60, 1000)[0]
     for size in (2, 200, 2000):  # the first only loads the code
-        fit = pt.fit(models.LDA(size, 0.1, 0.05), corpus, inference.Gibbs(16, thin=1, chains=2, start="random"), threads=1)
+        fit = pt.fit(
+            models.LDA(size, 0.1, 0.05), corpus, inference.Gibbs(16, thin=1, chains=2, start="random"), threads=1
+        )
         began = time.process_time()
         draws = fit.to_arviz().posterior.sizes["draw"]
         print(f"{size} topics, 2 × {draws} draws: {time.process_time() - began:.2f} s")
