@@ -24,7 +24,7 @@ docs: .venv/installed .venv/wordnet
 
 # ArviZ 1.x needs a newer Python than the oldest that is supported. conda-forge has both that and a small build of torch.
 newest: .venv/newest/installed
-	.venv/newest/bin/python -m pytest -q tests/test_loo.py tests/test_export.py -k "arviz or loo_is or ppc or refused"
+	.venv/newest/bin/python -m pytest -q tests/test_loo.py tests/test_export.py -k "arviz or loo_is or compare or ppc or refused"
 
 .venv/newest/installed: pyproject.toml | .venv/installed
 	micromamba create -q -y -p $(CURDIR)/.venv/newest -c conda-forge python=$(NEWEST) pip "pytorch=*=cpu*"

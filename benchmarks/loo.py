@@ -58,5 +58,5 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--documents", type=int, default=300)
     arguments = parser.parse_args()
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of single high k̂
+    with warnings.catch_warnings(action="ignore"):  # of single high k̂
         growth() if arguments.part == "growth" else comparisons(arguments.seeds, arguments.documents)

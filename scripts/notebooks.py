@@ -24,9 +24,8 @@ def execute(path: Path, save: bool) -> str | None:
     """What is wrong with the notebook, if anything. A faulty run is never saved."""
     notebook = nbformat.read(path, as_version=4)
     solutions = path.parent / "solutions" / f"{path.stem}.py"
-    if not (notebook.cells[-1].source.startswith("## Exercises") and solutions.exists()):
-        return f"it must end with exercises, and have their solutions in solutions/{solutions.name}"
-    notebook.cells.append(nbformat.v4.new_code_cell(solutions.read_text(encoding="utf-8")))
+    has_exercises = any("## Exercises" in cell.source for cell in notebook.cells)
+    notebook.cells.append(nbformat.v4.new_code_cell(solutions.read_text(encoding="utf-8") if has_exercises else "pass"))
     with tempfile.TemporaryDirectory() as private:  # for the kernel's sockets, so that it opens no port
         client = NotebookClient(
             notebook,

@@ -93,6 +93,7 @@ def scaled_gamma(counts, _, draw):
 
 EXACT = {
     models.LDA: lambda counts, _, draw: by_quadrature(counts, draw["topic_word"], draw["alpha"]),
+    models.BurstyLDA: lambda c, _, draw: by_quadrature(c, draw["topic_word"], draw["alpha"], draw["concentration"]),
     variants.DirichletRegression: lambda c, x, draw: by_quadrature(c, draw["topic_word"], np.exp(x @ draw["effects"])),
     variants.RandomWalk: lambda counts, x, draw: by_quadrature(counts, draw["topic_word"][x.argmax()], [0.5, 0.5]),
     variants.Unigrams: lambda c, _, draw: special.logsumexp(multinomial(c, draw["topic_word"]), b=draw["shares"]),
@@ -111,7 +112,7 @@ def small():
 @pytest.mark.parametrize("model", EXACT)
 def test_the_exported_likelihood_is_the_integral_under_the_exported_draw(small, model):
     rows = variants.covariates(len(small))
-    corpus = small if model is models.LDA else small.with_data(covariates=rows)
+    corpus = small if issubclass(model, models.LDA) else small.with_data(covariates=rows)
     data = pt.fit(model(2), corpus, SVI(3) if model is StockDirichlet else SHORT, threads=1).to_arviz(draws=4)
     draws = [{name: site.values[0, number] * 1.0 for name, site in data.posterior.items()} for number in range(4)]
     exact = [[EXACT[model](*pair, draw) for pair in zip(small.counts.toarray(), rows, strict=True)] for draw in draws]
@@ -136,6 +137,17 @@ def test_loo_is_reliable_and_the_export_can_be_pickled(exported):
     assert (loo(exported).pareto_k < 0.7).mean() > 0.9
     copy = pickle.loads(pickle.dumps(exported))
     np.testing.assert_array_equal(copy.log_likelihood["words"], exported.log_likelihood["words"])
+
+
+def test_compare_prefers_the_regression_where_a_column_matters():
+    rng, group = np.random.default_rng(0), np.arange(60) % 2
+    topics = np.kron(np.eye(2), [0.5, 0.3, 0.2])
+    counts = [rng.multinomial(20, rng.dirichlet([3, 1] if each else [1, 3]) @ topics) for each in group]
+    corpus = pt.Corpus.from_counts(np.array(counts), list("abcdef")).with_columns({"group": group})
+    settings, engine = {"lda": {}, "dmr": {"prevalence": "~ group"}}, Gibbs(120, thin=1)
+    fits = {name: pt.fit(name, corpus, engine, num_topics=2, threads=1, **own) for name, own in settings.items()}
+    with warnings.catch_warnings(action="ignore"):  # ArviZ 0.23 calls pandas in a deprecated way
+        assert arviz.compare({name: fit.to_arviz() for name, fit in fits.items()}).index[0] == "dmr"
 
 
 def test_plot_ppc_draws_the_statistics(exported, planted):

@@ -40,6 +40,8 @@ def groups(posterior: Posterior, memory: float, corpus: Corpus | None, seed: int
     kind = "point estimate" if posterior.is_point else fit.run.kind
     attributes = {"inference_library": "ppl_topics", "inference_library_version": __version__}
     attributes |= {"model": repr(fit.model), "engine": fit.run.engine, "kind": kind}
+    if posterior.unaligned:
+        attributes["unaligned"] = ", ".join(posterior.unaligned)
 
     def dataset(variables: dict[str, np.ndarray], along: str = "draw", **more: Any) -> Any:
         data = {n: (["chain", along, *posterior.dimensions(n, v.ndim - 2)], v) for n, v in variables.items()}

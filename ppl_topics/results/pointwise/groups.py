@@ -75,7 +75,7 @@ class Pointwise:
 
     def _draw(self, number: int) -> Values:
         """As the chain had it, since not every site can be put in the fit's order of topics."""
-        return self._posterior.at(*divmod(number, len(self._posterior)))
+        return self._posterior.at(*divmod(number, len(self._posterior)), aligned=False)
 
     def _each(self, function: Callable[[Values, int], Any]) -> list[Any]:
         return [function(self._draw(number), int(seed)) for number, seed in enumerate(self._seeds.flat)]
