@@ -54,10 +54,11 @@ def program(model: TopicModel | Fit, corpus: Any = None, *, seed: int = 0) -> Py
         raise InputError(f"model must be a fit or a TopicModel object, such as models.LDA(20), not {model!r}")
     if corpus is None and (fit is None or (corpus := fit.corpus) is None):
         raise InputError("give the corpus that the program is to observe")
-    if isinstance(model, Fit):
-        corpus, own = model.prepare(corpus), model.model
+    own: Any = fit.model if fit else model
+    if fit:
+        corpus = fit.prepare(corpus)
     else:
-        own = model.designed(corpus := Corpus.of(corpus))
+        own = own.designed(corpus := Corpus.of(corpus))
         corpus = own.design.applied(corpus)
     own = own.resolved(corpus.vocabulary)
     batch = Batch.of(corpus, None if fit and corpus.labels is None else own.encode_labels(corpus))
