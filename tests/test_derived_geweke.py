@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+import ppl_topics as pt
 from ppl_topics import diagnostics
 from ppl_topics.inference.kernels import dirichlet
 from ppl_topics.inference.kernels.derived import discrete, hmc
@@ -65,3 +66,9 @@ def favouring_one(*args, right=discrete._move_documents):
 def test_geweke_catches_a_broken_step(kind, target, broken, monkeypatch):
     monkeypatch.setattr(f"ppl_topics.inference.kernels.{target}", broken)
     assert not geweke(kind, 500).passed
+
+
+def test_simulated_correlations_follow_their_density():
+    """Under LKJ(2) in three dimensions each has a variance of 1/6. torch's own draws give two of them 0.215."""
+    factors = np.array([pt.simulate(harder.Correlated(3), 1, 1, 2, seed)[1]["factor"] for seed in range(500)])
+    assert np.square(factors @ factors.swapaxes(1, 2))[:, 2, :2].mean() == pytest.approx(1 / 6, abs=0.02)

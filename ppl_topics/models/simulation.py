@@ -109,6 +109,8 @@ class _Given(poutine.messenger.Messenger):
     def _pyro_sample(self, message: dict[str, Any]) -> None:
         if message["name"] in self._values:
             message["value"], message["is_observed"] = self._values[message["name"]], True
+        elif isinstance(message["fn"], torch.distributions.LKJCholesky) and message["value"] is None:
+            message["value"] = _lkj_draw(message["fn"])
 
     def _pyro_post_sample(self, message: dict[str, Any]) -> None:
         name, fn, value = message["name"], message["fn"], message["value"]
@@ -120,6 +122,15 @@ class _Given(poutine.messenger.Messenger):
             check_simplex(f"the given {name!r}", value)
         elif not fn.support.is_discrete and not fn.support.check(value).all():
             raise InputError(f"the given {name!r} lies outside that site's support, {base_constraint(fn.support)}")
+
+
+def _lkj_draw(fn: torch.distributions.LKJCholesky) -> Tensor:
+    """torch's own draws do not follow its density: beyond two dimensions their correlations are too large. Row k is
+    the direction of k normal values and the root of a χ² with 2η + d − 1 − k degrees of freedom."""
+    freedom = 2 * fn.concentration[..., None] + fn.dim - 1 - torch.arange(fn.dim)
+    rows = torch.randn(fn.batch_shape + fn.event_shape).tril(-1)
+    rows += torch.distributions.Chi2(freedom).sample().sqrt().diag_embed()
+    return rows / rows.norm(dim=-1, keepdim=True)
 
 
 def _sites(tracer: Any) -> dict[str, Any]:
