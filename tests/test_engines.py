@@ -10,7 +10,7 @@ import torch
 from threadpoolctl import threadpool_info
 
 import ppl_topics as pt
-from ppl_topics.inference import SVI, Gibbs
+from ppl_topics.inference import SVI, Gibbs, Stepper
 from ppl_topics.inference.runtime.schedule import Plateau, Schedule
 from ppl_topics.models import LDA
 from tests.oracles import topic_error
@@ -108,9 +108,9 @@ def test_a_subclass_does_not_inherit_a_kernel(planted):
     class Variant(LDA):
         pass
 
-    with pytest.raises(pt.InputError, match=r"Variant.*inference.SVI"):
-        pt.fit(Variant(2), planted[0], Gibbs(2))
-    assert pt.fit(Variant(2), planted[0][:20]).run.engine == "SVI"
+    assert type(Stepper(Variant(2), planted[0][:20]).kernel).__name__ == "DerivedKernel"
+    assert type(Stepper(LDA(2), planted[0][:20]).kernel).__name__ == "LDAKernel"
+    assert pt.fit(Variant(2), planted[0][:20]).run.engine == "SVI"  # it inherits a guide
 
 
 @both

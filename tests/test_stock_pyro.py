@@ -71,7 +71,11 @@ def test_our_bound_is_pyros(corpus, kind):
 
 
 def test_pyros_svi_trains_a_copy_of_the_guide_and_an_autoguide(corpus):
-    fit = pt.fit(models.LDA(2, 0.5, 0.5), corpus, inference.SVI(1, start="random"))
+    fit = pt.fit(
+        models.LDA(2, 0.5, 0.5),
+        pt.Corpus.from_counts(corpus.counts, corpus.vocabulary),
+        inference.SVI(1, start="random"),
+    )
     before, program = fit.inferencer.variational.model.q_topics.concentration.clone(), pt.program(fit)
     torch.testing.assert_close(program.module.model.q_topics.concentration, before)
     for guide in (program.guide, autoguide.AutoNormal(program.model)):
@@ -86,7 +90,7 @@ def test_pyros_svi_trains_a_copy_of_the_guide_and_an_autoguide(corpus):
 @pytest.mark.parametrize("parallel", [False, True])
 @pytest.mark.parametrize("engine", [inference.SVI(20), inference.Gibbs(40)], ids=["svi", "gibbs"])
 def test_predictive_draws_from_a_fit(corpus, engine, parallel):
-    fit = pt.fit(models.LDA(2, 0.5, 0.5), corpus, engine)
+    fit = pt.fit(models.LDA(2, 0.5, 0.5), pt.Corpus.from_counts(corpus.counts, corpus.vocabulary), engine)
     program = pt.program(fit)
     model = pyro.poutine.uncondition(program.model)
     sites = "topic_word", "words"

@@ -123,7 +123,9 @@ def test_passages_keep_their_sources_data_and_stay_together():
     assert corpus.in_passages(1).sources.max() == 9
     train, test = corpus.split(0.3)
     assert len(test) and not set(train.sources) & set(test.sources)
-    assert fitted(train).prepare(test).sources.tolist() == test.columns["age"].tolist()
+    with pytest.warns(pt.InputWarning, match="does not model age"):
+        fit = fitted(train)
+    assert fit.prepare(test).sources.tolist() == test.columns["age"].tolist()
     with pytest.raises(InputError, match="cut from text"):
         Corpus.from_tokens([["a"]]).in_passages(5)
 

@@ -79,7 +79,8 @@ class Quantities:
             if self.proportions is not None and self.posterior.has_documents:
                 largest = self.proportions.mean((0, 1)).argmax(1)
                 found["doc_topic"] = self.proportions[:, :, np.arange(len(largest)), largest]
-                found["prevalence"] = self.proportions.mean(2)
+                # A model may have a site of that name.
+                found["mean prevalence" if "prevalence" in found else "prevalence"] = self.proportions.mean(2)
         return {name: _flat(draws) for name, draws in found.items() if draws.size}
 
     def mixing(self, name: str) -> dict[str, np.ndarray]:
