@@ -3,6 +3,7 @@
 import inspect
 import re
 import sys
+import warnings
 from pathlib import Path
 
 import ppl_topics as pt
@@ -16,11 +17,12 @@ BRIEF = {
     "hybrid": inference.Hybrid(1, start="random"),
     "anchors": inference.AnchorWords(),
 }
+COLUMNS = {"dmr": {"prevalence": "~ group"}, "dtm": {"time": "group"}, "author-topic": {"authors": "group"}}
 
 
 def engine_table() -> str:
     corpus, truth = pt.simulate(pt.models.LDA(2, 0.5, 0.5), 20, 20, 8)
-    corpus = corpus.with_data(truth["doc_topic"][:, 0] > 0.5)
+    corpus = corpus.with_data(truth["doc_topic"][:, 0] > 0.5).with_columns({"group": [0, 1] * 10})
     tree = [("all", "a"), ("all", "b"), *(("ab"[i % 2], word) for i, word in enumerate(corpus.vocabulary))]
     kinds = [kind.__name__ for kind in catalog.ENGINES.values()]
     lines = [f"| Name | Model | {' | '.join(kinds)} |", "|---" * (2 + len(kinds)) + "|"]
@@ -30,7 +32,8 @@ def engine_table() -> str:
         marks = []
         for key, kind in catalog.ENGINES.items():
             try:
-                pt.fit(name, corpus, BRIEF[key], threads=1, **settings)
+                with warnings.catch_warnings(action="ignore", category=pt.InputWarning):
+                    pt.fit(name, corpus, BRIEF[key], threads=1, **settings | COLUMNS.get(name, {}))
                 marks.append("●" if kind is entry.engine else "○")
             except pt.InputError:
                 marks.append("")

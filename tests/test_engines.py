@@ -110,7 +110,7 @@ def test_a_subclass_does_not_inherit_a_kernel(planted):
 
     assert type(Stepper(Variant(2), planted[0][:20]).kernel).__name__ == "DerivedKernel"
     assert type(Stepper(LDA(2), planted[0][:20]).kernel).__name__ == "LDAKernel"
-    assert pt.fit(Variant(2), planted[0][:20]).run.engine == "SVI"  # it inherits a guide
+    assert pt.fit(Variant(2), planted[0][:20]).run.engine == "Gibbs"
 
 
 @both
