@@ -64,7 +64,7 @@ def speed() -> None:
     """Sweeps 1 to 200 of a default run, in turns of 20, with the log joint that the driver takes every fourth."""
     corpus, kinds = newsgroups(), (LDA, UsersLDA, UsersRegression)
     for kind in kinds:
-        pt.fit(kind(50), corpus[:200], Gibbs(8), threads=1)
+        Stepper(kind(50), corpus[:200]).step(8).log_joint()
     chains, seconds = [Stepper(kind(50), corpus, Gibbs(200)) for kind in kinds], np.zeros(3)
     for _ in range(10):
         seconds += [timed(lambda c=chain: [c.step(4).log_joint() for _ in range(5)])[0] for chain in chains]

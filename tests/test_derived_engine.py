@@ -174,3 +174,11 @@ def test_a_fit_runs_until_it_has_the_effective_draws_or_says_that_it_has_not():
         pt.fit(model, CORPUS, inference.Gibbs(warmup=100, until="strength", effective_draws=10**4), threads=1)
     with pytest.raises(pt.InputError, match="must be one of shares, strength"):
         pt.fit(model, CORPUS, inference.Gibbs(until="strenght"))
+
+
+def test_the_evidences_slope_is_its_derivative():
+    rng = np.random.default_rng(0)
+    counts, a = rng.geometric(0.1, (50, 8)).astype(np.int32) - 1, rng.lognormal(-1, 2, (50, 8))
+    sums = a.sum(1, keepdims=True)
+    exact = digamma(a + counts) - digamma(a) + digamma(sums) - digamma(sums + counts.sum(1, keepdims=True))
+    np.testing.assert_allclose(dirichlet.evidence_slopes(counts, a), exact, atol=5e-6)

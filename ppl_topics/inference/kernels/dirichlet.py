@@ -138,11 +138,15 @@ def row_rising(counts: np.ndarray, concentration: np.ndarray) -> np.ndarray:
 
 @inline
 def _harmonic(a: float, count: int) -> float:
-    """ψ(a + n) − ψ(a). Past four terms it is an integral, right to 0.3%, which is enough to steer HMC."""
+    """ψ(a + n) − ψ(a). Past four terms it is ψ(y + ½) ≈ log y + 1/(24y²) − 7/(960y⁴), right to 2·10⁻⁶.
+    An error here adds up over all documents, and shortens HMC's steps."""
     total = 0.0
     for seated in range(min(count, 4)):
         total += 1 / (a + seated)
-    return total + math.log((a + count - 0.5) / (a + 3.5)) if count > 4 else total
+    if count <= 4:
+        return total
+    low, high = 1 / (a + 3.5), 1 / (a + count - 0.5)
+    return total + math.log(low / high) + (high**2 - low**2) * (1 / 24 - 7 / 960 * (high**2 + low**2))
 
 
 @kernel

@@ -24,7 +24,7 @@ from ppl_topics.tracing.program import Program
 from ppl_topics.tracing.recorded import Recorded, RecordedSite
 from ppl_topics.tracing.tape import Node
 
-_FEW_CELLS = 100_000  # of documents × topics, below which a second move of their prior costs little
+_FEW_CELLS = 100_000  # of a table of Dirichlets, up to which HMC can afford its evidence itself
 _MOST_TRIES = 2000  # runs of the program that one discrete site may cost a sweep
 
 
@@ -131,7 +131,8 @@ class Derivation:
         if conditional is None or conditional.passed.sources & forbidden:
             return
         above = [each for each in self.recorded.latent if each.value in conditional.concentration.inputs]
-        last = not any(each.family in ("dirichlet", "gamma") for each in above)
+        few = site.value.shape.numel() <= _FEW_CELLS
+        last = few and not any(each.family in ("dirichlet", "gamma") for each in above)
         moves.append(move := SumOut(self._tape, conditional, self._terms, last))
         self._terms = move.terms
         self.conditionals.append(conditional)
