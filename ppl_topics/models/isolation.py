@@ -27,11 +27,19 @@ def isolated(seed: int, threads: int | None = None, device: torch.device | str =
         seed_generators(seed, device)
         if torch.get_default_device().type != "cpu":  # as Pyro's tutorials set it; programs are built on the CPU
             stack.enter_context(torch.device("cpu"))
-        if threads is not None and threads != torch.get_num_threads():
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(threads)
+        stack.enter_context(torch_threads(threads))
         stack.enter_context(pyro.get_param_store().scope())
         # Validation reads tensors on the host at every step; engines check a program once instead.
         checks = ("validate_distributions_pyro", "validate_distributions_torch", "validate_poutine")
         stack.enter_context(pyro.settings.context(**dict.fromkeys(checks, False)))
+        yield
+
+
+@contextmanager
+def torch_threads(count: int | None) -> Iterator[None]:
+    """Give torch this many threads for a while. None leaves them as they are."""
+    with ExitStack() as stack:
+        if count is not None and count != torch.get_num_threads():
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(count)
         yield

@@ -23,7 +23,7 @@ from ppl_topics.inference.svi.start import warm_up
 from ppl_topics.inference.svi.step_schedule import StepSchedule
 from ppl_topics.inference.svi.training import Training
 from ppl_topics.inference.svi.variational import Variational
-from ppl_topics.models.isolation import isolated
+from ppl_topics.models.isolation import isolated, torch_threads
 from ppl_topics.results import Fit
 
 _ONE_THREAD_BELOW = 1_000_000  # on smaller steps torch's threads gain nothing, and on a busy machine they spin
@@ -87,8 +87,7 @@ class SVI(Engine):
             labels = job.model.encode_labels(corpus)
             variational = Variational.of(job.model, corpus, self.collapsed)
             if self._step_size(job, variational) > _ONE_THREAD_BELOW:
-                stack.callback(torch.set_num_threads, 1)
-                torch.set_num_threads(job.threads)
+                stack.enter_context(torch_threads(job.threads))
             if job.control.saved is None and (start := starting_point(self.start, job, start_rng)) is not None:
                 warm_up(variational, start, start_rng, job.threads)
             batches_on = cache(partial(Batches, corpus.counts, labels, corpus.covariates))

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ppl_topics.compute.simd import kernel, stream, uniforms
+from ppl_topics.compute.simd import kernel, stream
+from ppl_topics.compute.variates import fine_uniform
 from ppl_topics.errors import InputError
 from ppl_topics.inference.kernels.derived.terms import Move, State, Term
 from ppl_topics.tracing.tape import Node, Tape, aten, listed
@@ -78,8 +79,8 @@ def _split(
                     mass += left[b, i, used[place]] * right[b, j, used[place]]
                     running[place] = mass
                 for _ in range(counts[b, i, j]):
-                    state, high, low = uniforms(state)
-                    threshold = (np.float64(high) + np.float64(low) * 2.0**-24) * mass
+                    state, uniform = fine_uniform(state)
+                    threshold = uniform * mass
                     k = used[np.searchsorted(running[: size - 1], threshold, "right")]
                     to_left[b, i, k] += 1
                     to_right[b, j, k] += 1

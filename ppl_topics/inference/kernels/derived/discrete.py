@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ppl_topics.compute.simd import kernel, stream, uniforms
+from ppl_topics.compute.simd import kernel, stream
+from ppl_topics.compute.variates import fine_uniform
 from ppl_topics.inference.kernels.derived.terms import Move, State
 from ppl_topics.inference.kernels.lda_sweep import eta_at
 from ppl_topics.inference.kernels.tokens import Tokens, WordPrior
@@ -116,8 +117,8 @@ def _move_documents(
         for m in range(len(weights)):
             weights[m] += logs[choices[d, m]] + np.log(product[choices[d, m]])
         running = np.exp(weights - weights.max()).cumsum()
-        state, high, low = uniforms(state)
-        chosen[d] = (running[:-1] <= (np.float64(high) + np.float64(low) * 2.0**-24) * running[-1]).sum()
+        state, uniform = fine_uniform(state)
+        chosen[d] = (running[:-1] <= uniform * running[-1]).sum()
         topic = choices[d, chosen[d]]
         doc_topic[d, topic] = len(tokens)
         size[topic] += len(tokens)

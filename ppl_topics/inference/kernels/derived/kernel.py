@@ -1,7 +1,5 @@
 """One chain of a derived sampler."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -23,6 +21,7 @@ from ppl_topics.inference.predict.draws import DrawsInferencer
 from ppl_topics.inference.runtime.checkpoint import like
 from ppl_topics.inference.runtime.limits import Needs, needs, widths
 from ppl_topics.models import LDA, TopicModel
+from ppl_topics.models.isolation import torch_threads
 from ppl_topics.models.parts.likelihoods import Mixture, log_likelihoods
 from ppl_topics.results import Inferencer
 from ppl_topics.tracing.density import in_double
@@ -33,21 +32,12 @@ _TINY = 5000  # entries of all shared sites
 _SMALL = 2000  # entries of a site that is traced, and of which new documents get several draws
 
 
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """torch's idle threads would spin beside the sweep's, and their number decides the last bit of a sum."""
-    if (usual := torch.get_num_threads()) > 1:
-        torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        if usual > 1:
-            torch.set_num_threads(usual)
-
-
 @register(TopicModel)
 class DerivedKernel(Tokens, Kernel):
-    """State: the tokens' `topics`, and in `state.values` the program's latent sites that are not summed out."""
+    """State: the tokens' `topics`, and in `state.values` the program's latent sites that are not summed out.
+
+    torch gets one thread: idle ones would spin beside the sweep's, and their number decides the last bit of a sum.
+    """
 
     adapts = True
 
@@ -89,7 +79,7 @@ class DerivedKernel(Tokens, Kernel):
             advice = "inference.plan(model, corpus) says which engines can run it"
             raise InputError(f"Gibbs cannot sample {type(model).__name__}: {error}. {advice}") from error
 
-    @_one_thread()
+    @torch_threads(1)
     def _start(self, corpus: Corpus, chain: Chain) -> None:
         """Sites that the tokens read mix far more slowly than sites that are summed out. So a warm start for such a
         program goes on as plain LDA for a while, and the sites then settle on its counts."""
@@ -116,7 +106,7 @@ class DerivedKernel(Tokens, Kernel):
         for _ in range(_SETTLING if slow else 1):
             self._move_sites(True)
 
-    @_one_thread()
+    @torch_threads(1)
     def sweep(self) -> None:
         plan, self.state.tuning = self.derivation, self.tuning
         if plan.with_tokens:
@@ -204,7 +194,7 @@ class DerivedKernel(Tokens, Kernel):
                 values[node] = conditional.draw(values, rng)
         return values
 
-    @_one_thread()
+    @torch_threads(1)
     def log_joint(self) -> float:
         """log p(words, their topics, the sites), without the priors of Dirichlet and gamma sites."""
         values = self.state.values
@@ -216,7 +206,7 @@ class DerivedKernel(Tokens, Kernel):
     def statistics(self) -> dict[str, Any]:
         return self._centres(self._traced)
 
-    @_one_thread()
+    @torch_threads(1)
     def draw(self, rng: np.random.Generator) -> dict[str, Any]:
         recorded, collapsed = self.recorded, self.derivation.collapsed
         read = frozenset().union(*(node.inputs for node in recorded.computed.values() if node not in collapsed))
@@ -232,7 +222,7 @@ class DerivedKernel(Tokens, Kernel):
             found["log_likelihood"] = log_likelihoods(word_likelihood(recorded, values), self._counts).numpy()
         return found
 
-    @_one_thread()
+    @torch_threads(1)
     def estimates(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Topics are averaged as their conditional means, which have less noise than draws."""
         self._keeper.offer()
