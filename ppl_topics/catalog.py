@@ -34,6 +34,7 @@ from ppl_topics.models.gamma_belief import GammaBeliefNetwork
 from ppl_topics.models.parts.design import Design
 from ppl_topics.results import Fit, Inferencer, Run, storage
 from ppl_topics.results.draws import Draws
+from ppl_topics.results.history import Step
 from ppl_topics.results.soundness import sound
 
 
@@ -205,7 +206,10 @@ def load(
         run, names = Run(**content["run"]), {(layer, topic): name for layer, topic, name in content.get("names", [])}
         draws = Draws.from_state(content["draws"]) if content.get("draws") else None
         estimates = content["parameters"], content["trace"]
-        return sound(Fit(rebuilt, words, preprocessor, inferencer, run, *estimates, draws=draws, names=names))
+        notes = {name: content[name] for name in ("forms", "trained_on", "stabilities") if name in content}
+        notes["namings"] = {(layer, topic): count for layer, topic, count in content.get("namings", [])}
+        notes["history"] = tuple(Step(**step) for step in content.get("history", []))
+        return sound(Fit(rebuilt, words, preprocessor, inferencer, run, *estimates, draws=draws, names=names, **notes))
     except InputError:
         raise
     except storage.MISFITS as error:

@@ -4,17 +4,21 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
+from ppl_topics import errors
 from ppl_topics.corpus import Corpus, Preprocessor
 from ppl_topics.corpus.checks import as_list
+from ppl_topics.corpus.text.word_forms import word_forms
 from ppl_topics.errors import InputError, InputWarning, positive, whole
 from ppl_topics.results import storage, supervision
 from ppl_topics.results.draws import Draws, fingerprint
+from ppl_topics.results.history import Step
 from ppl_topics.results.inferencer import Inferencer
 from ppl_topics.results.sealing import key_of
 
@@ -83,6 +87,16 @@ class Fit:
     names: dict[tuple[int, int], str] = field(default_factory=dict)
     #: Where a sampler's chains ended, for `pt.extend`. It is not saved.
     ending: Any = None
+    #: How often each topic was given a name or had one taken away. A report drops what was typed before the last time.
+    namings: dict[tuple[int, int], int] = field(default_factory=dict)
+    #: How the documents wrote each stem or lemma, as far as a file or an earlier fit knew it; see `word_forms`.
+    forms: dict[str, list[str]] = field(default_factory=dict)
+    #: Each merge, split, drop, update and refit that led to this fit, oldest first.
+    history: tuple[Step, ...] = ()
+    #: The `fingerprint` of the training counts, once the fit is without them. An old file has none.
+    trained_on: int | None = None
+    #: (K,) what `stability` gives for the bottom layer, or None.
+    stabilities: np.ndarray | None = None
 
     @property
     def num_layers(self) -> int:
@@ -94,10 +108,29 @@ class Fit:
         their mean, and `at` picks one, as in {"year": 1990}."""
         return self._topics(layer, at).astype(np.float64)
 
-    def top_words(self, count: int = 10, layer: int = 0, *, at: Mapping[str, Any] | None = None) -> list[list[str]]:
-        """Each topic's likeliest words, likeliest first; see `topic_word`."""
-        best = top_columns(self._topics(layer, at), whole("count", count))
-        return [[self.vocabulary[i] for i in row] for row in best]
+    def top_words(
+        self, count: int = 10, layer: int = 0, *, at: Mapping[str, Any] | None = None, whole: bool = False
+    ) -> list[list[str]]:
+        """Each topic's likeliest words, likeliest first; see `topic_word`. With `whole`, stems are `whole_words`."""
+        best = top_columns(self._topics(layer, at), errors.whole("count", count))
+        words = self.whole_words if whole else self.vocabulary
+        return [[words[i] for i in row] for row in best]
+
+    @cached_property
+    def word_forms(self) -> dict[str, list[str]]:
+        """For a stemmed or lemmatised fit, the whole words behind each word of the vocabulary, commonest first."""
+        texts = None if self.corpus is None else self.corpus.texts
+        return word_forms(self.vocabulary, self.preprocessor, texts, self.forms)
+
+    @cached_property
+    def whole_words(self) -> list[str]:
+        """The vocabulary as it is shown: each stem as its commonest whole word."""
+        return [self.word_forms.get(word, [word])[0] for word in self.vocabulary]
+
+    def stability(self, layer: int = 0) -> np.ndarray:
+        """(K,) how well each topic recurs in independent runs, from 0 to 1; NaN where the fit has no evidence."""
+        size = len(self.inferencer.topics[self._layer(layer)])
+        return np.full(size, np.nan) if layer or self.stabilities is None else self.stabilities.copy()
 
     def topic_variants(self) -> tuple[str, list[str], np.ndarray] | None:
         """If words differ by a column: its name, its G groups or periods, and their (G, K, V) topics."""
@@ -110,7 +143,7 @@ class Fit:
 
     def topic_names(self, layer: int = 0) -> list[str]:
         """Each topic's given name, concept or label; failing those, its three top words."""
-        words, notes = self.top_words(3, layer), self.topic_notes(layer)
+        words, notes = self.top_words(3, layer, whole=True), self.topic_notes(layer)
         tops = [" ".join(top) for top in words]
         for topic in np.flatnonzero(np.ptp(self.inferencer.topics[layer], axis=1) == 0):  # a node with no tokens
             tops[topic] = "(no words)" if len(self.vocabulary) > 3 else tops[topic]
@@ -123,7 +156,8 @@ class Fit:
         pairs = names.items() if isinstance(names, Mapping) else enumerate(as_list("names", names))
         last = len(self.inferencer.topics[layer]) - 1
         given = {(layer, whole("a topic's number", topic, 0, last)): str(name or "").strip() for topic, name in pairs}
-        return replace(self, names={key: name for key, name in (self.names | given).items() if name})
+        kept = {key: name for key, name in (self.names | given).items() if name}
+        return replace(self, names=kept, namings=self.namings | {key: self.namings.get(key, 0) + 1 for key in given})
 
     def refined(self, steps: int = 20) -> "Fit":
         """The same fit, but an encoder's output for a new document is improved by this many steps of optimisation."""
@@ -234,6 +268,8 @@ class Fit:
             self,
             corpus=None,
             ending=None,
+            forms=self.word_forms,
+            trained_on=self.trained_on if counts is None else fingerprint(counts),
             inferencer=self.inferencer.sealed(key),
             draws=self.draws and self.draws.sealed(key),
         )
@@ -292,6 +328,11 @@ class Fit:
             "trace": self.trace,
             "draws": fit.draws.state() if fit.draws else None,
             "names": [[*key, name] for key, name in self.names.items()],
+            "namings": [[*key, count] for key, count in self.namings.items()],
+            "forms": fit.word_forms,
+            "history": [vars(step) for step in self.history],
+            "trained_on": self.trained_on if self.corpus is None else fingerprint(self.corpus.counts),
+            "stabilities": self.stabilities,
         }
         storage.write(Path(path).expanduser(), content)
 

@@ -22,6 +22,8 @@ def sound(fit: Fit) -> Fit:
         )
     estimates = *fit.parameters.values(), *fit.trace.values()
     _require(all(isinstance(value, np.ndarray | float) for value in estimates), "estimates are not arrays")
+    _require(fit.stability().shape == (len(inferencer.topics[0]),), "stabilities do not match its topics")
+    _require(all(isinstance(forms[0], str) for forms in fit.forms.values()), "whole words are not valid")
     coding = getattr(fit.model, "coding", None)
     if coding is not None and hasattr(fit.model, "coefficient_scale"):
         coefficients, shape = fit.parameters["coefficients"], (len(inferencer.topics[0]), coding.outputs)
