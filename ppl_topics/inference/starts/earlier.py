@@ -31,7 +31,10 @@ class Earlier(Starter):
     tensors: dict[str, Any] | None = None
 
     def start(self, job: Job, rng: np.random.Generator) -> "EarlierStart":
-        return EarlierStart(job.corpus, rng, self)
+        return self.on(job.corpus, rng)
+
+    def on(self, corpus: Corpus, rng: np.random.Generator) -> "EarlierStart":
+        return EarlierStart(corpus, rng, self)
 
     def __repr__(self) -> str:
         return EARLIER

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ppl_topics.compute.adam import Adam
 from ppl_topics.inference.starts.clusters import WarmStart
+from ppl_topics.inference.starts.earlier import EarlierStart
 from ppl_topics.inference.starts.knowledge import concept_topics
 from ppl_topics.inference.starts.sampled import layered_topics
 from ppl_topics.inference.svi.variational import Variational
@@ -21,17 +22,23 @@ _NEAR = 0.5  # nats a layer
 
 def warm_up(variational: Variational, start: WarmStart, rng: np.random.Generator, threads: int) -> None:
     """Gradients alone rarely leave the optimum in which topics repeat each other, so they start near a better one."""
+    earlier = start.earlier if isinstance(start, EarlierStart) else None
+    if earlier and earlier.tensors is not None:
+        variational.load_state_dict(earlier.tensors)
+        return
     model, batch = variational.model, variational.example_batch()
     with torch.no_grad():
         widths = [len(matrix) for matrix in model.factors(variational.run(batch, draw=False).values)]
-    if isinstance(model, Sawtooth) and model.starts_from_concepts:
+    if earlier:
+        topics = earlier.layers
+    elif isinstance(model, Sawtooth) and model.starts_from_concepts:
         topics = model.arrange(model.found_topics or concept_topics(start, model.taxonomy, widths, rng, threads))
     elif variational.amortised:
         topics = model.arrange(layered_topics(start, widths, rng, threads))
     else:  # natural gradients get from clusters to good topics as fast as the sampler would
         clusters = start.topic_counts(widths[0])
         topics = [0.05 + (clusters + clusters.mean(0) * rng.uniform(0.5, 1.5, clusters.shape)) / 2]
-    start.stages += ["Gibbs"] * variational.amortised
+    start.stages += ["Gibbs"] * (variational.amortised and not earlier)
     targets = [torch.tensor(layer, dtype=torch.get_default_dtype()) for layer in topics]
     with torch.no_grad():
         model.initialize(start, targets)

@@ -20,6 +20,7 @@ from ppl_topics.inference.mcmc.kernel import Chain, Kernel, register
 from ppl_topics.inference.predict.draws import DrawsInferencer
 from ppl_topics.inference.runtime.checkpoint import like
 from ppl_topics.inference.runtime.limits import Needs, needs, widths
+from ppl_topics.inference.starts.earlier import EarlierStart
 from ppl_topics.models import LDA, TopicModel
 from ppl_topics.models.isolation import torch_threads
 from ppl_topics.models.parts.likelihoods import Mixture, log_likelihoods
@@ -85,7 +86,7 @@ class DerivedKernel(Tokens, Kernel):
         program goes on as plain LDA for a while, and the sites then settle on its counts."""
         plan, values = self.derivation, self.state.values
         slow = len(plan.collapsed) < 2 and chain.start is not None
-        if slow and chain.start and not plan.one_topic:
+        if slow and chain.start and not plan.one_topic and not isinstance(chain.start, EarlierStart):
             chain.start.stages.append("Gibbs")
             flat = LDAKernel(LDA(self.num_topics, 0.1, 0.05), corpus, Chain(chain.rng, chain.workers))
             flat.assign(self.topics)
