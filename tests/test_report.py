@@ -6,7 +6,6 @@ import sys
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -16,17 +15,15 @@ import ppl_topics as pt
 from ppl_topics import viz
 from ppl_topics.cli import main
 from ppl_topics.errors import InputWarning
-from ppl_topics.viz import disk, estimates, examples, groups, layout, words
+from ppl_topics.viz import disk, estimates, examples, layout, words
+from ppl_topics.viz.content import shortened
+from ppl_topics.viz.refreshing import refresh_report
 from tests.report_data import SAVED, content_of, hyperbolic, survey, with_documents
 
 
 @pytest.fixture(scope="module")
 def fit():
     return survey()
-
-
-def grouped(values, least=1):
-    return groups.grouped("c", np.fromiter(values, object), np.ones(len(values), bool), least)
 
 
 @given(st.integers(0, 999), st.integers(1, 40), st.integers(1, 8))
@@ -58,72 +55,6 @@ def test_prevalence_by_a_column_is_the_mean_weighted_by_length(fit):
         assert rows.topic.tolist() == [0, 1, 2] and set(rows.documents) == {inside.sum()}
     assert table.group.nunique() == 3
     assert viz.prevalence(fit) == pytest.approx(np.average(theta, 0, lengths))
-
-
-DAYS = pd.date_range("2021-01-05", "2021-04-25", freq="D")
-
-
-@pytest.mark.parametrize(
-    "form",
-    [
-        "%Y-%m-%d",
-        "%Y%m%d",
-        "%d/%m/%Y",
-        "%m/%d/%Y",
-        "%d.%m.%Y",
-        "%m/%d/%y",
-        "%b %d, %Y",
-        "%d %B %Y",
-        "%Y-%m-%dT10:00:00Z",
-    ],
-)
-def test_dates_give_the_same_months_however_they_are_written(form):
-    found = grouped([*DAYS.strftime(form), "n/a", "", None])
-    assert found.labels == ["2021-01", "2021-02", "2021-03", "2021-04"]
-    assert found.sizes.tolist() == [27, 28, 31, 25] and found.times.dtype.kind == "M"
-
-
-def test_a_stray_date_joins_its_neighbour_and_leaves_the_periods_alone():
-    found = grouped(["1921-01-05", *DAYS.strftime("%Y-%m-%d"), "2021-09-30"])
-    assert found.labels == ["1921-01 to 2021-01", "2021-02", "2021-03", "2021-04 to 2021-09"]
-    assert found.sizes.tolist() == [28, 28, 31, 26] and str(found.times[0]).startswith("2021-01-01")
-
-
-def test_dates_that_read_both_ways_are_refused():
-    with pytest.raises(pt.InputError, match="01/02/2021 could have its day or month first"):
-        grouped(["01/02/2021", "03/04/2021", "05/05/2021"])
-
-
-@pytest.mark.parametrize(
-    ("values", "labels"),
-    [
-        (["10", " 2", "2", "1"], ["1", "2", "10"]),
-        (["007", "7", "08"], ["007", "7", "08"]),
-        (["week 10", "week 2", "Other"], ["Other", "week 2", "week 10"]),
-        ([["a", "b", "a"], ["b"], []], ["a", "b"]),
-        ([1991, 1992, 2003, 2011, 9999.0] + [2011] * 9, ["1991–1994", "2000–2004", "2010–2011"]),
-        (list(DAYS[:3]), ["2021-01-05", "2021-01-06", "2021-01-07"]),
-        (["2021-01", "2021-02"], ["2021-01", "2021-02"]),
-        ([2.0**k for k in range(16)], ["up to 2", *(f"{4**k} to {2 * 4**k}" for k in range(1, 7)), "16384 or more"]),
-        ([True, False], ["False", "True"]),
-    ],
-    ids=["numbers", "codes", "names", "lists", "years", "timestamps", "months", "skewed", "flags"],
-)
-def test_a_column_makes_groups_in_order(values, labels):
-    assert grouped(values).labels == labels
-
-
-CELLS = st.none() | st.text(max_size=12) | st.floats() | st.integers() | st.dates().map(str) | st.datetimes()
-
-
-@given(st.lists(CELLS, min_size=1, max_size=40) | st.lists(st.datetimes().map(str), min_size=1))
-def test_any_column_gives_groups_that_do_not_overlap_or_a_reason(values):
-    try:
-        found = grouped(values)
-    except pt.InputError as error:
-        assert "column 'c'" in str(error)
-    else:
-        assert found.members.sum(0).max() == 1 and found.sizes.min() > 0 and len(found.labels) <= 60
 
 
 def test_a_passage_is_where_the_topic_is():
@@ -199,6 +130,8 @@ def test_a_report_reveals_only_what_it_says(fit, tmp_path):
     assert "Confidential" in default and "holds excerpts" in default and "support" in default
     assert "@example.org" not in default and "Managing Director" not in default
     assert "@example.org" in page(cite="email") and "Managing Director" in page(by="role")
+    signed = replace(fit.corpus, texts=fit.corpus.texts + " Yours, ann@example.org")
+    assert "@example.org" not in page(corpus=signed) and "Yours, [e-mail]" in page(corpus=signed)
     bare = page(excerpts=False, by=[])
     assert "Confidential" not in bare and "holds excerpts" not in bare and '"support"' not in bare
 
@@ -218,6 +151,47 @@ def test_excerpts_mark_the_words_that_stems_stand_for(tmp_path):
     fit = replace(pt.from_topics([[1, 1]], ["room", "clean"]), preprocessor=corpus.preprocessor)
     ((example,),) = content_of(pt.report(fit, tmp_path / "r.html", corpus))["examples"]
     assert example["text"] == ["The ", "rooms", " (", "Cleaned", " daily) were cleaning-free."]
+
+
+def test_a_stemmed_fit_shows_whole_words_also_when_loaded(tmp_path):
+    texts = ["Services, service and a family service.", "Families like the services of a service family."] * 2
+    corpus = pt.Corpus.from_texts(texts, stem=True)
+    bare = replace(pt.from_topics([[2, 1]], ["servic", "famili"]), preprocessor=corpus.preprocessor)
+    fit = replace(bare, corpus=bare.prepare(corpus))
+    fit.save(tmp_path / "model.ppt")
+    for each, documents in [(fit, None), (pt.load(tmp_path / "model.ppt"), None), (bare, texts)]:
+        content = content_of(pt.report(each, tmp_path / "r.html", documents, diagnostics=False))
+        assert content["vocabulary"] == ["service", "family"] and content["topics"][0]["fallback"] == "service family"
+        assert content["forms"] == [["servic", "services"], ["famili", "families"]]
+    assert viz.relevant_words(fit).word.tolist() == ["service", "family"]
+
+
+def test_names_that_are_cut_still_differ():
+    paths = [f"Science/Chemistry/Chemical {each}" for each in ("elements", "compounds")]
+    assert shortened(paths, 22) == ["…/Chemical elements", "…/Chemical compounds"]
+    assert shortened(["Food/drink at the hotel's bar"], 12) == ["Food/drink …"]
+    assert shortened([f"The hotel's rooms, {each}" for each in ("good", "bad")], 14) == [
+        "The …oms, good",
+        "The …ooms, bad",
+    ]
+
+
+def test_a_document_with_next_to_none_of_a_topic_is_no_example(fit, tmp_path):
+    theta = fit.transform(fit.corpus)
+    theta[:, 0] = 0.004 * (np.arange(120) % 2)
+    theta[:, 2] = 1 - theta[:, :2].sum(1).clip(max=1)
+    found = content_of(pt.report(fit, tmp_path / "r.html", proportions=theta, diagnostics=False))["examples"]
+    assert found[0] == [] and len(found[1]) == 4
+
+
+def test_refreshing_changes_the_names_alone(fit, tmp_path):
+    options = {"by": "when", "cite": "email", "diagnostics": False}
+    path, named = pt.report(fit.named({0: "Old", 1: "Gone"}), tmp_path / "r.html", **options), {0: "<New>", 1: ""}
+    renamed = fit.named({0: "Old", 1: "Gone"}).named(named)
+    assert refresh_report(renamed.without_documents(), path)
+    expected = pt.report(renamed, tmp_path / "new.html", **options)
+    assert path.read_text("utf-8").replace(',"removed":false', "") == expected.read_text("utf-8")
+    assert not refresh_report(pt.from_topics([[1, 2]], ["a", "b"]), path) and not refresh_report(fit, tmp_path / "no")
 
 
 def test_examples_are_of_their_topic(fit, tmp_path):

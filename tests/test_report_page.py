@@ -1,36 +1,29 @@
-"""The report in headless Chromium. `scripts/chromium.sh` installs one."""
+"""The report in headless Chromium. `scripts/browsers.sh` installs one."""
 
 import csv
-import os
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 import ppl_topics as pt
 from ppl_topics.diagnostics import Choice, Diagnosis, Finding
 from ppl_topics.errors import InputWarning
+from tests.browsers import chromium, downloaded
 from tests.report_data import MARKUP, THEMES, content_of, hyperbolic, saved, survey, with_documents
-
-NAMES = os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"
-CHROMIUM = next(filter(None, map(shutil.which, NAMES)), None)
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="no Chromium: run scripts/chromium.sh")
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
 def visit(browser):
     """Opens files in one fresh tab. Any warning, error or request for another address fails the test."""
-    page, trouble, opened = browser.new_page(), [], set()
+    page, trouble, opened = browser.new_page(has_touch=True), [], set()
     page.on("console", lambda message: message.type == "log" or trouble.append(message.text))
     page.on("pageerror", lambda error: trouble.append(error.stack))
     page.on("request", lambda request: request.url.split("#")[0] in opened or trouble.append(request.url))
@@ -52,13 +45,6 @@ def fit():
 
 def listed(page):
     return page.locator("#list .badge").all_inner_texts()
-
-
-def downloaded(page, button, path):
-    with page.expect_download() as waiting:
-        page.click(button)
-    waiting.value.save_as(path)
-    return path
 
 
 def rows_of(path):
@@ -85,7 +71,8 @@ def test_search_and_relevance_by_keyboard(visit, fit, tmp_path):
 
 
 def test_names_are_kept_and_go_back_to_the_model(visit, fit, tmp_path):
-    path, names = pt.report(fit, tmp_path / "r.html"), {(0, 1): f'=Law, "{MARKUP}"', (0, 2): "'-تعليم"}
+    path = pt.report(fit, tmp_path / "r.html", by="email", cite="email")
+    names = {(0, 1): f'=Law, "{MARKUP}"', (0, 2): "'-تعليم"}
     page = visit(path)
     page.focus("#list")
     for name in names.values():
@@ -103,6 +90,7 @@ def test_names_are_kept_and_go_back_to_the_model(visit, fit, tmp_path):
     page.check("#without-excerpts")
     copy = downloaded(page, "#save-copy", tmp_path / "copy.html")
     assert pt.viz.read_names(fit, copy).names == names and "Confidential" not in copy.read_text("utf-8")
+    assert "@example.org" in path.read_text("utf-8") and "@example.org" not in copy.read_text("utf-8")
     with pytest.raises(pt.InputError, match="another fit"):
         pt.viz.read_names(pt.from_topics(fit.topic_word()[::-1], fit.vocabulary), copy)
 
@@ -111,6 +99,73 @@ def test_names_are_kept_and_go_back_to_the_model(visit, fit, tmp_path):
     page.evaluate("localStorage.clear()")
     visit(copy)
     assert page.input_value("#name") == names[0, 1] and "excerpts" not in page.inner_text("body")
+
+
+def test_a_query_never_names_a_topic_and_finds_any_form_of_a_stem(visit, tmp_path):
+    texts = ["Hotel service, services."] * 4 + ["Hotel families and a family, a family."] * 4 + ["Hotel room."] * 4
+    corpus = pt.Corpus.from_texts(texts, stem=True, max_df=0.5)
+    fit = replace(pt.from_topics(np.eye(3) + 1e-4, corpus.vocabulary), preprocessor=corpus.preprocessor)
+    fit = replace(fit, stabilities=np.array([0.9, 0.5, 0.97]))
+    page = visit(pt.report(fit, tmp_path / "r.html", corpus, diagnostics=False))
+    page.focus("#list")
+    for query, found in [("service", ["2"]), ("families", ["0"]), ("rooms", ["1"]), ("hotels", [])]:
+        page.keyboard.type(f"{query}\n")
+        assert listed(page) == found and page.input_value("#search") == query
+    assert "too common" in page.inner_text("#common") and page.evaluate("localStorage.length") == 0
+    page.fill("#search", "")
+    page.select_option("#order", "stability")
+    assert page.locator("#list .stability").all_inner_texts() == ["0.97", "0.90", "0.50"]
+    page.type("#name", "A slip")
+    page.keyboard.press("Escape")
+    assert "slip" not in page.inner_text("#list") and "stability 0.50" in page.inner_text("#notes")
+
+
+OVERLAPS = """() => {
+    const level = [...document.querySelectorAll("#disk-chart text, #graph-chart a")]
+        .filter((label) => label.textContent && /^rotate.(0|360).$|^null$/.test(label.getAttribute("transform")));
+    const boxes = level.map((label) => label.getBoundingClientRect());
+    const meet = (a, b) => a.left < b.right - 1 && b.left < a.right - 1 && a.top < b.bottom - 3 && b.top < a.bottom - 3;
+    return [boxes.length, boxes.flatMap((a, i) => boxes.slice(0, i).filter((b) => meet(a, b))).length];
+}"""
+
+
+def test_pictures_can_be_read_and_reached_without_a_mouse(visit, tmp_path):
+    fit = hyperbolic(num_topics=(30, 1)).named(["Science/Chemistry"], 1)
+    fit = fit.named([f"Science/Chemistry/{'Wide ' * (topic % 3 * 9)}WWW {topic}" for topic in range(30)])
+    page = visit(pt.report(fit, tmp_path / "r.html", by="when", diagnostics=False))
+
+    def in_sight(selector):
+        box = page.locator(selector).bounding_box()
+        return 0 <= box["x"] < 1280 and 0 <= box["y"] <= 721 - box["height"]
+
+    page.focus("#list")
+    for key in ["PageDown", "ArrowDown", "End", "Home"]:
+        page.keyboard.press(key)
+        assert in_sight("#list [aria-selected=true]"), key
+
+    page.click("nav a[href='#graph']")
+    assert in_sight("#graph-chart a[href='#topic-1-0']")
+    assert page.inner_text("#graph-chart a[href='#topic-0-3'] bdi") == "WWW 3"
+    labels, overlaps = page.evaluate(OVERLAPS)
+    assert labels > 31 and overlaps == 0
+
+    readout = page.locator("#topic-prevalence .readout")
+    page.press("#topic-prevalence svg", "ArrowLeft")
+    assert readout.text_content().startswith("2021-05: ")
+    page.tap("#topic-prevalence svg", position={"x": 40, "y": 60})
+    assert readout.text_content().startswith("2021-01: ")
+
+    def centre():
+        return [float(page.get_attribute("#disk-chart .rim", name)) for name in ("cx", "cy")]
+
+    page.press("#disk-chart svg", "+")
+    x, y = centre()
+    page.keyboard.press("ArrowRight")
+    assert centre() == pytest.approx([x - 80, y])
+    finger = page.context.new_cdp_session(page)
+    for kind, points in [("Start", [{"x": 600, "y": 400}]), ("Move", [{"x": 600, "y": 460}]), ("End", [])]:
+        finger.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+    assert centre() == pytest.approx([x - 80, y + 60], abs=1)
 
 
 def test_users_text_stays_text(visit, fit, tmp_path):
@@ -184,11 +239,12 @@ def test_500_topics_stay_under_5_megabytes(visit, tmp_path):
 
 
 def test_pyldavis_shows_the_same_numbers(visit, fit, tmp_path):
-    prepared = pt.viz.to_pyldavis(fit)
+    prepared = pt.viz.to_pyldavis(fit.named({1: MARKUP}))
     assert prepared.topic_coordinates.Freq.tolist() == pytest.approx(100 * pt.viz.prevalence(fit))
     pt.viz.save_pyldavis(prepared, tmp_path / "vis.html")
     page = visit(tmp_path / "vis.html")
     assert page.locator("text.txt").all_text_contents() == ["0", "1", "2"]
+    assert page.inner_text("body > p") == f"1 {MARKUP}"
     for topic, theme in enumerate(THEMES):
         page.dispatch_event(f"#ldavis-topic{topic}", "mouseover")
         assert page.locator("text.terms").all_text_contents()[:5] == theme

@@ -22,7 +22,12 @@ def report(
     documents: Annotated[Path | None, Argument(help="The documents, for prevalence and examples.")] = None,
     out: Annotated[Path | None, Option(help="The file to write.  [default: report.html beside the model]")] = None,
     by: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Show prevalence by this column; repeat it.  [default: all]")
+        list[str] | None,
+        Option(
+            metavar="COLUMN[:KIND]",
+            help="Show prevalence by this column; repeat it. A kind says how to group it: category, number, date, or "
+            "a period from hour to year, as in hotel:category or when:month.  [default: all]",
+        ),
     ] = None,
     no_columns: Annotated[bool, Option("--no-columns", help="Show prevalence by no column.")] = False,
     effects: Annotated[

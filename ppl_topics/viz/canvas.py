@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ppl_topics.results import Fit
-from ppl_topics.viz.content import clipped
+from ppl_topics.viz.content import shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,4 +63,6 @@ def percentages(axis: Any) -> None:
 def topic_labels(fit: Fit, layer: int, size: int = 40) -> list[str]:
     """Each topic's number and name, as the report writes them."""
     prefix = f"L{layer}·" if layer else ""
-    return [clipped(f"{prefix}{topic}  {name}", size) for topic, name in enumerate(fit.topic_names(layer))]
+    names = fit.topic_names(layer)
+    names = shortened(names, size - len(f"{prefix}{len(names) - 1}  "))
+    return [f"{prefix}{topic}  {name}" for topic, name in enumerate(names)]

@@ -1,8 +1,10 @@
 """The numbers and texts that the page draws, as JSON data. Each part has a budget, which keeps the page under 5 MB."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -24,7 +26,7 @@ Data = dict[str, Any]
 
 # Budgets, for all topics together.
 _EXCERPT_BYTES, _GROUP_CELLS, _EFFECT_CELLS, _TABLE_CELLS, _SEARCHED_WORDS = 900_000, 110_000, 15_000, 12_000, 20_000
-_SHOWN_WORDS, _TRACE_POINTS, _DISK_WORDS = 15, 400, 600
+_SHOWN_WORDS, _TRACE_POINTS, _DISK_WORDS, _SEARCHED_FORMS = 15, 400, 600, 30_000
 _WEIGHTS = np.linspace(0, 1, 11)  # the stops of the page's λ control
 _PARTS = 100_000  # shares by group are whole numbers of these parts, which is short to write
 
@@ -46,6 +48,24 @@ def clipped(text: Any, size: int = 80) -> str:
     return text if len(text) <= size else text[: size - 1] + "…"
 
 
+def shortened(names: Sequence[str], size: int = 80) -> list[str]:
+    """Names cut to `size`. Those that would read alike keep their ends, as do paths that begin alike."""
+    alike = Counter(clipped(name, size) for name in set(names))
+    heads = Counter(head for name in set(names) for head in (name, name.rpartition("/")[0]) if head)
+
+    def cut(name: str) -> str:
+        head, _, tail = name.rpartition("/")
+        if len(name) > size and heads[head] > 1:
+            return f"…/{clipped(tail, size - 2)}"
+        if alike[clipped(name, size)] > 1:
+            return f"{name[: size // 3]}…{name[size // 3 + 1 - size :]}"
+        return clipped(name, size)
+
+    short = list(map(cut, names))
+    same = Counter(dict(zip(names, short, strict=True)).values())
+    return [each if same[each] == 1 else name for name, each in zip(names, short, strict=True)]
+
+
 class Content:
     """Topics of every layer stand in one list, bottom first, and the other parts refer to them by their place in it."""
 
@@ -61,13 +81,16 @@ class Content:
             weights, shares = self.fit.topic_word(layer), self.readings[layer].shares if self.readings else None
             marginals.append(words.overall(weights, shares))
             notes = {name: cells for name, cells in self.fit.topic_notes(layer).items() if name != "name"}
-            names, similar = self.fit.named([""] * len(weights), layer).topic_names(layer), _similar(weights)
+            names = shortened(replace(self.fit, names={}, forms=self.fit.word_forms).topic_names(layer), 120)
+            similar, stability = _similar(weights), rounded(self.fit.stability(layer))
             for number, wording in enumerate(self._wordings(weights, marginals[layer])):
                 topic = {
                     "layer": layer,
                     "number": number,
                     "name": self.fit.names.get((layer, number), ""),
-                    "fallback": clipped(names[number]),
+                    "namings": self.fit.namings.get((layer, number), 0),
+                    "fallback": names[number],
+                    "stability": stability[number],
                     "share": None if shares is None else rounded(shares[number]),
                     "notes": {name: _cell(cells[number]) for name, cells in notes.items() if cells[number] != ""},
                     "similar": [self.offsets[layer] + other for other in similar[number]],
@@ -76,9 +99,18 @@ class Content:
         listed = np.unique(np.concatenate([topic["words"] for topic in topics]))
         return {
             "topics": [topic | {"words": np.searchsorted(listed, topic["words"]).tolist()} for topic in topics],
-            "vocabulary": [clipped(self.fit.vocabulary[word], 60) for word in listed],
+            "vocabulary": [clipped(self.fit.whole_words[word], 60) for word in listed],
+            "forms": self._forms(listed),
+            "stemmed": self.fit.preprocessor.stem,
             "overall": [rounded(marginal[listed], 3) for marginal in marginals],
         }
+
+    def _forms(self, listed: np.ndarray) -> list[list[str]]:
+        """For each word, its stem or lemma and its other forms; nothing if the fit has words as they were written."""
+        if not (self.fit.preprocessor.stem or self.fit.preprocessor.lemmatize):
+            return []
+        most, bases = max(_SEARCHED_FORMS // len(listed), 2), (self.fit.vocabulary[word] for word in listed)
+        return [[clipped(form, 60) for form in (base, *self.fit.word_forms.get(base, [])[1:most])] for base in bases]
 
     def _wordings(self, weights: np.ndarray, marginal: np.ndarray) -> Iterator[Data]:
         """Each topic's likeliest words, to be searched, and those that rank at some λ. `ranking` has their places."""
@@ -97,10 +129,12 @@ class Content:
         found, finder = [], examples.Finder(self.fit.preprocessor)
         for layer, reading in enumerate(self.readings):
             weights = self.fit.topic_word(layer)
-            marginal, top = words.overall(weights, reading.shares), top_columns(weights, 25)
+            marginal, likely = words.overall(weights, reading.shares), top_columns(weights, 100)
+            top = likely[:, :25]
             for topic, rows in enumerate(examples.typical_rows(reading, count)):
                 favoured = top[topic][weights[topic, top[topic]] > marginal[top[topic]] / 2]
                 is_own = finder.of(self.fit.vocabulary[word] for word in favoured)
+                rows = [row for row in rows if reading.corpus.counts[row][:, likely[topic]].nnz]  # not by the prior
                 found.append([{"row": row, "share": rounded(reading.proportions[row, topic], 2)} for row in rows])
                 for example in found[-1]:
                     if titles is not None and titles[example["row"]] is not None:
@@ -141,7 +175,8 @@ class Content:
         for groups, (means, margins) in zip(columns, np.split(parts.astype(int), ends[:-1], 1), strict=True):
             yield {
                 "name": clipped(groups.name),
-                "labels": [clipped(label) for label in groups.labels],
+                "labels": shortened(groups.labels),
+                "guess": groups.guess,
                 "sizes": groups.sizes.tolist(),
                 "times": None if groups.times is None else groups.times.astype(np.float64).tolist(),
                 "dated": groups.times is not None and groups.times.dtype.kind == "M",
@@ -233,7 +268,7 @@ def _similar(topics: np.ndarray) -> list[list[int]]:
 def _excerpt(reading: Reading, row: int, is_own: Callable[[str], bool], room: int) -> list[str]:
     """A passage of at most `room` bytes; or, of a document that came as counts, its commonest words."""
     corpus = reading.corpus
-    text = " · ".join(_commonest(reading, row)) if corpus.texts is None else str(corpus.texts[row])
+    text = " · ".join(_commonest(reading, row)) if corpus.texts is None else examples.masked(str(corpus.texts[row]))
     size = min(380, room)
     while True:
         parts = examples.marked(examples.passage(text, is_own, size), is_own)

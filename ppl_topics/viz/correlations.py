@@ -45,9 +45,9 @@ def correlations_section(fit: Fit) -> dict[str, Any] | None:
         graph = correlation_graph(fit)
     except InputError:  # the model has none, or the fit no draws
         return None
-    labels, nodes = topic_labels(fit, 0, 28), {}
+    nodes = {}
     for topic, angle in _circle(graph).items():
         x, y, turn = (round(float(each), 1) for each in (170 * np.cos(angle), 170 * np.sin(angle), np.degrees(angle)))
-        nodes[topic] = {"name": labels[topic], "x": x, "y": y, "turn": turn + 180 * (x < 0)}
+        nodes[topic] = {"topic": topic, "x": x, "y": y, "turn": turn + 180 * (x < 0)}
     edges = [{"first": nodes[a], "second": nodes[b]} | data for a, b, data in graph.edges(data=True)]
     return {"nodes": [*nodes.values()], "edges": sorted(edges, key=lambda edge: -edge["weight"]), "listed": _LISTED}

@@ -79,7 +79,7 @@ def poincare_disk(fit: Fit, words: int = 5) -> Disk:
     parts = np.split(topic_points, np.cumsum([len(layer) for layer in layers])[:-1])
     pairs = [(edge.parent, edge.child) for edge in layout(fit).edges if edge.main] if len(layers) > 1 else []
     lines = [geodesic(*(parts[layer][topic] for layer, topic in pair)) for pair in pairs]
-    placed = dict(zip(chosen, word_points, strict=True))
+    placed = {fit.whole_words[column[word]]: point for word, point in zip(chosen, word_points, strict=True)}
     return Disk(parts, placed, lines, topics.shape[1], _agreement(topics, topic_points))
 
 

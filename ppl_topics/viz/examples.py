@@ -11,8 +11,10 @@ import numpy as np
 from ppl_topics.corpus import Preprocessor
 from ppl_topics.corpus.text.segmenting import pieces_of
 from ppl_topics.results.fit import top_columns
+from ppl_topics.viz.kinds import EMAIL
 from ppl_topics.viz.shares import Reading
 
+_LEAST_SHARE = 0.05
 _SEARCHED = 10_000  # characters of a long document in which its passage is sought
 _MARKS = string.punctuation + "“”‘’«»…"
 
@@ -22,9 +24,11 @@ def typical_rows(reading: Reading, count: int) -> Iterator[list[int]]:
     corpus = reading.corpus
     lengths, counts = corpus.lengths, corpus.counts
     weights = lengths / (lengths + np.median(lengths[lengths > 0]) / 2)
-    least = 0.999 * reading.shares  # a document with less of a topic than the corpus has is no example of it
+    # A document with little of a topic, or less than the corpus has, is no example of it.
+    least = np.maximum(0.999 * reading.shares, _LEAST_SHARE)
     for start in range(0, reading.proportions.shape[1], 32):
-        scores = np.multiply(reading.proportions[:, start : start + 32].T, weights, order="C")
+        some = reading.proportions[:, start : start + 32].T
+        scores = np.multiply(some, weights, order="C") * (some >= least[start : start + 32, None])
         for topic, rows in enumerate(top_columns(scores, 8 * count), start):
             different: dict[bytes, int] = {}
             for row in rows[reading.proportions[rows, topic] >= least[topic]].tolist():
@@ -43,6 +47,11 @@ class Finder:
     def of(self, words: Iterable[str]) -> Callable[[str], bool]:
         forms = {part for word in words for part in (word.lower(), *word.lower().split("_")) if part}  # phrases too
         return lambda piece: "".join(self._forms(piece)).lower() in forms
+
+
+def masked(text: str) -> str:
+    """Without e-mail addresses, which say who and nothing of a topic."""
+    return EMAIL.sub("[e-mail]", text) if "@" in text else text
 
 
 def marked(text: str, is_own: Callable[[str], bool]) -> list[str]:

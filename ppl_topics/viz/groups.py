@@ -1,8 +1,8 @@
 """A column of categories, numbers or dates as a few groups of documents."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,16 @@ from scipy import sparse
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.checks import checked_column
-from ppl_topics.corpus.dates import MOSTLY, mostly, read_dates
-from ppl_topics.corpus.formula.columns import natural
-from ppl_topics.errors import InputError
+from ppl_topics.corpus.dates import MOSTLY, read_dates
+from ppl_topics.corpus.files.cells import spelling
+from ppl_topics.errors import InputError, one_of
+from ppl_topics.viz import bins, kinds
+from ppl_topics.viz.bins import PERIODS, Bins, Tally
 
-_CATEGORIES, _PERIODS, _RANGES = 30, 48, 8  # the most groups of each kind
-_YEARS = 1400, 2200
-_NUMBER = r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?"  # "007" is a code
-_PACKED_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
-_PERIOD_LABELS = {"h": "%Y-%m-%d %H:00", "D": "%Y-%m-%d", "W": "%Y-%m-%d", "M": "%Y-%m", "Q": "%Y Q%q"}
-
-#: Each value's group (−1 for none), the groups' labels, and their places in time if they have any.
-Bins = tuple[np.ndarray, list[str], np.ndarray | None]
+KINDS = "category", "number", "date", *PERIODS
+_CATEGORIES, _ASKED_CATEGORIES = 30, 100  # the most that are shown
+_SCALE = 12  # so few different numbers need no ranges
+_WHOLE = re.compile(r"(?<=\d)\.0*$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,20 +29,21 @@ class Groups:
     labels: list[str]
     members: sparse.csr_matrix  # (groups, D) of ones; a document with a list of values is in several groups
     times: np.ndarray | None  # where each period stands: its middle year, or its start as datetime64
+    guess: str | None = None  # the kind that whole numbers were taken for, if nobody said
 
     @property
     def sizes(self) -> np.ndarray:
         return np.diff(self.members.indptr)
 
 
-def columns_of(corpus: Corpus) -> Iterator[tuple[str, np.ndarray]]:
-    """The columns, and the labels unless they are one of them."""
-    yield from corpus.columns.items()
+def columns_of(corpus: Corpus) -> Iterator[str]:
+    """The columns' names, and "label" unless the labels are one of them."""
+    yield from corpus.columns
     labels = corpus.labels
     if labels is not None and "label" not in corpus.columns:
         some = slice(None, None, 1 + len(corpus) // 500)
         if not any(_cells(labels[some]).equals(_cells(column[some])) for column in corpus.columns.values()):
-            yield "label", labels
+            yield "label"
 
 
 def column_of(corpus: Corpus, by: Any) -> tuple[str, np.ndarray]:
@@ -62,117 +61,153 @@ def column_of(corpus: Corpus, by: Any) -> tuple[str, np.ndarray]:
     return found[0], columns[found[0]]
 
 
-def grouped(name: str, values: np.ndarray, usable: np.ndarray, least: int = 1) -> Groups:
+def groups_by(corpus: Corpus, by: Any, least: int = 1) -> Groups:
+    """By what `column_of` takes. The name may end in the column's kind, as in "hotel:category"."""
+    kind = None
+    if isinstance(by, str) and by not in corpus.columns:
+        by, kind = _with_kind(by, corpus)
+    name, values = column_of(corpus, by)
+    given = next(iter(by.values())) if isinstance(by, Mapping) else by
+    if not isinstance(by, str):
+        name, kind = _with_kind(name, corpus)
+    elif kind is None and any(each.column == name and each.levels for each in corpus.preprocessor.covariates):
+        kind = "category"
+    order = list(given.dtype.categories) if isinstance(getattr(given, "dtype", None), pd.CategoricalDtype) else []
+    return grouped(name, values, ~corpus.empty, least, kind or ("category" if order else None), corpus.sources, order)
+
+
+def _with_kind(text: str, corpus: Corpus) -> tuple[str, str | None]:
+    name, _, kind = (part.strip() for part in text.rpartition(":"))
+    if name and (kind.casefold() in KINDS or name in corpus.columns):
+        return name, one_of(f"the kind of column {name!r}", kind.casefold(), KINDS)
+    return text, None
+
+
+def grouped(
+    name: str,
+    values: np.ndarray,
+    usable: np.ndarray,
+    least: int = 1,
+    kind: str | None = None,
+    sources: np.ndarray | None = None,
+    order: Sequence[Any] = (),
+) -> Groups:
     """Groups of the `usable` documents. With `least` above 1 nobody asked for this column, so one of identifiers is
-    refused, and no value is shown that fewer documents have."""
+    refused, and no group is shown that has fewer documents; passages with the same `sources` count as one.
+    `kind` is one of `KINDS`, and `order` has the categories as they are to be listed."""
+    if least > 1 and kinds.is_personal(name):
+        raise InputError(f"column {name!r} may say who wrote a document")
     cells = _cells(values)
     cells = cells[usable[cells.index]]
-    codes, distinct = pd.factorize(cells)
-    counts = np.bincount(codes)
-    if len(counts) < (2 if least > 1 else 1):
-        raise InputError(f"column {name!r} has {'one value only' if len(counts) else 'no values'}")
-    group, labels, times = _bins(name, pd.Series(distinct), counts, least)
+    if cells.empty:
+        raise InputError(f"column {name!r} has no values")
+    codes, distinct = _distinct(cells)
+    rows = codes if sources is None else np.unique([codes, sources[cells.index]], axis=1)[0]
+    tally = Tally(np.bincount(codes), np.bincount(rows), least)
+    (group, labels, times), guess = _bins(name, distinct, tally, kind, order)
+    if least > 1 and len(labels) < 2:
+        raise InputError(
+            f"column {name!r} has {'one value only' if len(distinct) < 2 else 'too few documents to divide'}"
+        )
     placed = group[codes] >= 0
     members = sparse.csr_matrix(
         (np.ones(placed.sum()), (group[codes][placed], cells.index[placed])), (len(labels), len(values))
     )
     members.data[:] = 1
-    return Groups(name, labels, members, times)
+    return Groups(name, labels, members, times, guess)
 
 
-def _cells(values: np.ndarray) -> pd.Series:
+def _cells(values: Any) -> pd.Series:
     """The values as trimmed text, indexed by row, without the empty ones."""
     cells = pd.Series(values, dtype=object).explode().dropna().astype(str).str.strip()
     return cells[cells != ""]
 
 
-def _bins(name: str, distinct: pd.Series, counts: np.ndarray, least: int) -> Bins:
-    if mostly(distinct.str.fullmatch(_NUMBER), counts) and not mostly(distinct.str.fullmatch(_PACKED_DATE), counts):
-        numbers = pd.to_numeric(distinct, errors="coerce").to_numpy(float, na_value=np.nan, copy=True)
-        numbers[~np.isfinite(numbers)] = np.nan
-        known = numbers[~np.isnan(numbers)]
-        if len(known):
-            whole = (known % 1 == 0).all()
-            if whole and mostly((numbers >= _YEARS[0]) & (numbers <= _YEARS[1]), counts) and len(known) > 3:
-                return _years(np.where((numbers >= _YEARS[0]) & (numbers <= _YEARS[1]), numbers, np.nan), counts)
-            if least > 1 and whole and len(known) > MOSTLY * counts.sum():
-                raise InputError(f"column {name!r} looks like an identifier")
-            if len(known) > 12:
-                return _ranges(numbers, counts)
-            return _categories(name, distinct, counts, least, numbers)
-    dates = read_dates(name, distinct, counts)
-    return _categories(name, distinct, counts, least) if dates is None else _periods(dates, counts)
+def _plain(text: str) -> str:
+    return _WHOLE.sub("", text) if text.lstrip("+-").replace(".", "", 1).isdecimal() else text
 
 
-def _categories(name: str, distinct: pd.Series, counts: np.ndarray, least: int, numbers: Any = None) -> Bins:
-    """The commonest values, in their own order, and the rest together."""
-    kept = [i for i in np.argsort(-counts, kind="stable")[:_CATEGORIES].tolist() if counts[i] >= least]
-    if least > 1 and (not kept or counts[kept].sum() < 0.2 * counts.sum()):
-        raise InputError(f"column {name!r} has too many different values")
-    kept.sort(key=lambda i: (0 if numbers is None else np.nan_to_num(numbers[i], nan=np.inf), natural(distinct[i])))
+def _distinct(cells: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """Each cell's place among the different values. North and north are one, as in a formula, and so are 4 and 4.0."""
+    codes, written = pd.factorize(cells)
+    texts = pd.Series(list(map(_plain, written)))
+    return _merged(texts.map(spelling), texts, codes)
+
+
+def _merged(keys: Any, texts: pd.Series, codes: np.ndarray, counts: Any = None) -> tuple[np.ndarray, pd.Series]:
+    """Texts with the same key as one, in its commonest form; and the `codes`' places among those."""
+    same = pd.factorize(keys)[0]
+    common = np.argsort(-np.bincount(codes, counts), kind="stable")
+    return same[codes], texts[common[np.unique(same[common], return_index=True)[1]]].reset_index(drop=True)
+
+
+def _bins(
+    name: str, distinct: pd.Series, tally: Tally, kind: str | None, order: Sequence[Any]
+) -> tuple[Bins, str | None]:
+    """And the kind that was guessed for whole numbers."""
+    numbers = kinds.numbers_in(name, distinct, tally.counts, sure=kind == "number")
+    if kind == "category":
+        return _categories(name, distinct, tally, _ASKED_CATEGORIES, numbers, order), None
+    if numbers is not None:
+        return _of_numbers(name, distinct, numbers, tally, kind)
+    if kind == "number":
+        raise InputError(f"column {name!r} does not hold numbers, but values such as {distinct[0][:40]!r}")
+    try:
+        dates = read_dates(name, distinct, tally.counts)
+    except InputError:
+        if tally.least == 1:
+            raise
+        # Without the cell that the error quotes.
+        raise InputError(f"column {name!r} has dates that could have their day or month first") from None
+    if dates is not None:
+        return bins.periods(dates, tally, PERIODS.get(kind or "")), None
+    if kind is not None:
+        raise InputError(f"column {name!r} does not hold dates, but values such as {distinct[0][:40]!r}")
+    return _categories(name, distinct, tally, _CATEGORIES), None
+
+
+def _of_numbers(
+    name: str, distinct: pd.Series, numbers: np.ndarray, tally: Tally, kind: str | None
+) -> tuple[Bins, str | None]:
+    if kind is not None:
+        if kind not in ("number", "date", "year"):
+            raise InputError(f"column {name!r} holds numbers, which have no {kind}s; {name}:date draws them as times")
+        return bins.ranges(numbers, tally) if kind == "number" else bins.years(numbers, tally, kind == "year"), None
+    known = np.unique(numbers[~np.isnan(numbers)])
+    kind, whole = kinds.kind_of_numbers(name, numbers, tally.rows), not (known % 1).any()
+    if kind == "date" and len(known) > 3:
+        return bins.years(np.where(numbers == numbers.clip(*kinds.YEARS), numbers, np.nan), tally), kind
+    if len(known) <= _SCALE:  # on which 4.5 and 4.50 are one
+        keys = np.where(np.isnan(numbers), distinct, numbers.astype(object))
+        same, texts = _merged(keys, distinct, np.arange(len(keys)), tally.counts)
+        merged = Tally(np.bincount(same, tally.counts), np.bincount(same, tally.rows), tally.least)
+        group, labels, _ = _categories(name, texts, merged, _CATEGORIES, numbers[np.unique(same, return_index=True)[1]])
+        return (group[same], labels, None), None
+    if tally.least > 1 and whole and len(known) > MOSTLY * tally.rows.sum() and kinds.told_by(name) != "number":
+        raise InputError(f"column {name!r} looks like an identifier")
+    if kind == "category":
+        return _categories(name, distinct, tally, _CATEGORIES, numbers), kind
+    return bins.ranges(numbers, tally), "number" if whole else None
+
+
+def _categories(
+    name: str, distinct: pd.Series, tally: Tally, most: int, numbers: Any = None, order: Sequence[Any] = ()
+) -> Bins:
+    """The `most` commonest values, in their own order, and the rest together."""
+    counts = tally.counts
+    kept = [i for i in np.argsort(-counts, kind="stable")[:most].tolist() if tally.rows[i] >= tally.least]
+    if tally.least > 1:
+        shared, kept = kept, [i for i in kept if not kinds.is_contact(distinct[i])]
+        if counts[kept].sum() < 0.2 * counts.sum():
+            problem = "too many different values" if kept == shared else "addresses or telephone numbers"
+            raise InputError(f"column {name!r} has {problem}")
+    kept = [kept[place] for place in kinds.order_of(distinct[kept].tolist())]
+    if numbers is not None:
+        kept.sort(key=lambda i: np.nan_to_num(numbers[i], nan=np.inf))
+    given = {spelling(_plain(text)): place for place, text in enumerate(_cells(order))}
+    kept.sort(key=lambda i: given.get(spelling(distinct[i]), 0))
     group, labels = np.full(len(counts), len(kept)), distinct[kept].tolist()
     group[kept] = range(len(kept))
     if rest := len(counts) - len(kept):
         labels.append(f"({rest:,} other value{'s' * (rest > 1)})")
     return group, labels, None
-
-
-def _ranges(numbers: np.ndarray, counts: np.ndarray) -> Bins:
-    """Ranges with about as many documents each, which suit skewed numbers too."""
-    known = ~np.isnan(numbers)
-    cuts = np.quantile(np.repeat(numbers[known], counts[known]), np.arange(1, _RANGES) / _RANGES, method="lower")
-    group, keys = pd.factorize(np.where(known, np.searchsorted(cuts, numbers), np.nan), sort=True)
-    ends = [(numbers[group == i].min(), numbers[group == i].max()) for i in range(len(keys))]
-    shown = [list(dict.fromkeys(f"{end:.0f}" if end % 1 == 0 else f"{end:.6g}" for end in pair)) for pair in ends]
-    labels = [" to ".join(pair) for pair in shown]
-    # The outer ranges stay open, since an extreme value, such as the highest salary, is somebody's own.
-    for place, label in ((0, f"up to {shown[0][-1]}"), (-1, f"{shown[-1][0]} or more")):
-        labels[place] = label if len(shown[place]) > 1 else labels[place]
-    return group, labels, None
-
-
-def _years(years: np.ndarray, counts: np.ndarray) -> Bins:
-    low, high = years[_bulk(years, counts)]
-    width = next(width for width in (1, 2, 5, 10, 20, 50, 100, 10_000) if high - low < _most(counts) * width)
-    group, keys = pd.factorize(years // width * width, sort=True)
-    first, last = keys.clip(np.nanmin(years)), (keys + width - 1).clip(max=np.nanmax(years))
-    return _joined(group, counts, [f"{a:.0f}" for a in first], [f"{b:.0f}" for b in last], (first + last) / 2, "–")
-
-
-def _periods(dates: pd.Series, counts: np.ndarray) -> Bins:
-    known = dates.dropna()
-    low, high = dates[_bulk((dates - known.min()).dt.total_seconds().to_numpy(), counts)]
-    # No period is shorter than the dates are precise: "2021-03" is read as the first day of its month.
-    finest = 0 if (known != known.dt.normalize()).any() else 1 if (known.dt.day != 1).any() else 3
-    for unit, label in list(_PERIOD_LABELS.items())[finest:]:
-        if high.to_period(unit).ordinal - low.to_period(unit).ordinal < _most(counts):
-            group, periods = pd.factorize(dates.dt.to_period(unit), sort=True)
-            last = periods.strftime(label).tolist()
-            first = periods.start_time.strftime(label).tolist() if unit == "W" else last
-            return _joined(group, counts, first, last, periods.start_time.to_numpy().astype("datetime64[s]"), " to ")
-    return _years(dates.dt.year.to_numpy(float, na_value=np.nan), counts)
-
-
-def _most(counts: np.ndarray) -> int:
-    return int(np.clip(counts.sum() // 15, 6, _PERIODS))
-
-
-def _bulk(times: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Which values begin and end the middle 98% of the documents. One mistyped year must not set the periods."""
-    order = np.argsort(times)[: np.count_nonzero(~np.isnan(times))]
-    below = np.cumsum(counts[order])
-    return order[np.searchsorted(below, below[-1] * np.array([0.01, 0.99]))]
-
-
-def _joined(group: np.ndarray, counts: np.ndarray, first: Any, last: Any, times: np.ndarray, dash: str) -> Bins:
-    """Periods with very few documents join their neighbours, since their noise would set every chart's scale."""
-    sizes = np.bincount(group[group >= 0], counts[group >= 0])
-    enough, starts, held = max(min(10, sizes.sum() // 20), sizes.sum() // 400), [0], 0
-    for period, size in enumerate(sizes):
-        if held >= max(enough, 1) and sizes[period:].sum() >= enough:
-            starts, held = [*starts, period], 0
-        held += size
-    runs = list(pairwise([*starts, len(sizes)]))
-    labels = [dash.join(dict.fromkeys([first[start], last[end - 1]])) for start, end in runs]
-    middles = [start + np.searchsorted(sizes[start:end].cumsum(), sizes[start:end].sum() / 2) for start, end in runs]
-    return np.searchsorted(starts, group, "right") - 1, labels, times[middles]

@@ -9,6 +9,7 @@ from ppl_topics.results import Fit
 
 Topic = tuple[int, int]  # layer and number
 _FURTHER_EDGES = 600  # beyond each topic's main one
+_BELOW_FIRST_CHILD = 3  # rows at most, so that a root is in sight where its graph begins
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def layout(fit: Fit, root: Any = None) -> Layout:
         for _, child in sorted(children[node]):
             end = place(child, end)
         end = max(end, first + 1)
-        places[topic(node)] = column, (first + end - 1) / 2
+        places[topic(node)] = column, first + min((end - 1 - first) / 2, _BELOW_FIRST_CHILD)
         return end
 
     row = 0

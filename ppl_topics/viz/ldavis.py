@@ -1,6 +1,7 @@
 """Export to pyLDAvis, an optional dependency, with the topics' own numbers."""
 
 import base64
+import html
 import os
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ def to_pyldavis(fit: Fit, corpus: Any = None, layer: int = 0, *, proportions: An
         raise InputError("this export needs pyLDAvis: pip install pyldavis") from error
 
     class Numbered(pyLDAvis.PreparedData):
+        names: dict[int, str]
+
         def to_dict(self) -> dict[str, Any]:
             """The viewer finds a word's circles by their places from 1, whatever the topics' numbers are."""
             data = super().to_dict()
@@ -38,11 +41,16 @@ def to_pyldavis(fit: Fit, corpus: Any = None, layer: int = 0, *, proportions: An
         fit.topic_word(layer).clip(_FLOOR),
         reading.shares.clip(_FLOOR)[None],  # it uses the documents only for their totals
         [reading.corpus.num_tokens],
-        fit.vocabulary,
+        fit.whole_words,
         np.ravel(reading.corpus.counts.sum(0)),
         **{"mds": _plane, "n_jobs": 1, "lambda_step": 0.05, "sort_topics": False, "start_index": 0} | options,
     )
-    return (Numbered if options.get("start_index", 0) == 0 else pyLDAvis.PreparedData)(*prepared)
+    if options.get("start_index", 0) != 0:
+        return prepared
+    numbered = Numbered(*prepared)
+    if not options.get("sort_topics"):
+        numbered.names = {topic: name for (level, topic), name in sorted(fit.names.items()) if level == layer}
+    return numbered
 
 
 def save_pyldavis(prepared: Any, path: str | os.PathLike[str]) -> None:
@@ -54,6 +62,8 @@ def save_pyldavis(prepared: Any, path: str | os.PathLike[str]) -> None:
 
     scripts = inline(urls.D3_LOCAL, "javascript"), inline(urls.LDAVIS_LOCAL, "javascript")
     page = prepared_data_to_html(prepared, *scripts, inline(urls.LDAVIS_CSS_LOCAL, "css"), "simple", "ldavis")
+    names = (f"<b>{topic}</b> <bdi>{html.escape(name)}</bdi>" for topic, name in getattr(prepared, "names", {}).items())
+    page = f'<p style="font-family: sans-serif">{" · ".join(names)}</p>{page}'  # pyLDAvis itself has numbers only
     path = Path(path).expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:

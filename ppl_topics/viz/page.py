@@ -6,6 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from ppl_topics import __version__
 from ppl_topics.compute.atomic import replacing
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.notes import options_of
+from ppl_topics.corpus.text.word_forms import word_forms
 from ppl_topics.diagnostics import Choice, Diagnosis, Finding, diagnose
 from ppl_topics.effects import Regression
 from ppl_topics.effects.clusters import clusters_in
@@ -25,7 +27,7 @@ from ppl_topics.effects.proportions import documents_of
 from ppl_topics.effects.regression import own_formula
 from ppl_topics.errors import InputError, InputWarning
 from ppl_topics.results import Fit, Run
-from ppl_topics.viz import groups, names, shares
+from ppl_topics.viz import bins, examples, groups, names, shares
 from ppl_topics.viz.content import Content, clipped, encoded, table
 from ppl_topics.viz.correlations import correlations_section
 from ppl_topics.viz.regression import regression_content
@@ -41,11 +43,12 @@ _SCRIPTS = (
     "disk",
     "effects",
     "regression",
+    "correlations",
     "diagnostics",
+    "printing",
     "start",
 )
 _LEVELS = "warning", "note", "ok"
-_LEAST_GROUP = 5  # a value that fewer documents have may be somebody's name
 _MOST_COLUMNS = 60  # that are looked at unasked
 _OF_A_ROW = re.compile(r"\b(?:(?:row|line)s? \d|encoding)", re.IGNORECASE)
 _QUOTED = re.compile(r"""(,? (?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"))""")
@@ -71,8 +74,9 @@ def report(
     """Write a page about a fit, atomically, and return its path.
 
     corpus:      the documents to show; by default the fit's own. A loaded fit has none, and shows what needs none.
-    by:          the columns to show prevalence by: names, or a mapping from names to a value for each document. By
-                 default every column that makes groups, and `[]` for none.
+    by:          the columns to show prevalence by: names, or a mapping from names to a value for each document. A name
+                 may end in a kind, as in "hotel:category"; see `prevalence_by`. By default every column that makes
+                 groups and identifies nobody, and `[]` for none.
     cluster:     a column that says which documents belong together, for the intervals. By default passages are
                  clustered by their document, and False treats them as independent.
     effects:     a formula, or a `pt.Regression`, for a section of effects. By default the model's own formula, if any.
@@ -96,14 +100,17 @@ def report(
     if not isinstance(diagnostics, Diagnosis | bool):
         raise InputError("diagnostics must be True, False or what pt.diagnose returns")
     columns = [] if corpus is None else list(_columns(corpus, by))
-    titles = None if corpus is None or cite is None else groups.column_of(corpus, cite)[1]
+    cited, titles = (None, None) if corpus is None or cite is None else groups.column_of(corpus, cite)
     clusters = None if corpus is None else clusters_in(corpus, cluster)
     readings = [] if corpus is None else _readings(fit, corpus, proportions, threads)
 
-    parts = Content(fit, readings)
+    if corpus is not None:  # a loaded fit may not know the whole words behind its stems
+        fit = replace(fit, forms=word_forms(fit.vocabulary, fit.preprocessor, corpus.texts, fit.word_forms))
+    parts, text = Content(fit, readings), _text(fit, corpus, given)
     content = parts.topics() | parts.columns(columns, by is not None, clusters) | parts.pictures()
     content |= _regression(parts, corpus, effects, cluster)
     content |= {"examples": parts.examples(excerpts, titles), "fingerprint": names.fingerprint(fit)}
+    content |= {"cited": cited and clipped(cited), "common": _too_common(text["options"])}
     answers, findings, content["tables"] = _diagnosis(fit, corpus, diagnostics)
     if choice is not None:
         content["choice"] = table("Numbers of topics tried", pd.DataFrame(choice[0])) | {"text": str(choice[1])}
@@ -118,7 +125,7 @@ def report(
         findings=findings,
         variants=variants_section(fit),
         correlations=correlations_section(fit),
-        **_text(fit, corpus, given),
+        **text,
         excerpts=excerpts and corpus is not None,
         model_settings=_plain(fit.model.settings()),
         engine_settings=_plain(fit.run.settings),
@@ -142,20 +149,19 @@ def _readings(fit: Fit, corpus: Corpus, proportions: Any, threads: int | None) -
 
 def _columns(corpus: Corpus, by: Any) -> Iterator[groups.Groups | str]:
     """Each column's groups, or why it has none. Periods of time come first."""
-    usable = ~corpus.empty
     if hasattr(by, "items") and not hasattr(by, "dtype"):  # a mapping or a data frame
-        yield from (groups.grouped(str(name), groups.column_of(corpus, cells)[1], usable) for name, cells in by.items())
+        yield from (groups.groups_by(corpus, {name: cells}) for name, cells in by.items())
     elif by is not None:
         wanted = [by] if isinstance(by, str) or hasattr(by, "dtype") else by
-        yield from (groups.grouped(*groups.column_of(corpus, name), usable) for name in wanted)
+        yield from (groups.groups_by(corpus, name) for name in wanted)
     else:
         found: list[groups.Groups] = []
-        for place, (name, values) in enumerate(groups.columns_of(corpus)):
+        for place, name in enumerate(groups.columns_of(corpus)):
             if place == _MOST_COLUMNS:
                 yield f"the columns from {name!r} on were not looked at"
                 break
             try:
-                found.append(groups.grouped(name, values, usable, _LEAST_GROUP))
+                found.append(groups.groups_by(corpus, name, bins.FEW))
             except InputError as error:
                 yield str(error)
         yield from sorted(found, key=lambda column: column.times is None)
@@ -201,7 +207,13 @@ def _text(fit: Fit, corpus: Corpus | None, given: Corpus | None) -> dict[str, An
     # Each note in parts, of which every second is an excerpt. So is a quoted cell, which may be a document.
     notes = [_QUOTED.split(text) if _OF_A_ROW.search(text) else [text] for text in corpus.skipped]
     notes += [[note.text, f" {note.quotation}".rstrip()] for note in corpus.account.notes]
-    return {"options": corpus.account.options(), "notes": notes}
+    return {"options": corpus.account.options(), "notes": [list(map(examples.masked, parts)) for parts in notes]}
+
+
+def _too_common(options: list[tuple[str, str, str]]) -> list[str]:
+    """The words that Method names under max_df, so that a search can say why no topic has them."""
+    listed = "".join(removed.partition(": ")[2] for name, _, removed in options if name == "max_df")
+    return re.sub(r" and [\d,]+ more$", "", listed).split(", ") if listed else []
 
 
 def _run(run: Run) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from ppl_topics.effects.means import GroupShares, group_shares
 from ppl_topics.effects.proportions import Unshrunk, documents_of
 from ppl_topics.errors import InputError, InputWarning
 from ppl_topics.results import Fit
-from ppl_topics.viz.groups import Groups, column_of, grouped
+from ppl_topics.viz.groups import Groups, groups_by
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ def shares_by(
     fit: Fit, by: Any, documents: Any, layer: int, proportions: Any, cluster: Any
 ) -> tuple[Groups, GroupShares]:
     corpus = needed(fit, documents)
-    groups, clusters = grouped(*column_of(corpus, by), ~corpus.empty), clusters_in(corpus, cluster)
+    groups, clusters = groups_by(corpus, by), clusters_in(corpus, cluster)
     inferred = None if proportions is None else read(fit, corpus, layer, proportions).proportions
     return groups, group_shares(Unshrunk(fit, corpus, layer, inferred), groups.members, clusters)
 
@@ -78,8 +78,9 @@ def prevalence_by(
     """A row for each group and topic: `group`, `documents`, `topic`, `prevalence`, its 95% interval `low` to `high`,
     and the topic's `name`.
 
-    `by` is a column's name, "label", or a value for each document. Dates and numbers are binned. `cluster` is given in
-    the same way. By default passages are clustered by their document, and False treats them as independent.
+    `by` is a column's name, "label", or a value for each document. Dates and amounts are binned. A name that ends in a
+    kind, such as "hotel:category", "rent:number" or "when:month", says how. `cluster` is a name or values too. By
+    default passages are clustered by their document, and False treats them as independent.
     """
     groups, found = shares_by(fit, by, corpus, layer, proportions, cluster)
     for note in found.notes:

@@ -19,11 +19,11 @@ def variants_section(fit: Fit) -> dict[str, Any] | None:
     column, labels, topics = variants
 
     def words(weights: np.ndarray, count: int) -> list[str]:
-        return [", ".join(clipped(fit.vocabulary[i], 40) for i in row) for row in top_columns(weights, count)]
+        return [", ".join(clipped(fit.whole_words[i], 40) for i in row) for row in top_columns(weights, count)]
 
-    names, shown = fit.topic_names(), []
-    for topic, name in enumerate(names[: _MOST_ROWS // len(labels)]):
+    size, shown = topics.shape[1], []
+    for topic in range(min(size, _MOST_ROWS // len(labels))):
         own = topics[:, topic] + 1e-300
         columns = map(clipped, labels), words(own, _LIKELIEST), words(own * np.log(own / own.mean(0)), _DISTINCT)
-        shown.append({"name": clipped(f"{topic}  {name}"), "rows": list(zip(*columns, strict=True))})
-    return {"column": clipped(column), "topics": shown, "left_out": len(names) - len(shown)}
+        shown.append({"rows": list(zip(*columns, strict=True))})
+    return {"column": clipped(column), "topics": shown, "left_out": size - len(shown)}

@@ -55,9 +55,11 @@ def relevant_words(
     corpus: Any = None,
     proportions: Any = None,
 ) -> pd.DataFrame:
-    """Up to `count` rows for each topic, best first: `topic`, `word`, and its `probability` there and `overall`.
+    """Up to `count` rows for each topic, best first: `topic`, `word`, its `probability` there and `overall`, and the
+    topic's `name`.
 
-    `relevance` is λ: 1 ranks by probability, and 0 by how particular a word is to the topic.
+    A stem is given as its commonest whole word. `relevance` is λ: 1 ranks by probability, and 0 by how
+    particular a word is to the topic.
     """
     if not isinstance(relevance, Real) or not 0 <= relevance <= 1:
         raise InputError(f"relevance must be a number from 0 to 1, not {relevance!r}")
@@ -65,5 +67,6 @@ def relevant_words(
     marginal = overall(topics, known_shares(fit, corpus, layer, proportions))
     best = [row for (row,) in ranked(topics, marginal, np.array([float(relevance)]), whole("count", count))]
     topic, word = np.repeat(np.arange(len(best)), list(map(len, best))), np.concatenate(best)
-    words = [fit.vocabulary[i] for i in word]
-    return pd.DataFrame({"topic": topic, "word": words, "probability": topics[topic, word], "overall": marginal[word]})
+    words = [fit.whole_words[i] for i in word]
+    table = {"topic": topic, "word": words, "probability": topics[topic, word], "overall": marginal[word]}
+    return pd.DataFrame(table | {"name": np.array(fit.topic_names(layer), object)[topic]})

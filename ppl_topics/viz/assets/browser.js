@@ -5,14 +5,36 @@ const folded = (text) =>
     .normalize("NFKD")
     .replace(/[\u0300-\u036f]/g, "")
     .toLowerCase();
-const foldedVocabulary = content.vocabulary.map(folded);
-const searchTerms = () =>
+const spellings = content.vocabulary.map((word, i) => [word, ...(content.forms[i] ?? [])].map(folded));
+const typedTerms = () =>
   folded($("search").value)
     .split(/[\s,]+/)
     .filter(Boolean);
+const isStemOf = (stem, term) => content.stemmed && stem.length > 3 && term.startsWith(stem) && !term[stem.length + 3];
+
+/** A form that the page does not know is sought by the longest stem that it begins with. */
+const searchTerms = () =>
+  typedTerms().map((term) => {
+    if (!content.stemmed || spellings.some((forms) => forms.some((form) => form.startsWith(term)))) return term;
+    const stems = spellings.map((forms) => forms[1]).filter((stem) => isStemOf(stem, term));
+    return d3.greatest(stems, (stem) => stem.length) ?? term;
+  });
+
+/** 1 if a term is one of a word's forms, less if it begins one or lies inside, and otherwise 0. */
+function likeness(word, term) {
+  const forms = spellings[word].filter((form) => form.includes(term));
+  return !forms.length ? 0 : forms.includes(term) ? 1 : forms.some((form) => form.startsWith(term)) ? 0.3 : 0.01;
+}
+
 // With a small vocabulary, a topic's list reaches down to words that it avoids.
 const belongs = (topic, place) => topic.weights[place] >= content.overall[topic.layer][topic.words[place]] / 10;
 const namedByWords = (topic) => nameOf(topic) === wordsOf(topic).slice(0, 3).join(" ");
+const orders = {
+  share: (a, b) => b.share - a.share,
+  stability: (a, b) => b.stability - a.stability,
+  number: (a, b) => a.number - b.number,
+  name: (a, b) => nameOf(a).localeCompare(nameOf(b)),
+};
 let listed = [];
 
 /** How well a topic fits every term, 0 if it lacks one, and the places of the words that do. */
@@ -23,9 +45,9 @@ function match(topic, terms) {
   for (const term of terms) {
     let part = term === `${topic.number}` ? 10 : name.includes(term) ? 1 : 0;
     topic.words.forEach((word, place) => {
-      const text = foldedVocabulary[word];
-      if (!text.includes(term) || !belongs(topic, place)) return;
-      part += topic.weights[place] * (text === term ? 1 : text.startsWith(term) ? 0.3 : 0.01) + 1e-12;
+      const like = likeness(word, term);
+      if (!like || !belongs(topic, place)) return;
+      part += topic.weights[place] * like + 1e-12;
       places.push(place);
     });
     if (!part) return { score: 0, places };
@@ -38,11 +60,6 @@ function drawList() {
   const terms = searchTerms();
   const members = layers[state.layer];
   const matches = new Map(terms.length ? members.map((topic) => [topic, match(topic, terms)]) : []);
-  const orders = {
-    share: (a, b) => b.share - a.share,
-    number: (a, b) => a.number - b.number,
-    name: (a, b) => nameOf(a).localeCompare(nameOf(b)),
-  };
   listed = terms.length
     ? d3.sort(
         members.filter((topic) => matches.get(topic).score),
@@ -59,8 +76,10 @@ function drawList() {
       "div",
       { role: "option", id: `option-${topic.index}`, "aria-selected": false, onclick: () => select(topic) },
       h("span.badge", numberOf(topic)),
-      h("b.cut", { "data-topic": topic.index, dir: "auto" }, nameOf(topic)),
+      h("b", { "data-topic": topic.index, dir: "auto" }, nameOf(topic)),
       h("span.figure", topic.share !== null && percent(topic.share)),
+      topic.stability !== null &&
+        h(topic.stability < 0.8 ? "span.stability.low" : "span.stability", { title: "Stability" }, stabilityOf(topic)),
       h(
         "span.quiet.cut",
         { dir: "auto" },
@@ -72,6 +91,10 @@ function drawList() {
   });
   fill($("list"), rows.length ? rows : h("p.quiet", "No topic has that in its name or among its main words."));
   $("found").textContent = (terms.length ? `${listed.length} of ` : "") + plural(members.length, "topic");
+  const common = typedTerms().filter((term) =>
+    content.common.map(folded).some((word) => word === term || isStemOf(word, term)),
+  );
+  $("common").textContent = common.length ? `Left out of the fit as too common (max_df): ${common.join(", ")}.` : "";
   markSelected();
 }
 
@@ -118,7 +141,7 @@ function drawWords() {
     places.map((place) => {
       const word = words[place];
       const onclick = () => (($("search").value = word), drawList(), $("search").focus({ preventScroll: true }));
-      const sought = terms.some((term) => folded(word).includes(term));
+      const sought = terms.some((term) => likeness(topic.words[place], term));
       return h(
         "li",
         h(
@@ -146,6 +169,7 @@ function drawExamples() {
       ),
     ),
   );
+  if (!$("examples").firstChild) fill($("examples"), h("li.quiet", "No document has enough of this topic to show it."));
 }
 
 function drawTopic() {
@@ -158,6 +182,7 @@ function drawTopic() {
   fill(
     $("notes"),
     topic.share !== null && h("span", `${percent(topic.share)} of the tokens`),
+    topic.stability !== null && h("span", `stability ${stabilityOf(topic)}`),
     Object.entries(topic.notes).map(([name, value]) => h("span", h("bdi", name), ": ", h("bdi", shown(value)))),
   );
   const linked = (own, other) =>
@@ -181,10 +206,27 @@ function drawTopic() {
 function moveInList(event) {
   const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10 };
   const step = (event.target.id === "list" ? { ...steps, Home: -Infinity, End: Infinity } : steps)[event.key];
-  if (event.key === "Enter" && !event.isComposing) $("name").focus();
+  if (event.key === "Enter" && !event.isComposing) {
+    // In the search box it stays there, so that the next query replaces this one and is never taken for a name.
+    if (event.target.id === "list") $("name").focus();
+    else $("search").select();
+  }
   if (!step || !listed.length) return;
   event.preventDefault();
   select(listed[Math.max(0, Math.min(listed.length - 1, listed.indexOf(state.topic) + step))]);
+  $(`option-${state.topic.index}`).scrollIntoView({ block: "nearest" });
+}
+
+/** Enter keeps what was typed, and Escape brings back the name from before. */
+function startNaming() {
+  let before;
+  $("name").addEventListener("focus", () => (before = state.topic.name));
+  $("name").addEventListener("input", () => rename(state.topic, $("name").value));
+  $("name").addEventListener("keydown", (event) => {
+    if (event.isComposing || !["Enter", "Escape"].includes(event.key)) return;
+    if (event.key === "Escape" && before !== state.topic.name) rename(state.topic, ($("name").value = before));
+    $("list").focus({ preventScroll: true });
+  });
 }
 
 /** Show the topic that an address names, if it names one. */
@@ -206,10 +248,12 @@ function startBrowser() {
   $("relevance").addEventListener("input", drawWords);
   $("layer")?.addEventListener("change", () => select(byShare(layers[$("layer").value])[0]));
   for (const id of ["list", "search"]) $(id).addEventListener("keydown", moveInList);
-  $("name").addEventListener("input", () => rename(state.topic, $("name").value));
-  $("name").addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && !event.isComposing) $("list").focus({ preventScroll: true });
+  $("list").addEventListener("keydown", (event) => {
+    if (!/^\S$/u.test(event.key) || event.ctrlKey || event.metaKey) return;
+    $("search").focus(); // typing in the list searches
+    $("search").select();
   });
+  startNaming();
   addEventListener("hashchange", () => visit(location.hash));
   // A link to the address that the page already has fires no hashchange.
   addEventListener("click", (event) => {

@@ -19,12 +19,7 @@ function lineChart(width, height, xs, lines, options) {
   const tickLabel = y.tickFormat(height > 120 ? 4 : 2, format);
   const left = 10 + 6.5 * d3.max(ticks, (tick) => tickLabel(tick).length);
   const x = (dated ? d3.scaleUtc : d3.scaleLinear)(d3.extent(xs), [left, width - 14]);
-  const svg = d3
-    .create("svg")
-    .attr("width", width)
-    .attr("height", height)
-    .attr("role", "img")
-    .attr("aria-label", label);
+  const svg = picture(width, height).attr("role", "img").attr("aria-label", label);
 
   if (shadeFrom) {
     svg
@@ -89,24 +84,43 @@ function lineChart(width, height, xs, lines, options) {
   });
 
   if (describe) {
-    const dot = svg.append("circle").attr("class", "point");
-    const readout = svg
-      .append("text")
-      .attr("class", "readout")
-      .attr("x", width - 2)
-      .attr("y", 10)
-      .attr("text-anchor", "end");
-    svg.on("pointermove", (event) => {
-      const i = d3.bisectCenter(xs, +x.invert(d3.pointer(event)[0]));
-      dot
-        .attr("r", 3.5)
-        .attr("cx", x(xs[i]))
-        .attr("cy", y(lines[0][i] ?? low));
-      readout.text(describe(i));
-    });
-    svg.on("pointerleave", () => (dot.attr("r", 0), readout.text("")));
+    const nearest = (event) => d3.bisectCenter(xs, +x.invert(d3.pointer(event)[0]));
+    addReadout(svg, xs.length, nearest, (i) => [x(xs[i]), y(lines[0][i] ?? low)], describe);
   }
   return svg.node();
+}
+
+/** The figures of one of a chart's `count` points, which is chosen by pointing, by touch or with the arrow keys. */
+function addReadout(svg, count, nearest, position, describe) {
+  const dot = svg.append("circle").attr("class", "point");
+  const readout = svg.append("text").attr("class", "readout").attr("y", 10).attr("text-anchor", "end");
+  const room = svg.attr("width") - 2;
+  let current = count - 1;
+  const show = (i) => {
+    current = Math.max(0, Math.min(count - 1, i));
+    const [x, y] = position(current);
+    dot.attr("r", 3.5).attr("cx", x).attr("cy", y);
+    readout.attr("x", room).style("font-size", null).text(describe(current));
+    readout.style("font-size", `${11 * Math.min(1, room / readout.node().getComputedTextLength())}px`);
+    svg.attr("aria-valuenow", current).attr("aria-valuetext", describe(current));
+  };
+  const hide = () => (dot.attr("r", 0), readout.text(""));
+  svg
+    .attr("role", "slider")
+    .attr("tabindex", 0)
+    .attr("aria-valuemin", 0)
+    .attr("aria-valuemax", count - 1)
+    .attr("aria-valuenow", current)
+    .on("pointerdown pointermove", (event) => show(nearest(event)))
+    .on("pointerleave", (event) => event.pointerType === "mouse" && hide()) // a finger leaves as it is lifted
+    .on("focus", () => show(current))
+    .on("blur", hide)
+    .on("keydown", (event) => {
+      const step = { ArrowLeft: -1, ArrowRight: 1, Home: -count, End: count }[event.key];
+      if (!step || event.altKey) return;
+      event.preventDefault();
+      show(current + step);
+    });
 }
 
 /** Horizontal bars from zero. Each row has a label (an element), a value, and perhaps an interval and a title. */
@@ -123,7 +137,7 @@ function barChart(rows, format) {
       h(value < 0 ? "i.bar.negative" : "i.bar", span(0, value)),
       interval && h("i.whisker", span(...interval)),
     ),
-    h("span.figure", format(value)),
+    h("span.figure", format(value), interval && h("small", ` (${format(interval[0])} to ${format(interval[1])})`)),
   ]);
   return h("div.rows", cells);
 }
@@ -132,6 +146,6 @@ function barChart(rows, format) {
 function multiples(grid, items, heading, draw) {
   const cells = items.map((item) => h("div", heading(item)));
   fill(grid, cells);
-  const width = cells[0]?.clientWidth;
+  const width = cells.length && widthOf(cells[0], 215);
   cells.forEach((cell, i) => cell.append(draw(items[i], width)));
 }

@@ -8,7 +8,7 @@ topics.forEach((topic, index) => (topic.index = index));
 const layers = d3.groups(topics, (topic) => topic.layer).map(([, members]) => members);
 const byShare = (members) => d3.sort(members, (topic) => -topic.share);
 
-const state = { topic: byShare(layers[0])[0], layer: 0, column: content.columns[0] };
+const state = { topic: byShare(layers[0])[0], layer: 0, column: content.columns[0], printing: false };
 const listeners = new d3.InternMap();
 const on = (event, listener) => listeners.set(event, [...(listeners.get(event) ?? []), listener]);
 const emit = (event) => listeners.get(event)?.forEach((listener) => listener());
@@ -37,9 +37,32 @@ const nameOf = (topic) => topic.name || topic.fallback;
 const numberOf = (topic) => (topic.layer ? `L${topic.layer}·${topic.number}` : `${topic.number}`);
 const addressOf = (topic) => `#topic-${topic.layer}-${topic.number}`;
 
-/** A link to a topic in the browser. Its label follows the topic's name. */
-function topicLink(topic, ...more) {
-  const label = h("bdi.cut", { "data-topic": topic.index }, nameOf(topic));
+const stabilityOf = (topic) => topic.stability?.toFixed(2) ?? "";
+
+/** The width to draw at. Paper's is not known beforehand, so charts are drawn for A4, and scale with the page. */
+const widthOf = (element, printed) => (state.printing ? printed : element.clientWidth);
+const picture = (width, height) =>
+  d3.create("svg").attr("width", width).attr("height", height).attr("viewBox", [0, 0, width, height]);
+
+/** The places of a table's columns: all together on a screen, which scrolls, and at most `size` at a time on paper. */
+function blocksOf(places, size) {
+  const even = Math.ceil(places.length / Math.ceil(places.length / size));
+  if (!state.printing || !places.length) return [places];
+  return d3.range(0, places.length, even).map((start) => places.slice(start, start + even));
+}
+
+/** A topic's name cut to `size` letters, for a picture. A path that begins as another name does keeps its end. */
+function shortName(topic, size) {
+  const name = nameOf(topic);
+  const head = name.length > size && name.match(/^(.+)\/./s)?.[1];
+  const shared = head && topics.some((other) => other !== topic && nameOf(other).startsWith(head));
+  const letters = [...(shared ? `…${name.slice(head.length)}` : name)];
+  return letters.length > size ? `${letters.slice(0, size - 1).join("")}…` : letters.join("");
+}
+
+/** A link to a topic in the browser. Its label follows the topic's name, unless it is given. */
+function topicLink(topic, more, text) {
+  const label = text ? h("bdi", text) : h("bdi", { "data-topic": topic.index }, nameOf(topic));
   const title = wordsOf(topic).slice(0, 10).join(" ");
   return h("a.topic", { href: addressOf(topic), title }, h("span.badge", numberOf(topic)), label, more);
 }

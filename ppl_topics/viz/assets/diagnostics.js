@@ -4,9 +4,9 @@ const shortNumber = (value) => d3.format(Number.isInteger(value) || Math.abs(val
 
 function drawTrace() {
   const { objective, unit, steps, values, kept_from: shadeFrom } = content.trace;
-  const describe = (i) => `${unit} ${steps[i]}: ${shortNumber(values[0][i])}`;
+  const describe = (i) => `${unit} ${steps[i]}: ${values.map((chain) => shortNumber(chain[i])).join("; ")}`;
   const options = { shadeFrom, describe, format: "s", label: `${objective} by ${unit}` };
-  fill($("trace"), lineChart($("trace").clientWidth, 200, steps, values, options));
+  fill($("trace"), lineChart(widthOf($("trace"), 640), 200, steps, values, options));
 }
 
 /** Each column of scores against the first, which holds the numbers of topics. */
@@ -33,7 +33,7 @@ function drawChoice() {
   );
 }
 
-/** A table that is built when it is opened, and sorted by a click on a heading. */
+/** A table that is built when it is opened, and sorted by a click on a heading. On paper it is cut into blocks. */
 function sortableTable({ title, columns, rows, more }) {
   const [topicColumn, layerColumn] = [columns.indexOf("topic"), columns.indexOf("layer")];
   const kinds = columns.map((_, c) =>
@@ -44,31 +44,36 @@ function sortableTable({ title, columns, rows, more }) {
     if (topic) return h("th", { scope: "row" }, topicLink(topic));
     return h(`td${kinds[c]}`, typeof row[c] === "number" ? shortNumber(row[c]) : h("bdi", `${row[c] ?? ""}`));
   };
-  const body = h("tbody");
-  const draw = (ordered) =>
-    fill(
-      body,
-      ordered.map((row) =>
-        h(
-          "tr",
-          columns.map((_, c) => cell(row, c)),
-        ),
-      ),
-    );
+  const place = h("div.scrolls", { tabindex: 0 });
+  const keys = d3.range(Math.max(topicColumn, layerColumn, 0) + 1); // the columns that every block has
+  let [sorted, order] = [null, null];
   const sortBy = (c) => {
-    const order = headings[c].getAttribute("aria-sort") === "ascending" ? "descending" : "ascending";
-    for (const heading of headings) heading.removeAttribute("aria-sort");
-    headings[c].setAttribute("aria-sort", order);
-    draw(d3.sort(rows, (a, b) => (a[c] === null) - (b[c] === null) || d3[order](a[c], b[c])));
+    [sorted, order] = [c, sorted === c && order === "ascending" ? "descending" : "ascending"];
+    draw();
+    place.querySelectorAll("button")[c].focus();
   };
-  const headings = columns.map((name, c) =>
-    h(`th${kinds[c]}`, { scope: "col" }, h("button", { onclick: () => sortBy(c) }, name)),
-  );
+  const heading = (c) =>
+    h(
+      `th${kinds[c]}`,
+      { scope: "col", "aria-sort": c === sorted ? order : "none" },
+      state.printing ? columns[c] : h("button", { onclick: () => sortBy(c) }, columns[c]),
+    );
+  const draw = () => {
+    const compare = (a, b) => (a[sorted] === null) - (b[sorted] === null) || d3[order](a[sorted], b[sorted]);
+    const ordered = order ? d3.sort(rows, compare) : rows;
+    const block = (places) => {
+      const line = (each) => h("tr", [...keys, ...places].map(each));
+      const body = ordered.map((row) => line((c) => cell(row, c)));
+      return h("table", h("thead", line(heading)), h("tbody", body));
+    };
+    fill(place, blocksOf(d3.range(keys.length, columns.length), 6).map(block));
+  };
+  on("print", draw);
   return h(
     "details",
-    { ontoggle: () => body.childElementCount || draw(rows) },
+    { ontoggle: () => place.firstChild || draw() },
     h("summary", title),
-    h("div.scrolls", h("table", h("thead", h("tr", headings)), body)),
+    place,
     more > 0 && h("p.quiet", `${plural(more, "further row")} not shown.`),
   );
 }

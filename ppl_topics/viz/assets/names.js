@@ -1,69 +1,90 @@
 // Names that a reader types: kept in the browser, and saved in a copy of the page or in a table.
 
 const IN_BROWSER = "Your names are kept in this browser, and not yet in the file.";
-const storageKey = `ppl-topics names ${content.fingerprint}`;
 const writtenNames = topics.map((topic) => topic.name);
+let settling;
 
-/** Edits by topic, each as [the name that the file had, the name that was typed]. */
-function storedEdits() {
-  try {
-    return JSON.parse(localStorage.getItem(storageKey)) ?? {};
-  } catch {
-    return {};
-  }
-}
+/** Chromium gives all local files one storage. So an edit is kept for one fit, one saved copy or none, and one state of
+ * the topic's name: it outlives writing the report again, but not naming the topic in the model. */
+const storageKey = ({ index, namings }) =>
+  `ppl-topics name ${JSON.stringify([content.fingerprint, content.copy, index, namings, writtenNames[index]])}`;
 
 function restoreNames() {
-  // A file that was written later, with another name, wins over an old edit.
-  for (const [index, [written, typed]] of Object.entries(storedEdits())) {
-    if (writtenNames[index] === written) topics[index].name = typed;
+  try {
+    // Reports of release 0.1.0 kept [the file's name, the typed name] for each topic, in one item.
+    const older = JSON.parse(localStorage.getItem(`ppl-topics names ${content.fingerprint}`)) ?? {};
+    for (const topic of topics) {
+      const [was, became] = (!content.copy && !topic.namings && older[topic.index]) || [];
+      const typed = localStorage.getItem(storageKey(topic)) ?? (was === writtenNames[topic.index] ? became : null);
+      if (typed !== null) Object.assign(topic, { name: typed, removed: !typed });
+    }
+  } catch {
+    return; // a browser that keeps nothing says so when a name is typed
   }
   if (topics.some((topic) => topic.name !== writtenNames[topic.index])) remind(IN_BROWSER);
 }
 
 const remind = (message) => fill($("kept"), message, " ", h("a", { href: "#sharing" }, "Save or download them"));
 
+function showNames(selector = "[data-topic]") {
+  for (const label of document.querySelectorAll(selector)) label.textContent = nameOf(topics[label.dataset.topic]);
+}
+
 function rename(topic, name) {
-  topic.name = name.trim();
-  for (const label of document.querySelectorAll(`[data-topic="${topic.index}"]`)) label.textContent = nameOf(topic);
-  let message = IN_BROWSER;
+  Object.assign(topic, { name: name.trim(), removed: !name.trim() });
+  showNames(`[data-topic="${topic.index}"]`);
+  clearTimeout(settling);
+  settling = setTimeout(() => emit("names"), 250); // pictures are laid out again when the typing pauses
   try {
-    const edits = { ...storedEdits(), [topic.index]: [writtenNames[topic.index], topic.name] };
-    localStorage.setItem(storageKey, JSON.stringify(edits));
+    localStorage.setItem(storageKey(topic), topic.name);
+    remind(IN_BROWSER);
   } catch {
-    message = "This browser cannot keep names, so they go when the page closes.";
+    remind("This browser cannot keep names, so they go when the page closes.");
   }
-  remind(message);
+}
+
+/** Takes from a copy all that comes from single documents, and the column that they were cited by. */
+function removeExcerpts(page, copy) {
+  copy.examples = copy.examples.map((examples) => examples.map(({ row, share }) => ({ row, share })));
+  copy.columns = copy.columns.filter((column) => column.name !== copy.cited);
+  for (const part of page.querySelectorAll(copy.columns.length ? ".excerpted" : ".excerpted, .grouped")) part.remove();
 }
 
 function saveCopy() {
   const page = pristine.cloneNode(true);
   const data = page.querySelector("#content");
-  const copy = JSON.parse(data.textContent);
-  copy.topics.forEach((topic, index) => (topic.name = topics[index].name));
-  if ($("without-excerpts")?.checked) {
-    for (const example of copy.examples.flat()) delete example.text;
-    for (const notice of page.querySelectorAll(".excerpted")) notice.remove();
-  }
+  const copy = { ...JSON.parse(data.textContent), copy: crypto.getRandomValues(new Uint32Array(2)).join("-") };
+  copy.topics.forEach((topic, i) => Object.assign(topic, { name: topics[i].name, removed: topics[i].removed }));
+  if ($("without-excerpts")?.checked) removeExcerpts(page, copy);
   data.textContent = JSON.stringify(copy).replaceAll("<", "\\u003c");
+  const unscripted = page.querySelector("noscript"); // whose markup is plain text while scripts run
+  unscripted.textContent = unscripted.textContent.replace(
+    /(<td dir="auto" data-name="(\d+)">)[^<]*/g,
+    (_, tag, index) => tag + h("td", topics[index].name).innerHTML,
+  );
   download("report.html", "text/html", `<!DOCTYPE html>\n${page.outerHTML}`);
 }
 
 function downloadNames() {
   // The words let the model tell that the names are for its own topics; one that was cut short would not match.
-  const proof = (words) =>
-    words
-      .slice(
-        0,
-        words.concat("…").findIndex((word) => word.endsWith("…")),
-      )
-      .join(" ");
-  const rows = topics.map((t) => [t.layer, t.number, t.name, t.share, proof(wordsOf(t).slice(0, 5))]);
-  downloadTable("topic-names.csv", [["layer", "topic", "name", "prevalence", "words"], ...rows]);
+  const proof = (topic) => {
+    const words = topic.words.slice(0, 5).map((word) => content.forms[word]?.[0] ?? content.vocabulary[word]);
+    const whole = words.concat("…").findIndex((word) => word.endsWith("…"));
+    return words.slice(0, whole).join(" ");
+  };
+  const rows = topics.map((t) => [t.layer, t.number, t.name, t.share, proof(t), t.removed ? "yes" : ""]);
+  downloadTable("topic-names.csv", [["layer", "topic", "name", "prevalence", "words", "removed"], ...rows]);
 }
 
 function startNames() {
   restoreNames();
+  showNames();
+  addEventListener("storage", () => {
+    restoreNames(); // which were typed in another tab
+    showNames();
+    $("name").value = state.topic.name;
+    emit("names");
+  });
   $("save-copy").addEventListener("click", saveCopy);
   $("download-names").addEventListener("click", downloadNames);
 }

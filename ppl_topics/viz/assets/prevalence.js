@@ -25,7 +25,11 @@ function overTime(topic, column, width, height) {
       zero: true,
       dated: column.dated,
       format: "%",
-      describe: (i) => `${column.labels[i]}: ${shares[i].title}`,
+      describe: (i) => {
+        const { value, interval } = shares[i];
+        const range = interval ? ` (${interval.map((end) => (100 * end).toFixed(1)).join("–")})` : "";
+        return `${column.labels[i]}: ${percent(value)}${range}, n = ${thousands(column.sizes[i])}`;
+      },
       label: `Prevalence by ${column.name}, highest in ${column.labels[peak]}: ${shares[peak].title}`,
     },
   );
@@ -34,8 +38,8 @@ function overTime(topic, column, width, height) {
 function drawTopicPrevalence() {
   const { topic, column } = state;
   const place = $("topic-prevalence");
-  if (column.times) return fill(place, overTime(topic, column, place.clientWidth, 160));
-  const label = (i) => h("bdi.cut", { title: column.labels[i] }, column.labels[i]);
+  if (column.times) return fill(place, overTime(topic, column, widthOf(place, 380), 160));
+  const label = (i) => h("bdi", column.labels[i], h("small.quiet", ` · ${thousands(column.sizes[i])}`));
   fill(
     place,
     barChart(
@@ -46,41 +50,45 @@ function drawTopicPrevalence() {
 }
 
 /** Colour compares a group with the whole corpus, so that small topics show as well as large ones. */
-function heatTable(members, column) {
+function heatTable(members, column, places) {
   const tint = (ratio) => {
     const strength = Math.min(Math.abs(ratio > 1 ? (ratio - 1) / 2 : (1 - ratio) * 0.55), 1) * 62;
     return `background:color-mix(in srgb, var(${ratio > 1 ? "--accent" : "--second"}) ${strength.toFixed()}%, var(--card))`;
   };
-  const head = column.labels.map((label, i) =>
-    h(
-      "th",
-      { scope: "col", title: `${label}: ${plural(column.sizes[i], "document")}` },
-      h("bdi.cut", label),
-      h("small", thousands(column.sizes[i])),
-    ),
+  const head = places.map((i) =>
+    h("th", { scope: "col" }, h("bdi", column.labels[i]), h("small", thousands(column.sizes[i]))),
   );
   const rows = members.map((topic) =>
     h(
       "tr",
       h("th", { scope: "row" }, topicLink(topic)),
-      sharesOf(topic, column).map(({ value, title }) =>
+      d3.permute(sharesOf(topic, column), places).map(({ value, title }) =>
         h("td", { title, style: tint(value / (topic.share || 1)) }, (100 * value).toFixed(1)),
       ),
     ),
   );
   const table = h(
-    column.labels.length > 9 ? "table.heat.crowded" : "table.heat",
+    places.length > 9 && !state.printing ? "table.heat.crowded" : "table.heat",
     h("thead", h("tr", h("th"), head)),
     h("tbody", rows),
   );
-  return h("div.scrolls", table);
+  return h("div.scrolls", { tabindex: 0 }, table);
+}
+
+function guessed({ name, guess }) {
+  const meanings = { category: "codes", number: "amounts", date: "years" };
+  const others = Object.keys(meanings).filter((kind) => kind !== guess);
+  const choices = others.map((kind) => `“${name}:${kind}”`).join(" or ");
+  return `The column's numbers are taken for ${meanings[guess]}; a report by ${choices} takes them otherwise.`;
 }
 
 function drawPrevalence() {
   const { column } = state;
   const members = byShare(layers[state.layer]);
-  const shown = allTopics || members.length <= 1.5 * FIRST_TOPICS ? members : members.slice(0, FIRST_TOPICS);
-  const chart = column.times ? h("div.multiples") : heatTable(shown, column);
+  const whole = allTopics || state.printing || members.length <= 1.5 * FIRST_TOPICS;
+  const shown = whole ? members : members.slice(0, FIRST_TOPICS);
+  const blocks = blocksOf(d3.range(column.labels.length), column.labels.some((label) => /\S{8}/.test(label)) ? 6 : 11);
+  const chart = column.times ? h("div.multiples") : blocks.map((places) => heatTable(shown, column, places));
   const onclick = () => ((allTopics = true), drawPrevalence());
   fill(
     $("prevalence-chart"),
@@ -98,6 +106,8 @@ function drawPrevalence() {
     (column.times
       ? "Each topic's share of a period's tokens, on its own scale, with a 95% interval where it has several independent documents."
       : "Each topic's percentage of a group's tokens, under the group's number of documents. Blue is above the topic's share of the whole corpus, and orange below.") +
+    (layers.length > 1 ? ` These are the topics of layer ${state.layer}.` : "") +
+    (column.guess ? ` ${guessed(column)}` : "") +
     (column.missing ? ` Left out for want of a value: ${plural(column.missing, "document")}.` : "") +
     content.caveats.map((caveat) => ` ${caveat}`).join("");
 }
