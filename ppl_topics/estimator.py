@@ -133,7 +133,8 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return float(np.mean([self._as_set(a) == self._as_set(b) for a, b in zip(labels, predicted, strict=True)]))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        return np.array([f"topic_{k}" for k in range(len(super().get_feature_names_out(input_features)))], object)
+        super().get_feature_names_out(input_features)  # which checks them
+        return np.array(self.fit_.topic_columns(), object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "fit_")

@@ -205,7 +205,7 @@ def test_chosen_moves_run_and_report_their_acceptance(zoo, zoo_fit):
         (lambda c: Gibbs(moves=[]), "at least one"),
         (lambda c: pt.fit("hlda", c, SVI(1)), "discrete"),
         (lambda c: pt.fit("hpam", c, Gibbs(1)).paths(), "only GraphLDA and hLDA"),
-        (lambda c: pt.fit("hlda", c, Gibbs(1)).update(c), "GraphLDA"),
+        (lambda c: pt.fit("hlda", c, Gibbs(1)).merge([1, 2]), "a graph"),
     ],
 )
 def test_bad_input_is_named(zoo, action, message):

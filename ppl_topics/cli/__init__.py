@@ -15,9 +15,11 @@ import typer
 
 from ppl_topics.cli import (
     commands,
+    curation_commands,
     effect_commands,
     fit_commands,
     graph_commands,
+    naming,
     options,
     report_commands,
     store_commands,
@@ -31,6 +33,8 @@ for _module in (
     fit_commands,
     commands,
     report_commands,
+    naming,
+    curation_commands,
     effect_commands,
     workbench_commands,
     supervised_commands,

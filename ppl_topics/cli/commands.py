@@ -45,7 +45,7 @@ def transform(
     corpus = source.read_for(result, documents)
     output.note(output.describe(corpus))
     proportions = result.transform(corpus, layer, refine=refine, threads=threads)
-    output.document_table(corpus, {}, proportions).write(out, as_json)
+    output.proportion_table(result, corpus, proportions, layer).write(out, as_json)
 
 
 def evaluate(

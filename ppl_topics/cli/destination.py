@@ -204,7 +204,7 @@ def _inputs(context: Context, in_place: bool) -> Iterator[Path]:
             continue
         for text in map(str, given if isinstance(given, list | tuple) else [given]):
             path = Path(os.path.expanduser(text))
-            if kinds[name] in (Path, Path | None, list[Path] | None):
+            if kinds[name] in (Path, Path | None, list[Path], list[Path] | None):
                 path = path / MODEL_FILE if name == "model" and path.is_dir() else path
                 yield from filter(os.path.exists, [path, *_implied(path, context.params.get("format"))])
             else:

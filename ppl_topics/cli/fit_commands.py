@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from ppl_topics.corpus import Corpus
     from ppl_topics.results import Fit
 
-_FILES = opt.MODEL_FILE, "topics.csv", "documents.csv", REPORT_FILE
+FILES = opt.MODEL_FILE, "topics.csv", "documents.csv", REPORT_FILE
 KeepDocuments = Annotated[
     bool,
-    Option("--keep-documents", help="Let the saved model reveal single documents, so `update` needs no --trained-on."),
+    Option("--keep-documents", help="Let the saved model reveal single documents; GraphLDA then updates without them."),
 ]
 
 
@@ -38,7 +38,7 @@ def demo(
 
     folders = (Path("demo-topics" + f"-{number}" * (number > 1)) for number in itertools.count(1))
     out = out or next(each for each in folders if overwrite or not each.exists() or destination.is_unfinished(each))
-    results = destination.claim_folder(context, out, _FILES, overwrite)
+    results = destination.claim_folder(context, out, FILES, overwrite)
     corpus = state_of_the_union()
     output.note(f"{CREDIT}\n{output.describe(corpus)}")
     result = catalog.fit("lda", corpus, Gibbs(sweeps=200), num_topics=24, threads=threads, progress=not quiet)
@@ -48,7 +48,7 @@ def demo(
         "by": ["year", "president"],
         "cite": "address",
     }
-    _present(result, corpus, results, threads, as_json, page)
+    present(result, corpus, results, threads, as_json, page)
 
 
 def fit(
@@ -77,7 +77,7 @@ def fit(
     from ppl_topics.cli import output, resuming
     from ppl_topics.diagnostics import sizing
 
-    results = resuming.claim(context, out, _FILES, overwrite)
+    results = resuming.claim(context, out, FILES, overwrite)
     (runner,), settings = training.engines(model, [engine])
     if topics is not None and "num_topics" in settings:
         raise InputError("num_topics is given both by --topics and by --set; leave one out")
@@ -98,12 +98,12 @@ def fit(
     with resuming.checkpointed(out, overwrite) as checkpoint:
         options: dict[str, Any] = {"seed": seed, "threads": threads, "progress": not quiet, "checkpoint": checkpoint}
         result = catalog.fit(model, corpus, runner, **settings | options)
-        _present(result, corpus, results, threads, as_json, page, keep_documents)
+        present(result, corpus, results, threads, as_json, page, keep_documents)
     if not no_excerpts and corpus.texts is not None:
         output.note(EXCERPTS_NOTE)
 
 
-def _present(
+def present(
     result: "Fit",
     corpus: "Corpus",
     results: destination.Destination,
@@ -115,27 +115,27 @@ def _present(
     """Files come before printing, so that a closed pipe costs nothing."""
     from ppl_topics import viz
     from ppl_topics.cli import output
-    from ppl_topics.viz.shares import token_shares
+    from ppl_topics.viz.shares import Reading
 
     out, layers = results.folder, result.transform_layers(corpus, threads=threads)
-    shares = [token_shares(corpus, proportions) for proportions in layers]
-    topics = output.topic_table(result, 20, shares)
+    readings = [Reading(corpus, proportions) for proportions in layers]
+    topics = output.topic_table(result, 20, readings)
     with results.together() as folder:
-        result.save(folder / _FILES[0], keep_documents=keep_documents)
-        topics.write(folder / _FILES[1])
-        output.document_table(corpus, {}, layers[0]).write(folder / _FILES[2])
-        viz.report(result, folder / _FILES[3], corpus, proportions=layers, threads=threads, **page)
+        result.save(folder / FILES[0], keep_documents=keep_documents)
+        topics.write(folder / FILES[1])
+        output.proportion_table(result, corpus, layers[0]).write(folder / FILES[2])
+        viz.report(result, folder / FILES[3], corpus, proportions=layers, threads=threads, **page)
     if as_json:
         found = {"model": repr(result.model), "run": vars(result.run), "choice": page.get("choice", [None] * 2)[1]}
-        output.print_json(found | {"files": [str(out / name) for name in _FILES], "topics": topics.records()})
+        output.print_json(found | {"files": [str(out / name) for name in FILES], "topics": topics.records()})
     for layer in () if as_json else reversed(range(result.num_layers)):
         if result.num_layers > 1:
             print(f"Layer {layer}")
-        output.print_topics(result, 10, layer, shares[layer])
+        output.print_topics(result, 10, layer, readings[layer].shares)
     output.note_lone_topics(result)
     if result.run.levelled_off is False:
         output.note(f"The fit was still changing when it reached its limit of {result.run.steps:,} steps.")
-    output.note(f"Wrote {', '.join(_FILES[:3])} to {out}. Open {out / _FILES[3]} to browse the topics.")
+    output.note(f"Wrote {', '.join(FILES[:3])} to {out}. Open {out / FILES[3]} to browse the topics.")
 
 
 COMMANDS = demo, fit

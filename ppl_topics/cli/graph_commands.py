@@ -8,7 +8,6 @@ from typer import Argument, Context, Option
 
 from ppl_topics.cli import destination
 from ppl_topics.cli import options as opt
-from ppl_topics.cli.fit_commands import KeepDocuments
 from ppl_topics.errors import InputError, one_of
 
 if TYPE_CHECKING:
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 
     from ppl_topics.results import Fit
 
-_UPDATE_FILES = opt.MODEL_FILE, "graph.graphml", "paths.csv"
+UPDATE_FILES = opt.MODEL_FILE, "graph.graphml", "paths.csv"
 TrainedOn = Annotated[
     list[Path] | None,
     Option(metavar="FILE", help="The documents that the model was fitted to. Repeat it for those of each update."),
@@ -37,7 +36,7 @@ def graph(
     destination.claim(context, out, overwrite)
     found = opt.open_fit(model).graph()
     if out is not None:
-        _write_graphml(found, out)
+        write_graphml(found, out)
     if as_json:
         nodes = [{"node": node} | data for node, data in found.nodes(data=True)]
         edges = [{"parent": parent, "child": child} | data for parent, child, data in found.edges(data=True)]
@@ -75,50 +74,6 @@ def paths(
         corpus = source.read_for(result, documents)
         output.note(output.describe(corpus))
         output.document_table(corpus, {"path": list(map(_spelled, result.paths(corpus)))}).write(out, as_json)
-
-
-def update(
-    context: Context,
-    model: opt.Saved,
-    source: opt.Source,
-    documents: opt.Documents,
-    out: Annotated[Path, Option(help="The folder for model.ppt, graph.graphml and paths.csv.")],
-    trained_on: TrainedOn = None,
-    keep_documents: KeepDocuments = False,
-    label: opt.Label = None,
-    sweeps: Annotated[int | None, Option(help="Gibbs sweeps.  [default: until the fit levels off]")] = None,
-    min_df: Annotated[str | None, Option(help="Add no word in fewer new documents (a count, or a share).")] = None,
-    seed: opt.Seed = 0,
-    overwrite: opt.Overwrite = False,
-    quiet: opt.Quiet = False,
-) -> None:
-    """Add documents and words to a GraphLDA model, and print the new nodes and edges. Old paths stay as they are."""
-    from ppl_topics.cli import output, resuming
-    from ppl_topics.inference import Gibbs
-
-    results = resuming.claim(context, out, _UPDATE_FILES, overwrite)
-    old = _with_documents(opt.open_fit(model), source, trained_on)
-    corpus = source.read(documents, label, preprocessor=old.preprocessor, min_df=opt.parsed(min_df))
-    if label is not None and not getattr(old.model, "named", None):
-        output.note("note: the model has no taxonomy, so --label plays no part in the update")
-    with resuming.checkpointed(out, overwrite) as checkpoint:
-        new = old.update(corpus, Gibbs(sweeps), seed=seed, progress=not quiet, checkpoint=checkpoint)
-        output.note(output.describe(new.prepare(corpus)))
-        before, after = old.graph(), new.graph()
-        with results.together() as folder:
-            new.save(folder / _UPDATE_FILES[0], keep_documents=keep_documents)
-            _write_graphml(after, folder / _UPDATE_FILES[1])
-            _path_table(new.paths()).write(folder / _UPDATE_FILES[2])
-    print("New nodes")
-    for node in range(len(before), len(after)):
-        print(_describe(after, node))
-    print("New edges")
-    for parent, child, count in sorted(after.edges(data="count"), key=lambda edge: -edge[2]):
-        if not before.has_edge(parent, child):
-            print(f"{count:>6}  {_title(after, parent)} -> {_title(after, child)}")
-    output.note_lone_topics(new)
-    output.note(f"Added {len(corpus):,} documents and {len(new.vocabulary) - len(old.vocabulary):,} words")
-    output.note(f"Wrote {', '.join(_UPDATE_FILES)} to {out}")
 
 
 def likelihood(
@@ -168,14 +123,38 @@ def cut_graph(
     output.note(f"Wrote {len(cut):,} nodes and {cut.number_of_edges():,} edges to {out}")
 
 
-COMMANDS = graph, paths, update, likelihood, cut_graph
+COMMANDS = graph, paths, likelihood, cut_graph
+
+
+def present_update(
+    old: "Fit", new: "Fit", results: destination.Destination, keep_documents: bool, as_json: bool
+) -> None:
+    """Write an updated GraphLDA's files, and print its new nodes and edges."""
+    from ppl_topics.cli import output
+
+    before, after = old.graph(), new.graph()
+    with results.together() as folder:
+        new.save(folder / UPDATE_FILES[0], keep_documents=keep_documents)
+        write_graphml(after, folder / UPDATE_FILES[1])
+        _path_table(new.paths()).write(folder / UPDATE_FILES[2])
+    nodes, edges = range(len(before), len(after)), sorted(after.edges(data="count"), key=lambda edge: -edge[2])
+    edges = [edge for edge in edges if not before.has_edge(*edge[:2])]
+    if as_json:
+        added = [dict(zip(("parent", "child", "count"), edge, strict=True)) for edge in edges]
+        output.print_json({"nodes": [{"node": node} | after.nodes[node] for node in nodes], "edges": added})
+    else:
+        print("New nodes", *(_describe(after, node) for node in nodes), "New edges", sep="\n")
+        for parent, child, count in edges:
+            print(f"{count:>6}  {_title(after, parent)} -> {_title(after, child)}")
+    output.note_lone_topics(new)
+    output.note(f"Wrote {', '.join(UPDATE_FILES)} to {results.folder}")
 
 
 def _with_documents(fit: "Fit", source: opt.Source, files: list[Path] | None) -> "Fit":
     return fit.with_corpus([source.read_for(fit, file) for file in files]) if files else fit
 
 
-def _write_graphml(found: "nx.DiGraph", path: Path) -> None:
+def write_graphml(found: "nx.DiGraph", path: Path) -> None:
     import networkx as nx
 
     from ppl_topics.compute.atomic import replacing

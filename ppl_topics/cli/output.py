@@ -5,17 +5,24 @@ import io
 import json
 import math
 import sys
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ppl_topics.compute.atomic import replacing
 from ppl_topics.corpus import Corpus
+from ppl_topics.errors import InputWarning
 from ppl_topics.results import Fit
+
+if TYPE_CHECKING:
+    from ppl_topics.viz.shares import Reading
+
+_FREX_WORDS = 10
 
 
 def note(message: str) -> None:
@@ -38,7 +45,9 @@ def note_lone_topics(fit: Fit) -> None:
 
 def print_topics(fit: Fit, count: int = 10, layer: int = 0, shares: np.ndarray | None = None) -> None:
     """In order of prevalence if it is known. A topic keeps its number either way."""
-    words, notes = fit.top_words(count, layer), fit.topic_notes(layer)
+    words, notes = fit.top_words(count, layer, whole=True), fit.topic_notes(layer)
+    if not np.isnan(stability := fit.stability(layer)).all():
+        notes = {"stability": ["" if np.isnan(value) else f"{value:.2f}" for value in stability]} | notes
     # Each note is a column as wide as its widest cell, under its name.
     columns = [
         [name, *(f"{c:+.3g}" if isinstance(c, float) else str(c) for c in cells)] for name, cells in notes.items()
@@ -56,34 +65,43 @@ def print_json(value: Any) -> None:
 
 
 def topic_table(
-    fit: Fit, count: int, shares: list[np.ndarray] | None = None, layers: Iterable[int] | None = None
+    fit: Fit, count: int, readings: "list[Reading] | None" = None, layers: Iterable[int] | None = None
 ) -> "Table":
+    from ppl_topics.viz import tables
+
     rows = []
     for layer in range(fit.num_layers) if layers is None else layers:
-        notes = fit.topic_notes(layer)
-        for topic, words in enumerate(fit.top_words(count, layer)):
-            share = {} if shares is None else {"prevalence": round(shares[layer][topic], 6)}
-            row = {"layer": layer, "topic": topic} | share | {"words": _Words(words)}
-            rows.append(row | {name: cells[topic] for name, cells in notes.items()})
+        words = fit.top_words(count, layer, whole=True)
+        columns: dict[str, Any] = {"prevalence": readings[layer].shares.round(6).tolist()} if readings else {}
+        columns |= {"words": list(map(_Words, words))} | fit.topic_notes(layer)
+        columns["frex"] = list(map(_Words, tables.frex_words(fit, min(count, _FREX_WORDS), layer)))
+        if readings:
+            with warnings.catch_warnings(action="ignore", category=InputWarning):  # of words that no document has
+                columns["coherence"] = tables.coherences(fit, readings[layer].corpus, layer).round(4).tolist()
+        if not np.isnan(stability := fit.stability(layer)).all():
+            columns["stability"] = stability.round(4).tolist()
+        rows += [
+            {"layer": layer, "topic": k} | {n: cells[k] for n, cells in columns.items()} for k in range(len(words))
+        ]
     return Table({name: [row.get(name) for row in rows] for name in dict.fromkeys(key for row in rows for key in row)})
 
 
-def document_table(corpus: Corpus, results: dict[str, Any], proportions: np.ndarray | None = None) -> "Table":
-    """A row per document: its number, its row in the file, its other columns, how much of it was used, and what was
-    found."""
-    places: dict[str, Any] = {"row": range(len(corpus))}
-    if corpus.sources is not None:  # the document that a passage was cut from
-        places["source"] = corpus.sources.tolist()
-    if corpus.source_rows is not None:
-        places["source_row"] = corpus.source_rows.tolist()
-    found = {"tokens": corpus.lengths, "unknown": corpus.unknown, "empty": corpus.empty} | results
-    taken, carried = {*places, *found, *Table({}, proportions).header}, {}
-    for name, column in corpus.columns.items():
-        while name in taken or name in carried:
-            name = f"input {name}"
-        carried[name] = column
-    columns = {name: np.asarray(column).tolist() for name, column in (carried | found).items()}
-    return Table(places | columns, proportions)
+def document_table(corpus: Corpus, results: dict[str, Any]) -> "Table":
+    """A row per document; see `document_columns`."""
+    from ppl_topics.viz.tables import document_columns
+
+    return Table(document_columns(corpus, results))
+
+
+def proportion_table(fit: Fit, corpus: Corpus, proportions: np.ndarray, layer: int = 0) -> "Table":
+    """The same, with each document's main topic and its proportions."""
+    from ppl_topics.viz.shares import Reading
+    from ppl_topics.viz.tables import document_columns, main_topics
+
+    headers, found = fit.topic_columns(layer), main_topics(fit, Reading(corpus, proportions), layer)
+    return Table(
+        document_columns(corpus, found, [*headers, *(f"topic_{k}" for k in range(len(headers)))]), proportions, headers
+    )
 
 
 class _Words(list[str]):
@@ -96,11 +114,11 @@ class Table:
 
     columns: dict[str, Any]
     proportions: np.ndarray | None = None
+    topics: Sequence[str] = ()  # the headers of the proportions
 
     @property
     def header(self) -> list[str]:
-        size = 0 if self.proportions is None else self.proportions.shape[1]
-        return [*self.columns, *(f"topic_{topic}" for topic in range(size))]
+        return [*self.columns, *self.topics]
 
     def records(self) -> list[dict[str, Any]]:
         rows = [dict(zip(self.columns, cells, strict=True)) for cells in zip(*self.columns.values(), strict=True)]
@@ -113,7 +131,7 @@ class Table:
         if path is None:
             return print_json(self.records()) if as_json else self._write_csv(sys.stdout, "\n")
         # Excel takes a file for UTF-8 only if it begins with a byte-order mark, which ASCII has no need of.
-        cells = chain(self.columns, *self.columns.values())
+        cells = chain(self.header, *self.columns.values())
         plain = as_json or all(str(cell).isascii() for cell in cells if not isinstance(cell, int | float))
         with replacing(path) as file:
             text = io.TextIOWrapper(file, "utf-8" if plain else "utf-8-sig", "backslashreplace", newline="")
@@ -122,8 +140,8 @@ class Table:
 
     def _write_csv(self, file: Any, ending: str) -> None:
         writer = csv.writer(file, lineterminator=ending)
-        writer.writerow(map(_inert, self.header))
-        for row, cells in enumerate(zip(*(map(_inert, column) for column in self.columns.values()), strict=True)):
+        writer.writerow(map(inert, self.header))
+        for row, cells in enumerate(zip(*(map(inert, column) for column in self.columns.values()), strict=True)):
             shares = () if self.proportions is None else map("{:.7g}".format, self.proportions[row].tolist())
             writer.writerow((*cells, *shares))
 
@@ -141,7 +159,7 @@ def _plain(value: Any) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
-def _inert(cell: Any) -> Any:
+def inert(cell: Any) -> Any:
     """A cell that a spreadsheet shows as text and does not run as a formula."""
     if isinstance(cell, _Words):
         cell = " ".join(cell)

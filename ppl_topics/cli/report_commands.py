@@ -1,4 +1,4 @@
-"""The commands that write a report, and that bring the names typed into it back to the model."""
+"""The commands that write a page about a saved model."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -62,33 +62,6 @@ def report(
     output.note(f"Wrote {out}" + f". {EXCERPTS_NOTE}" * (corpus is not None and not no_excerpts))
 
 
-def name(
-    context: Context,
-    model: opt.Saved,
-    names: Annotated[
-        list[str], Argument(help="The report's topic-names.csv, a saved copy of the report, or pairs such as 3=Sport.")
-    ],
-    layer: opt.Layer = 0,
-    out: Annotated[Path | None, Option(help="The model file to write.  [default: the same one]")] = None,
-    overwrite: opt.Overwrite = False,
-) -> None:
-    """Name the topics of a saved model."""
-    from ppl_topics import viz
-    from ppl_topics.cli import output
-
-    target = out or model
-    target = target / opt.MODEL_FILE if target.is_dir() else target
-    destination.claim(context, target, overwrite or out is None, in_place=True)
-    result = opt.open_fit(model)
-    for item in names:
-        topic, equals, given = item.partition("=")
-        is_pair = equals and topic.strip().isdecimal()
-        result = result.named({int(topic): given}, layer) if is_pair else viz.read_names(result, item)
-    result.save(target, keep_documents=True)  # what the file kept, and no more
-    output.print_topics(result, layer=layer)
-    output.note(f"Wrote {target}; named topics: {len(result.names):,}")
-
-
 def pyldavis(
     context: Context,
     model: opt.Saved,
@@ -120,4 +93,4 @@ def _page(context: Context, model: Path, out: Path | None, name: str, overwrite:
     return out
 
 
-COMMANDS = report, name, pyldavis
+COMMANDS = report, pyldavis

@@ -14,16 +14,19 @@ from scipy import sparse
 from ppl_topics import errors
 from ppl_topics.corpus import Corpus, Preprocessor
 from ppl_topics.corpus.checks import as_list
+from ppl_topics.corpus.joining import joined
 from ppl_topics.corpus.text.word_forms import word_forms
 from ppl_topics.errors import InputError, InputWarning, positive, whole
 from ppl_topics.results import storage, supervision
 from ppl_topics.results.draws import Draws, fingerprint
 from ppl_topics.results.history import Step
 from ppl_topics.results.inferencer import Inferencer
+from ppl_topics.results.matching import match_table
 from ppl_topics.results.sealing import key_of
 
 if TYPE_CHECKING:
     import networkx as nx
+    import pandas as pd
 
     from ppl_topics.models import TopicModel
 
@@ -150,6 +153,29 @@ class Fit:
         names, concepts = (notes.get(column, [""] * len(words)) for column in ("name", "concept"))
         return [str(name or concept or top) for name, concept, top in zip(names, concepts, tops, strict=True)]
 
+    def topic_columns(self, layer: int = 0) -> list[str]:
+        """What a table calls each topic's proportions: topic_3, or "topic_3: Sport" once you have named it."""
+        topics = range(len(self.inferencer.topics[self._layer(layer)]))
+        return [f"topic_{k}: {self.names[layer, k]}" if (layer, k) in self.names else f"topic_{k}" for k in topics]
+
+    def topics(
+        self, corpus: Any = None, layer: int = 0, *, words: int = 10, documents: int = 3, threads: int | None = None
+    ) -> "pd.DataFrame":
+        """A row for each `topic`: its `name`, its `share` of the tokens, its likeliest `words` and its `frex` words,
+        its `coherence` and `stability`, the rows of its top `documents`, and the `topic_notes`.
+
+        `corpus` is by default the fit's own. A loaded fit has none, so what needs one is then missing.
+        """
+        return _tables().topic_frame(self, corpus, layer, words, documents, threads)
+
+    def documents(
+        self, corpus: Any = None, layer: int = 0, *, top: int | None = None, threads: int | None = None
+    ) -> "pd.DataFrame":
+        """A `row` for each document of a corpus, by default the fit's own: its columns and `text`, its `main_topic` and
+        `main_name`, and its proportions under `topic_columns`. With `top`, that many rows for each `topic` instead:
+        its top documents, with their `share` of it."""
+        return _tables().document_frame(self, corpus, layer, top, threads)
+
     def named(self, names: Mapping[int, str] | Sequence[str], layer: int = 0) -> "Fit":
         """The same fit with names for a layer's topics, by number or in order. An empty name takes one away."""
         layer = self._layer(layer)
@@ -229,28 +255,56 @@ class Fit:
         `documents`, the paths that the fit gave its own, for which a loaded fit needs `with_corpus`."""
         return self.inferencer.paths(None if documents is None else self.prepare(documents))
 
-    def update(
-        self,
-        documents: Any,
-        engine: Any = None,
-        *,
-        corpus: Any = None,
-        seed: int = 0,
-        threads: int | None = None,
-        **options: Any,
-    ) -> "Fit":
-        """A new fit that also has these documents and their words. Old paths and node numbers stay.
-        A loaded fit needs its old `corpus`; see `with_corpus`. It takes `progress` and `checkpoint` as `pt.fit` does.
+    def merge(self, topics: Any, engine: Any = None, *, corpus: Any = None, **options: Any) -> "Fit":
+        """A new fit in which these topics, by number or name, are one; or with a list of lists, each list's are.
+        It has the lowest of their numbers, and later topics close up.
+
+        Inference goes on from there with the fit's own engine, or with `engine`. A loaded fit needs its training
+        `corpus`; see `with_corpus`. The `options` are `pt.fit`'s `seed`, `threads`, `progress` and `checkpoint`.
         """
-        fit, options = self if corpus is None else self.with_corpus(corpus), {"progress": False} | options
-        return fit.inferencer.update(fit, documents, engine, seed=seed, threads=threads, **options)
+        return _curation().merge(self, topics, corpus, engine=engine, **options)
+
+    def split(
+        self, topic: int | str, engine: Any = None, *, into: int | None = None, words: Any = None, corpus: Any = None,
+        **options: Any,
+    ) -> "Fit":  # fmt: skip
+        """A new fit in which this topic is two, or `into`. The largest part keeps its number, and the others come last.
+        `words` has a list of words for each part to start from, in that order. See `merge` for the rest."""
+        return _curation().split(self, topic, into, words, corpus, engine=engine, **options)
+
+    def drop(
+        self, topics: Any, engine: Any = None, *, with_words: bool = False, corpus: Any = None, **options: Any
+    ) -> "Fit":
+        """A new fit without this topic, or these. The others take over their tokens, and close up. `with_words` also
+        makes stop words of those that have most of their tokens there. See `merge` for the rest."""
+        return _curation().drop(self, topics, with_words, corpus, engine=engine, **options)
+
+    def update(
+        self, documents: Any, engine: Any = None, *, corpus: Any = None, new_topics: int = 0, new_words: bool = True,
+        min_df: float | None = None, **options: Any,
+    ) -> "Fit":  # fmt: skip
+        """A new fit that also has these documents. Topics keep their numbers, and `new_topics` more come after them.
+
+        Unless `new_words` is off, the documents' words join the vocabulary if they pass the fit's frequency limits,
+        or this `min_df`. `corpus` is the old documents, for a loaded fit. See `merge` for the rest.
+        """
+        return _curation().update(self, documents, corpus, new_topics, new_words, min_df, engine=engine, **options)
+
+    def refit(self, corpus: Any = None, engine: Any = None, *, more_stop_words: Any = (), **options: Any) -> "Fit":
+        """A new fit of this corpus, or of the fit's own, without `more_stop_words`. Topics keep their numbers.
+        A `Corpus` brings its own vocabulary, and texts are treated as the fit's were. See `merge` for the rest."""
+        return _curation().refit(self, corpus, more_stop_words, engine=engine, **options)
+
+    def match(self, other: "Fit", layer: int = 0) -> "pd.DataFrame":
+        """A row for each `topic`, with its `name`, its partner in another fit (`other`, `other_name`), and their
+        `similarity` from 0 to 1 over the words that both fits have. No two topics get the same partner."""
+        return match_table(self, other, layer)
 
     def with_corpus(self, corpus: Any) -> "Fit":
         """A loaded fit with its training documents again, and so with what it knew of each. After updates they are all
         of them in order, as one corpus or a list of corpora. Other documents are refused, if the fit can tell."""
         if isinstance(corpus, list | tuple) and len(corpus) and all(isinstance(part, Corpus) for part in corpus):
-            stacked = sparse.vstack([self.prepare(part).counts for part in corpus])
-            corpus = corpus[0] if len(corpus) == 1 else Corpus.from_counts(stacked, self.vocabulary)
+            corpus = corpus[0] if len(corpus) == 1 else joined(corpus, self.vocabulary, self.preprocessor)
         corpus = self.prepare(corpus)
         if (counts := self.inferencer.as_trained(corpus.counts)) is not corpus.counts:
             corpus = self.prepare(Corpus.from_counts(counts, self.vocabulary, corpus.labels))
@@ -339,8 +393,24 @@ class Fit:
     def __repr__(self) -> str:
         return f"Fit({self.model!r} by {self.run.engine}, {len(self.vocabulary):,} words)"
 
+    def _repr_html_(self) -> str:
+        return _tables().as_html(self)
+
     def _layer(self, layer: int) -> int:
         return whole("layer", layer, 0, self.num_layers - 1)
+
+
+# These build on the engines and the metrics, as those do on this module.
+def _curation() -> Any:
+    from ppl_topics import curation
+
+    return curation
+
+
+def _tables() -> Any:
+    from ppl_topics.viz import tables
+
+    return tables
 
 
 def _normalised(weights: np.ndarray) -> np.ndarray:

@@ -1,6 +1,8 @@
 """The record of what was done to a fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -11,10 +13,18 @@ class Step:
     summary: str
     #: For each bottom topic afterwards, the numbers before of those that it came from. A new topic has none.
     sources: list[list[int]]
-    #: Each one's similarity to what inference went on from, from 0 to 1.
+    #: Each one's similarity to its former self, after any edit, from 0 to 1. A new topic has 0.
     similarities: list[float]
-    #: The sweeps or epochs of the fit before. The first step's are those of a fresh fit.
-    steps_before: int
 
     def __str__(self) -> str:
         return self.summary
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(noun: str, items: Sequence[Any]) -> str:
+    """As in "topics 1, 3 and 7"."""
+    *first, last = map(str, items)
+    return f"{noun}s {', '.join(first)} and {last}" if first else f"{noun} {last}"

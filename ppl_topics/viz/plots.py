@@ -12,7 +12,7 @@ from ppl_topics.errors import InputError, one_of, whole
 from ppl_topics.results import Fit
 from ppl_topics.viz import canvas, estimates, groups, shares, words
 from ppl_topics.viz.canvas import BLUE, GREY, LITERAL, ORANGE, PALETTE
-from ppl_topics.viz.content import clipped, flat
+from ppl_topics.viz.content import clipped, flat, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -111,7 +111,7 @@ def _over_time(ax: Any, column: groups.Groups, labels: list[str], means: Any, ma
 
 
 def _bars(ax: Any, column: groups.Groups, labels: list[str], means: Any, margins: Any, _: Any) -> "Axes":
-    ax = canvas.rows(ax, [clipped(label, 40) for label in column.labels])
+    ax = canvas.rows(ax, shortened(column.labels, 40))
     ax.barh(range(means.shape[1]), means[0], 0.7, xerr=[np.minimum(margins[0], means[0]), margins[0]], color=BLUE)
     ax.set_title(labels[0], loc="left", **LITERAL)
     ax.set_ylabel(column.name, **LITERAL)
@@ -129,7 +129,7 @@ def _table(ax: Any, column: groups.Groups, labels: list[str], means: Any, _: Any
     image = ax.imshow(ratios, cmap=tints, norm=colors.TwoSlopeNorm(1, 0, 3), aspect="auto", interpolation="nearest")
     for (row, place), value in np.ndenumerate(means):
         ax.text(place, row, f"{100 * value:.1f}", ha="center", va="center", fontsize="small", color="black")
-    names = [clipped(label, 24) for label in column.labels]
+    names = shortened(column.labels, 24)
     slant: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if max(map(len, names)) > 4 else {}
     ax.set_xticks(range(len(names)), names, **slant, **LITERAL)
     ax.set_title(f"Percentage of the tokens, by {column.name}", loc="left", fontsize="medium", **LITERAL)

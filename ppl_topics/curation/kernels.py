@@ -1,0 +1,65 @@
+"""The kernels whose state is more than a topic for each token, and how each takes over an earlier fit's."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ppl_topics.corpus import Corpus
+from ppl_topics.inference.kernels.hlda import HLDAKernel
+from ppl_topics.inference.kernels.hpam import HPAMKernel
+from ppl_topics.inference.kernels.pgbn import PGBNKernel
+from ppl_topics.inference.mcmc.kernel import Chain, Kernel
+from ppl_topics.inference.starts.earlier import EarlierStart
+
+_SETTLING = 8  # passes over PGBN's upper layers
+
+
+class _Continued(Kernel):
+    def __init__(self, model: Any, corpus: Corpus, chain: Chain) -> None:
+        super().__init__(model, corpus, replace(chain, start=None))  # type: ignore[safe-super]
+        if isinstance(start := chain.start, EarlierStart):  # a chain that is restored has none
+            self.take(start, np.concatenate(list(start.token_topics(0, chain.rng))), start.earlier.parameters)
+
+    def take(self, start: EarlierStart, topics: np.ndarray, parameters: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+
+class ContinuedPGBN(_Continued, PGBNKernel):
+    def take(self, start: EarlierStart, topics: np.ndarray, parameters: dict[str, Any]) -> None:
+        """The documents' upper weights settle while the matrices are held, which they would otherwise blur."""
+        self.words.assign(topics)
+        self.factors = [layer / layer.sum(1, keepdims=True) for layer in start.earlier.layers[1:]]
+        if "eta" in parameters:
+            self.words.eta, *self.eta[:] = parameters["eta"].tolist()
+        if np.shape(parameters.get("top_shape")) == self.r.shape:
+            self.r[:] = parameters["top_shape"]
+        for _ in range(_SETTLING):
+            self.resample_weights()
+            self.resample_counts()
+        self.resample_weights()
+
+
+class ContinuedHPAM(_Continued, HPAMKernel):
+    def take(self, start: EarlierStart, topics: np.ndarray, parameters: dict[str, Any]) -> None:
+        """A token of a sub-topic reaches it through a super-topic, as often as the old fit's tokens did."""
+        supers, first = self.state.supers, topics.astype(np.int64)
+        for sub, through in enumerate(parameters["from_super"][:, 1:].T + 1e-9, 1 + supers):
+            own = topics == sub
+            first[own] = 1 + self.rng.choice(supers, own.sum(), p=through / through.sum())
+        choices = {"first": first, "second": (topics.astype(np.int64) - supers).clip(0)}
+        saved = self.saved() | {name: parameters[name] for name in self.values()}
+        self.restore(saved | {name: value.astype(saved[name].dtype) for name, value in choices.items()})
+
+
+class ContinuedHLDA(_Continued, HLDAKernel):
+    def take(self, start: EarlierStart, topics: np.ndarray, parameters: dict[str, Any]) -> None:
+        values = {"alpha": parameters["alpha"], "eta": float(parameters["eta"]), "gamma": float(parameters["gamma"])}
+        self.plant(parameters["paths"], parameters["depths"][topics], values)
+
+
+CONTINUED: dict[type[Kernel], type[Kernel]] = {
+    PGBNKernel: ContinuedPGBN,
+    HPAMKernel: ContinuedHPAM,
+    HLDAKernel: ContinuedHLDA,
+}
