@@ -45,4 +45,5 @@ function setPrinting(printing) {
 function startPrinting() {
   addEventListener("beforeprint", () => setPrinting(true));
   addEventListener("afterprint", () => setPrinting(false));
+  matchMedia("print").addEventListener("change", (event) => setPrinting(event.matches)); // a preview of the styles
 }
