@@ -18,13 +18,12 @@ from scipy import sparse
 import ppl_topics as pt
 
 TOPICS, WORDS, DOCUMENTS, LENGTH = 500, 50_000, 100_000, 80
-# Milliseconds from an event on a control until the frame after it is drawn.
-TIMED = """async ([id, value, event]) => {
-    const control = document.querySelector(id), start = performance.now();
+# An event on a control, and the frame after it.
+ACT = """async ([id, value, event]) => {
+    const control = document.querySelector(id);
     if (value !== null) control.value = value;
     control.dispatchEvent(new Event(event));
     await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
-    return performance.now() - start;
 }"""
 ACTIONS = {
     "search that every topic matches": ["#search", "с", "input"],
@@ -54,16 +53,27 @@ def inputs() -> tuple[pt.Fit, pt.Corpus, np.ndarray]:
 def main() -> None:
     fit, corpus, proportions = inputs()
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        start = time.perf_counter()
-        path = pt.report(fit, Path(folder) / "report.html", corpus, proportions=proportions)
-        print(f"written in {time.perf_counter() - start:.1f} s: {path.stat().st_size / 1e6:.1f} MB")
+        start = time.process_time()
+        path = pt.report(fit, Path(folder) / "report.html", corpus, proportions=proportions, threads=1)
+        print(f"written in {time.process_time() - start:.1f} s: {path.stat().st_size / 1e6:.1f} MB")
         chromium = shutil.which(os.environ.get("CHROMIUM", "chromium"))
         page = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"]).new_page()
-        start = time.perf_counter()
         page.goto(path.as_uri())
-        print(f"opened in {time.perf_counter() - start:.2f} s")
+        session = page.context.new_cdp_session(page)
+        session.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+        def spent() -> float:
+            """Processor seconds of the page's main thread."""
+            metrics = session.send("Performance.getMetrics")["metrics"]
+            return next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime")
+
+        start = spent()
+        page.reload()
+        print(f"opened in {spent() - start:.2f} s")
         for name, action in ACTIONS.items():
-            print(f"{name}: {page.evaluate(TIMED, action):.0f} ms")
+            start = spent()
+            page.evaluate(ACT, action)
+            print(f"{name}: {1000 * (spent() - start):.0f} ms")
 
 
 if __name__ == "__main__":

@@ -59,13 +59,14 @@ def test_dates_that_read_both_ways_are_refused():
         (["007", "7", "08"], ["007", "7", "08"]),
         (["week 10", "week 2", "Other"], ["Other", "week 2", "week 10"]),
         ([["a", "b", "a"], ["b"], []], ["a", "b"]),
-        ([1991, 1992, 2003, 2011, 9999.0] + [2011] * 9, ["1991–1994", "2000–2004", "2010–2011"]),
+        ([1991, 1992, 2003, 2011, 9999.0] + [2011] * 9, ["up to 1994", "2000–2004", "2010–2011"]),
         (list(DAYS[:3]), ["2021-01-05", "2021-01-06", "2021-01-07"]),
         (["2021-01", "2021-02"], ["2021-01", "2021-02"]),
+        (["Jan 2021", "Dec. 2020", "Sept 2020"], ["2020-09", "2020-12", "2021-01"]),
         ([2.0**k for k in range(16)], ["up to 2", *(f"{4**k} to {2 * 4**k}" for k in range(1, 7)), "16384 or more"]),
         ([True, False], ["False", "True"]),
     ],
-    ids=["numbers", "codes", "names", "lists", "years", "timestamps", "months", "skewed", "flags"],
+    ids=["numbers", "codes", "names", "lists", "years", "timestamps", "months", "named months", "skewed", "flags"],
 )
 def test_a_column_makes_groups_in_order(values, labels):
     assert grouped(values).labels == labels
@@ -128,9 +129,10 @@ SPARSE = np.random.default_rng(1).integers(70_000, 640_000, 25)
     ("name", "values", "kind"),
     [
         ("c", drawn(SPARSE), "category"),
+        ("label", drawn(range(20)), "category"),
         ("c", drawn(range(10_001, 10_026)), "category"),
         ("postcode", drawn(range(2000, 2025)), "category"),
-        ("storeID", drawn(range(1, 26)), "category"),
+        ("storeID", drawn(range(5, 130, 5)), "category"),
         ("hotel price", drawn(SPARSE), "number"),
         ("c", drawn(range(1400, 2201)), "number"),
         ("c", drawn(range(1400, 2001, 25)), "number"),

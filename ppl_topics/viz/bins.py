@@ -1,6 +1,6 @@
 """Numbers as ranges, and dates as periods. No label gives away a value at the edge that few documents have."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -49,16 +49,17 @@ def years(numbers: np.ndarray, tally: Tally, each: bool = False) -> Bins:
     low, high = numbers[_bulk(numbers, tally)]
     widths = (step * 10**power for power in range(309) for step in (1, 2, 5))
     width = 1 if each else next(width for width in widths if high - low < _most(tally) * width)
-    low, high = (
-        end if tally.least == 1 or tally.rows[numbers == end].sum() >= FEW else beyond
-        for end, beyond in ((np.nanmin(numbers), -np.inf), (np.nanmax(numbers), np.inf))
-    )
+    found = np.sort(np.repeat(numbers[~np.isnan(numbers)], tally.rows[~np.isnan(numbers)]))
+    inside = min(FEW - 1, (len(found) - 1) // 2)
+    low, high = found[[inside, -1 - inside]]  # which several documents reach
+    outlying = width > 1 and found[0] < low, width > 1 and found[-1] > high
 
     def span(key: int) -> tuple[str, str, float]:
-        first, last = max(key * width, low), min(key * width + width - 1, high)
-        return f"{first:.0f}", f"{last:.0f}", (first + last) / 2
+        first, last = max(key * width, found[0]), min(key * width + width - 1, found[-1])
+        middle = ((low if first < low <= last else first) + (high if first <= high < last else last)) / 2
+        return f"{first:.0f}", f"{last:.0f}", middle
 
-    return _joined(numbers // width, tally, span, "–", each)
+    return _joined(numbers // width, tally, span, "–", each, outlying)
 
 
 def periods(dates: pd.Series, tally: Tally, unit: str | None = None) -> Bins:
@@ -107,9 +108,16 @@ def _starts(sizes: np.ndarray, enough: float, rows: np.ndarray, least: int) -> l
     return starts
 
 
-def _joined(ordinals: np.ndarray, tally: Tally, span: Callable[[int], Any], dash: str, each: bool) -> Bins:
+def _joined(
+    ordinals: np.ndarray,
+    tally: Tally,
+    span: Callable[[int], Any],
+    dash: str,
+    each: bool,
+    outlying: Sequence[bool] = (False, False),
+) -> Bins:
     """Unless `each` is wanted, periods with very few documents join their neighbours, since their noise would set every
-    chart's scale. `span` gives a period's first and last name, and its place in time."""
+    chart's scale. `span` gives a period's first and last name, and its place in time. `outlying` ends are left open."""
     group, keys = pd.factorize(ordinals, sort=True)
     sizes, rows = _summed(group, tally.counts), _summed(group, tally.rows)
     enough = 1 if each else max(min(10, sizes.sum() // 20), sizes.sum() // 400)
@@ -120,6 +128,7 @@ def _joined(ordinals: np.ndarray, tally: Tally, span: Callable[[int], Any], dash
         [None if end - start > 1 and rows[edge] < FEW else int(keys[edge]) for edge in (start, end - 1)]
         for start, end in runs
     ]
+    edges[0][0], edges[-1][1] = None if outlying[0] else edges[0][0], None if outlying[1] else edges[-1][1]
     for (before, after), start in zip(pairwise(edges), starts[1:], strict=True):
         if before[1] is None:
             before[1] = int(keys[start - 1] + keys[start]) // 2 if after[0] is None else after[0] - 1

@@ -159,6 +159,7 @@ def _bins(
             raise
         # Without the cell that the error quotes.
         raise InputError(f"column {name!r} has dates that could have their day or month first") from None
+    dates = kinds.months_in(distinct, tally.counts, sure=kind is not None) if dates is None else dates
     if dates is not None:
         return bins.periods(dates, tally, PERIODS.get(kind or "")), None
     if kind is not None:

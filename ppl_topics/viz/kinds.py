@@ -20,13 +20,13 @@ _PACKED_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
 EMAIL = re.compile(r"(?<![\w.+'-])\w[\w.+'-]{0,63}@[\w-]+(?:\.[\w-]+)+")
 _CONTACT = re.compile(
     rf"{EMAIL.pattern}|^@\w+$|^(\d{{1,3}}\.){{3}}\d{{1,3}}$"  # a handle, an IP address
-    r"|^(?!\d{4}-\d\d-|\d\d?[-.]\d\d?[-.]\d{2,4}\b|\d{5}-\d{4}$|[\d.]+$)\+?(?:[ ().-]{0,2}\d){9,15}$"  # a telephone
+    r"|^(?=[+(0]|\d{3}[ .-]\d{3}[ .-]\d{4}$)\+?(?:[ ().-]{0,2}\d){9,15}$"  # a telephone number
 )
 
 # The words of a column's name that tell what its numbers are.
 _TELLING = {
     "category": "id ids code zip zipcode postcode postal plz cp cep fips sku isbn issn key hotel store shop branch "
-    "school ward district region county precinct site product item user customer",
+    "school ward district region county precinct site product item user customer class category cluster group type",
     "date": "year yr py date decade season vintage jahr année annee año ano anno jaar år rok год",
     "number": "price rent cost fee salary wage income revenue sales amount total count age size length area weight "
     "score population votes likes views words tokens pages timestamp day preis miete prix loyer precio usd eur gbp",
@@ -39,7 +39,7 @@ _PERSONAL = re.compile(
 )
 
 # Values that have an order of their own. Months and days may be cut to their first three letters or more.
-_SCALES = (
+_MONTHS = (
     "january february march april may june july august september october november december",
     "januar februar märz april mai juni juli august september oktober november dezember",
     "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
@@ -47,6 +47,9 @@ _SCALES = (
     "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre",
     "janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro dezembro",
     "januari februari maart april mei juni juli augustus september oktober november december",
+)
+_SCALES = (
+    *_MONTHS,
     "monday tuesday wednesday thursday friday saturday sunday",
     "montag dienstag mittwoch donnerstag freitag samstag sonntag",
     "lundi mardi mercredi jeudi vendredi samedi dimanche",
@@ -104,8 +107,10 @@ def kind_of_numbers(name: str, numbers: np.ndarray, counts: np.ndarray) -> str:
 
 def _are_codes(values: np.ndarray, counts: np.ndarray) -> bool:
     """Two documents have the same amount about as often as neighbouring ones, and the same code far more often. Codes
-    that were given out in a row have many digits, and differ only in the last."""
-    if not mostly(values >= 100, counts) or counts[counts > 1].sum() <= counts.sum() / 2:
+    that were given out in a row are few and all common, or else long and alike but for the last digits."""
+    if len(values) <= 30 and mostly(counts >= 5, counts):
+        return True
+    if not mostly(values >= 100, counts) or counts[counts > 1].sum() <= counts.sum() / 5:
         return False
     order = np.argsort(values)
     values, counts = values[order], counts[order].astype(float)
@@ -138,6 +143,20 @@ def order_of(labels: list[str]) -> list[int]:
             years = [_year(part[1] or part[3] or "0") for part in parts]
             most, best = found, [(np.inf, 0) if p is None else (y, p) for y, p in zip(years, places, strict=True)]
     return sorted(range(len(labels)), key=lambda i: (best[i], natural(labels[i])))
+
+
+def months_in(distinct: pd.Series, counts: np.ndarray, sure: bool) -> pd.Series | None:
+    """Texts such as "Apr 2006" as dates, if they are. "Apr-06" may be a day, unless one is `sure`."""
+    if not mostly(distinct.str.fullmatch(rf"\D{{4,12}}(\d\d){{{1 if sure else 2},2}}"), counts):
+        return None
+    parts = distinct.str.casefold().str.extract(f"^{_WITH_YEAR.pattern}$").fillna("")
+    for names in _MONTHS:
+        months = parts[1].map({text: _place(text, names.split()) for text in parts[1].unique()}).astype(float) + 1
+        years = parts[2].map(lambda digits: _year(digits) if digits else np.nan)
+        dates = pd.to_datetime(pd.DataFrame({"year": years, "month": months, "day": 1}), errors="coerce")
+        if mostly(dates.notna(), counts):
+            return dates
+    return None
 
 
 def _place(text: str, steps: list[str]) -> int | None:
