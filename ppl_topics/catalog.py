@@ -206,7 +206,8 @@ def load(
         run, names = Run(**content["run"]), {(layer, topic): name for layer, topic, name in content.get("names", [])}
         draws = Draws.from_state(content["draws"]) if content.get("draws") else None
         estimates = content["parameters"], content["trace"]
-        notes = {name: content[name] for name in ("forms", "trained_on", "stabilities") if name in content}
+        notes: dict[str, Any] = {name: content.get(name) for name in ("trained_on", "stabilities")}
+        notes["forms"] = content.get("forms", {})
         notes["namings"] = {(layer, topic): count for layer, topic, count in content.get("namings", [])}
         notes["history"] = tuple(Step(**step) for step in content.get("history", []))
         return sound(Fit(rebuilt, words, preprocessor, inferencer, run, *estimates, draws=draws, names=names, **notes))

@@ -74,7 +74,7 @@ class Going:
         lengths = opt.given(sweeps=self.sweeps, epochs=self.epochs)
         if self.engine is None and not lengths:
             return None
-        engine = own_engine(fit) if self.engine is None else catalog.engine_named(self.engine)()
+        engine: Any = own_engine(fit) if self.engine is None else catalog.engine_named(self.engine)()
         if foreign := lengths.keys() - vars(engine).keys():
             raise InputError(f"--{min(foreign)} does not apply to {type(engine).__name__}; see --engine")
         return replace(engine, **lengths)
@@ -111,7 +111,8 @@ def split(
 ) -> None:
     """Make one topic two or more, and go on fitting."""
     fit = opt.open_fit(model)
-    (chosen, *others), parts = _topics(fit, topic), {"into": into, "words": opt.word_lists(words)}
+    chosen, *others = _topics(fit, topic)
+    parts: dict[str, Any] = {"into": into, "words": opt.word_lists(words)}
     if others:
         raise InputError("one topic is split at a time")
     going.run(

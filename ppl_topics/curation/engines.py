@@ -87,7 +87,7 @@ def started(engine: Any, fit: Fit, job: Job, outline: Outline, effort: float | N
 
 def shortened(engine: Gibbs, fit: Fit, job: Job, effort: float | None) -> Gibbs:
     """A fit that ran until its `reported` intervals were reliable does so again."""
-    if effort is None or (getattr(job.model, "reported", ()) and fit.run.settings.get("sweeps") is None):
+    if effort is None or (getattr(job.model, "reported", None) and fit.run.settings.get("sweeps") is None):
         return engine
     kernel = engine.kernel_of(job)
     half = max(math.ceil(effort * kernel.plateau.least), _TUNING * kernel.adapts)

@@ -42,8 +42,8 @@ class RefitKernel(UpdateKernel):
 def on_paths(fit: Fit, outline: Outline) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """For hLDA: the proportions within each document's path, and those paths with the nodes' depths.
     The fit's own documents come first, and start where they were."""
-    paths = fit.paths()
-    paths = np.array(paths + (fit.paths(outline.corpus[len(paths) :]) if len(paths) < len(outline.corpus) else []))
+    known = fit.paths()
+    paths = np.array(known + (fit.paths(outline.corpus[len(known) :]) if len(known) < len(outline.corpus) else []))
     proportions = np.zeros_like(outline.proportions)
     np.put_along_axis(proportions, paths, np.take_along_axis(outline.proportions, paths, 1) + 0.05, 1)
     return proportions, {"paths": paths, "depths": np.array(fit.topic_notes()["depth"])}

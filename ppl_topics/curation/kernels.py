@@ -32,7 +32,7 @@ class ContinuedPGBN(_Continued, PGBNKernel):
         self.factors = [layer / layer.sum(1, keepdims=True) for layer in start.earlier.layers[1:]]
         if "eta" in parameters:
             self.words.eta, *self.eta[:] = parameters["eta"].tolist()
-        if np.shape(parameters.get("top_shape")) == self.r.shape:
+        if np.shape(parameters.get("top_shape", ())) == self.r.shape:
             self.r[:] = parameters["top_shape"]
         for _ in range(_SETTLING):
             self.resample_weights()

@@ -32,7 +32,7 @@ def _by_topic(model: TopicModel, settings: dict[str, Any], sources: list[list[in
         raise InputError(f"{type(model).__name__}'s constructor must take num_topics for their number to change")
     widths: Any = model.num_topics
     changes: dict[str, Any] = {"num_topics": [len(sources), *widths[1:]] if np.ndim(widths) else len(sources)}
-    if np.shape(settings.get("alpha")) == (size,):  # a Dirichlet's concentrations add up as its parts do
+    if np.shape(settings.get("alpha", ())) == (size,):  # a Dirichlet's concentrations add up as its parts do
         alpha = np.array(settings["alpha"], float)
         alpha /= np.bincount(np.concatenate(sources).astype(int), minlength=size).clip(1)
         changes["alpha"] = [float(alpha[own].sum() if own else alpha.mean()) for own in sources]
@@ -55,7 +55,7 @@ def _by_word(settings: dict[str, Any], before: list[str], after: list[str]) -> d
         values = np.asarray(values)
         return np.concatenate([values, np.full((1, *values.shape[1:]), missing, values.dtype)])[columns]
 
-    if np.shape(settings.get("eta")) == (len(before),):
+    if np.shape(settings.get("eta", ())) == (len(before),):
         changes["eta"] = moved(np.array(settings["eta"], float), np.median(settings["eta"]))
     if isinstance(settings.get("word_embeddings"), np.ndarray):
         changes["word_embeddings"] = moved(settings["word_embeddings"], np.nan)

@@ -15,7 +15,6 @@ from ppl_topics.errors import InputError, whole
 from ppl_topics.models import HLDA, GraphLDA
 from ppl_topics.results import Fit
 from ppl_topics.results.history import counted, listed
-from ppl_topics.results.matching import places
 
 #: An update's effort grows with the new documents' share of the tokens, from this much.
 _LEAST_EFFORT, _EFFORT_BY_SHARE, _EFFORT = 0.12, 1.3, 0.5
@@ -58,7 +57,7 @@ def refit(fit: Fit, corpus: Any, more_stop_words: Any, **options: Any) -> Fit:
     if words := as_list("more_stop_words", more_stop_words):
         documents = without_words(documents, words)
     outline = Outline.of(fit, _with_words(documents), how.workers)
-    shared = np.count_nonzero(places(documents.vocabulary, fit.vocabulary) >= 0)
+    shared = len(set(documents.vocabulary) & set(fit.vocabulary))
     if not shared:
         raise InputError("these documents share no word with the fit, so there is nothing to go on from")
     lost, gained = counted(len(fit.vocabulary) - shared, "word"), len(documents.vocabulary) - shared

@@ -37,7 +37,7 @@ def carried_state(fit: Fit, job: Job, counts: np.ndarray) -> dict[str, Any] | No
             return None
         columns[new] = columns[nearest]
 
-    def moved(tensor: torch.Tensor, shape: Any) -> torch.Tensor:
+    def moved(tensor: Any, shape: Any) -> torch.Tensor:
         axes = [axis for axis, pair in enumerate(zip(tensor.shape, shape, strict=False)) if pair == sizes]
         return tensor.index_select(axes[0], torch.from_numpy(columns)) if axes and sizes[0] != sizes[1] else tensor
 

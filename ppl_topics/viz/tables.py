@@ -89,7 +89,7 @@ def main_topics(fit: Fit, reading: Reading, layer: int) -> dict[str, Any]:
     proportions, empty = reading.proportions, reading.corpus.empty
     blank = empty & (getattr(reading.corpus, "embeddings", None) is None)
     topics, names = proportions.argmax(1), np.array(fit.topic_names(layer), object)
-    return {"main_topic": np.where(blank, None, topics), "main_name": np.where(blank, None, names[topics])}  # type: ignore[call-overload]
+    return {"main_topic": np.where(blank, None, topics), "main_name": np.where(blank, None, names[topics])}
 
 
 def document_columns(corpus: Corpus, results: dict[str, Any], taken: Collection[str] = ()) -> dict[str, Any]:
