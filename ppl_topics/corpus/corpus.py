@@ -12,6 +12,7 @@ from scipy import sparse
 
 from ppl_topics.corpus import checks, splitting
 from ppl_topics.corpus.covariates import encode
+from ppl_topics.corpus.embeddings import SentenceEncoder, checked_embeddings
 from ppl_topics.corpus.files import bags
 from ppl_topics.corpus.notes import Account
 from ppl_topics.corpus.text import sentences
@@ -23,6 +24,7 @@ from ppl_topics.corpus.text.tallies import count_tokens
 from ppl_topics.corpus.vocabulary import DEFAULT_WORDS, Limits, Projection
 from ppl_topics.errors import InputError, share, whole
 
+SHORT = 15  # tokens in the mean document
 #: Columns by name; as a mapping, each with its kind, "number" or "category".
 Covariates = str | Iterable[str] | Mapping[str, str | None] | None
 
@@ -47,6 +49,9 @@ class Corpus:
     skipped: tuple[str, ...] = ()  # a sentence for each thing that reading passed over, such as a title or a total
     source_rows: np.ndarray | None = None  # (D,) each document's row in its file, as a spreadsheet or editor numbers it
     sources: np.ndarray | None = None  # (D,) if these are passages, the number of the document that each was cut from
+    embeddings: np.ndarray | None = None  # (D, E), with zeros for a document that has none
+    encoder: SentenceEncoder | None = None  # what made the embeddings, or is to make them
+    projected: bool = False  # whether the covariates stand for the embeddings, and so could give a text away
 
     @classmethod
     def from_texts(
@@ -138,7 +143,8 @@ class Corpus:
         covariates: Covariates = None,
         **options: Any,
     ) -> "Corpus":
-        """Take a pandas frame. `text`, `label` and `covariates` name columns, and options go to `from_texts`."""
+        """Take a pandas frame. `text`, `label` and `covariates` name columns, and so may `embeddings`, of a column with
+        a vector in each cell. Other options go to `from_texts`."""
         from ppl_topics.corpus.reading import read_frame
 
         return read_frame(frame, text, label, covariates, options)
@@ -159,7 +165,7 @@ class Corpus:
     ) -> "Corpus":
         """Read a table, a document per line, a folder of text files, another library's counts, or a store.
 
-        `text`, `label` and `covariates` name columns. Further options are those of `from_texts`. Counts have a
+        `text`, `label` and `covariates` name columns. Further options are those of `from_frame`. Counts have a
         `format`, which their file's name usually tells, and a `vocabulary`: a file or a list of words.
         """
         from ppl_topics.corpus.reading import read_file
@@ -242,6 +248,11 @@ class Corpus:
         return int(self.lengths.sum())
 
     @property
+    def is_short(self) -> bool:
+        """Whether documents have so few words, as headlines do, that those say little of what goes together."""
+        return self.num_tokens < SHORT * np.count_nonzero(self.lengths)
+
+    @property
     def covariate_names(self) -> list[str]:
         """A name for each column of `covariates`, if they were made from named columns."""
         coding = () if self.covariates is None else self.preprocessor.covariates
@@ -278,13 +289,28 @@ class Corpus:
         """The documents chosen by a slice, row numbers or a mask, with the same vocabulary."""
         return self._rows(np.atleast_1d(np.arange(len(self))[rows]), self.vocabulary)
 
-    def with_data(self, labels: Iterable[Any] | None = None, covariates: Any = None) -> Self:
-        """The same documents with these labels or covariates."""
+    def with_data(
+        self,
+        labels: Iterable[Any] | None = None,
+        covariates: Any = None,
+        *,
+        embeddings: Any = None,
+        encoder: Any = None,
+    ) -> Self:
+        """The same documents with these labels, covariates or embeddings.
+
+        `embeddings` is a (D, E) array or a .npy file, in which a row of zeros or NaN means that a document has none.
+        `encoder` is the sentence-transformers model, or its name or folder, that made them or is to make them.
+        """
         given: dict[str, Any] = {}
         if labels is not None:
             given["labels"] = checks.checked_column("labels", labels, len(self))
         if covariates is not None:
             given["covariates"] = checks.checked_covariates(covariates, len(self))
+            given["projected"] = False
+        if embeddings is not None or encoder is not None:
+            given["embeddings"] = None if embeddings is None else checked_embeddings(embeddings, len(self))
+            given["encoder"] = None if encoder is None else SentenceEncoder.of(encoder)
         return replace(self, **given)
 
     def with_columns(self, columns: Any) -> Self:
@@ -302,6 +328,8 @@ class Corpus:
             return self
         if self.texts is None:
             raise InputError("passages are cut from text, and these documents came as tokens or counts")
+        if self.embeddings is not None and self.encoder is None:
+            raise InputError("each passage needs an embedding of its own, so attach them after cutting the documents")
         size, numbers = whole("passages", size), list[int]()
 
         def cut(text: str) -> list[str]:
@@ -312,7 +340,7 @@ class Corpus:
         sources = np.arange(len(self)) if self.sources is None else self.sources
         # Without its counts, of which a book would have a copy for each passage.
         bare = replace(self, sources=sources, _all_counts=sparse.csr_matrix((len(self), 0), dtype=np.int32))
-        corpus = bare._rows(np.repeat(np.arange(len(self)), numbers), self._choice)
+        corpus = replace(bare, embeddings=None)._rows(np.repeat(np.arange(len(self)), numbers), self._choice)
         return replace(corpus, texts=texts)._recounted(self.preprocessor.recording(passages=size))
 
     def _kept(self, texts: Iterable[str]) -> Any:
@@ -389,6 +417,7 @@ class Corpus:
             texts=None if self.texts is None else self.texts[rows],
             source_rows=None if self.source_rows is None else self.source_rows[rows],
             sources=None if self.sources is None else self.sources[rows],
+            embeddings=None if self.embeddings is None else self.embeddings[rows],
         )
 
     def _take(self, rows: np.ndarray) -> tuple[sparse.csr_matrix, dict[str, np.ndarray]]:

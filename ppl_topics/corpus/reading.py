@@ -10,6 +10,7 @@ import numpy as np
 from ppl_topics.corpus import checks
 from ppl_topics.corpus.corpus import Corpus, Covariates
 from ppl_topics.corpus.covariates import Covariate, encode
+from ppl_topics.corpus.embeddings import from_cells
 from ppl_topics.corpus.files import bags, sources
 from ppl_topics.corpus.files.cells import Table, find_column, joined
 from ppl_topics.corpus.files.request import Notes, Request
@@ -83,13 +84,27 @@ def _from_source(
     texts = [text for part in parts for text in part.texts]
     table = index | joined((part.columns, len(part.texts)) for part in parts)
     table.pop(source.column or "", None)
+    vectors = _embedding_column(table, options, source.name)
+    embeddings = None if vectors is None else from_cells(table.pop(vectors), vectors)
     columns = {name: checks.checked_column(name, values, len(texts)) for name, values in table.items()}
     rows = None if parts[0].rows is None else np.concatenate([np.asarray(part.rows, np.int64) for part in parts])
     roles = _roles(columns, label, covariates, source.name, source.request.semicolons)  # first: counting takes longer
     corpus = Corpus.from_texts(texts, **options)
     if options.get("preprocessor") is None:
         corpus = replace(corpus, preprocessor=replace(corpus.preprocessor, text_column=source.column))
+    if vectors is not None:
+        corpus = replace(corpus, embeddings=embeddings, preprocessor=corpus.preprocessor.recording(embeddings=vectors))
     return _with_roles(replace(corpus, columns=columns, source_rows=rows, skipped=tuple(source.request.notes)), *roles)
+
+
+def _embedding_column(table: Table, options: Options, source: object) -> str | None:
+    """The one that the user names, or else the one that training had, if it is there."""
+    if (name := options.pop("embeddings", None)) is None:
+        earlier = getattr(options.get("preprocessor"), "given", {}).get("embeddings")
+        return earlier if earlier in table else None
+    if not isinstance(name, str):
+        raise InputError("here embeddings is the name of a column; give an array to the corpus's with_data")
+    return find_column(table, name, "embeddings", source)
 
 
 def _from_store(

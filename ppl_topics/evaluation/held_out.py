@@ -40,8 +40,10 @@ def completion(corpus: Corpus, held_out: float = 0.2, seed: int = 0) -> tuple[Co
 
 
 def _without(corpus: Corpus, held: sparse.csr_matrix) -> Corpus:
-    rest = Corpus.from_counts(corpus.counts - held, corpus.vocabulary, covariates=corpus.covariates)
-    return replace(rest, columns=corpus.columns)
+    """An embedding has seen the held-out words, so the rest has none."""
+    covariates = np.zeros_like(corpus.covariates) if corpus.projected else corpus.covariates
+    rest = Corpus.from_counts(corpus.counts - held, corpus.vocabulary, covariates=covariates)
+    return replace(rest, columns=corpus.columns, projected=corpus.projected)
 
 
 def too_short(corpus: Corpus) -> int:
@@ -67,8 +69,12 @@ def perplexity(
     How proportions are inferred moves the figure by up to a tenth. So "shared" scores topics alone, with one fold-in
     for every engine: 30 EM steps under α = 0.1. "own" uses the fit's own inference, as does a model whose words are
     no mixture of its topics. Words outside the fit's vocabulary are ignored. Every document with two known
-    words is scored at any seed, and a warning counts the others.
+    words is scored at any seed, and a warning counts the others. The contextual model's own inference embeds the
+    observed words alone, or without an encoder uses no embedding.
     """
+    if "embeddings" in fit.model.design:  # which would be made for nothing
+        test = replace(Corpus.of(test, fit.preprocessor).with_vocabulary(fit.vocabulary, fit.preprocessor), texts=None)
+        test = replace(test, embeddings=None, projected=True)
     corpus = fit.prepare(test)
     seen, held = completion(corpus, held_out, seed)
     if count := too_short(corpus):
@@ -81,4 +87,6 @@ def held_log_probs(fit: Fit, seen: Corpus, held: sparse.csr_matrix, inference: s
     """At each nonzero entry of `held`."""
     if one_of("inference", inference, ("shared", "own")) == "shared" and fit.inferencer.is_mixture:
         return shared_log_probs(fit.topic_word(), seen, held, resolve_threads(threads))
+    if "embeddings" in fit.model.design:
+        seen = fit.model.design["embeddings"].of_words(seen)
     return fit.inferencer.word_log_probs(seen, held, resolve_threads(threads))

@@ -44,7 +44,7 @@ class Job:
     ) -> "Job":  # fmt: skip
         if not isinstance(model, TopicModel):
             raise InputError(f"model must be a name or a TopicModel object, such as models.LDA(20), not {model!r}")
-        corpus = Corpus.of(corpus)
+        corpus = model.prepared(Corpus.of(corpus))
         if not corpus.num_tokens:
             raise InputError(
                 f"none of the {len(corpus)} documents has a word left to fit; "

@@ -4,6 +4,7 @@ from ppl_topics.corpus.batch import Batch
 from ppl_topics.models.authors import AuthorTopic
 from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.bursty import BurstyLDA
+from ppl_topics.models.contextual import Contextual
 from ppl_topics.models.dynamic import DTM
 from ppl_topics.models.gamma_belief import PGBN
 from ppl_topics.models.graph_lda import GraphLDA
@@ -42,6 +43,7 @@ __all__ = [
     "Batch",
     "BurstyLDA",
     "BurstyMultinomial",
+    "Contextual",
     "Contrastive",
     "Encoder",
     "Euclidean",

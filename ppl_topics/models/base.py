@@ -27,13 +27,15 @@ class Shape:
     num_covariates: int = 0
     num_docs: int = 0  # 0 if it is not known
     #: The first few documents' covariates. A program is checked and rebuilt on them: made-up ones might not be valid.
+    #: Embeddings are never kept, since they give their texts away.
     covariate_example: np.ndarray | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
         if corpus.covariates is None:
             return cls(corpus.vocabulary, 0, len(corpus))
-        return cls(corpus.vocabulary, corpus.covariates.shape[1], len(corpus), np.array(corpus.covariates[:_EXAMPLES]))
+        example = None if corpus.projected else np.array(corpus.covariates[:_EXAMPLES])
+        return cls(corpus.vocabulary, corpus.covariates.shape[1], len(corpus), example)
 
     def state(self) -> dict[str, Any]:
         """All but the vocabulary, which a fit saves anyway."""
@@ -117,6 +119,11 @@ class TopicModel(PyroModule):
             if isinstance(part, Encoder):
                 part.initialize(start)
 
+    def sites_near(self, weights: np.ndarray, corpus: Corpus) -> dict[str, np.ndarray]:
+        """Values of shared sites that suit a start's (D, K) topic weights. A derived sampler begins there, and so this
+        is for sites that it could not move to the right mode, such as the centres of a mixture."""
+        return {}
+
     def arrange(self, topics: list[np.ndarray]) -> list[np.ndarray]:
         """Put a warm start's topics in order, in a model whose topics are not interchangeable."""
         return topics
@@ -128,6 +135,10 @@ class TopicModel(PyroModule):
     def judged(self, topics: Sequence[np.ndarray], corpus: Corpus) -> Self:
         """The model that a fit with these topics keeps, in which a name that they do not bear out may be withheld."""
         return self
+
+    def prepared(self, corpus: Corpus) -> Corpus:
+        """The training documents as this model reads them, before anything else is asked of it."""
+        return corpus
 
     def codings(self, data: Any) -> dict[str, Any]:
         """For each setting that names columns, their coding as learned from a corpus, a frame or a dict. The program

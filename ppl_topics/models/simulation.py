@@ -36,7 +36,7 @@ def simulate(
 
     `doc_length` is one length or one per document; models with Poisson counts draw their own lengths.
     `covariates` is an array; or for a model whose settings name columns, a frame or a dict of those.
-    `given` fixes sites to values. A site called `label` becomes the corpus's labels.
+    `given` fixes sites to values. A site called `label` becomes the corpus's labels, and `embedding` its embeddings.
     """
     return Simulator(model, num_docs, doc_length, vocab_size, vocabulary, covariates)(seed, given)
 
@@ -96,6 +96,7 @@ class Simulator:
         matrix = sparse.csr_matrix((counts.values.numpy(), counts.words.numpy(), counts.offsets.numpy()), counts.shape)
         truth = {name: site["value"].numpy().copy() for name, site in sites.items() if site["value"].numel()}
         corpus = Corpus.from_counts(matrix, self._words, truth.get("label"), covariates=self._covariates)
+        corpus = corpus.with_data(embeddings=truth.get("embedding") if self._covariates is None else None)
         return replace(corpus, columns=self._columns), truth
 
 

@@ -131,8 +131,8 @@ class StoredCorpus(Corpus):
     def lengths(self) -> np.ndarray:
         return self._chosen.lengths
 
-    def with_data(self, labels: Any = None, covariates: Any = None) -> Self:
-        return replace(super().with_data(labels, covariates), _ready=vars(self).get("_chosen", self._ready))
+    def with_data(self, labels: Any = None, covariates: Any = None, **more: Any) -> Self:
+        return replace(super().with_data(labels, covariates, **more), _ready=vars(self).get("_chosen", self._ready))
 
     def _onto(self, vocabulary: list[str], preprocessor: Preprocessor) -> Self:
         ready = vars(self).get("_chosen", self._ready)

@@ -58,7 +58,7 @@ def program(model: TopicModel | Fit, corpus: Any = None, *, seed: int = 0) -> Py
     if fit:
         corpus = fit.prepare(corpus)
     else:
-        own = own.designed(corpus := Corpus.of(corpus))
+        own = own.designed(corpus := own.prepared(Corpus.of(corpus)))
         corpus = own.design.applied(corpus)
     own = own.resolved(corpus.vocabulary)
     batch = Batch.of(corpus, None if fit and corpus.labels is None else own.encode_labels(corpus))
