@@ -98,6 +98,8 @@ class DerivedKernel(Tokens, Kernel):
             return
         weights = self.doc_topic[:, : self.num_topics] + 0.1
         topics = self._topic_counts().reshape(-1, self.num_topics, self.vocab_size).sum(0) + 0.05
+        for name, value in self.recorded.program.model.sites_near(weights, corpus).items():
+            values[self.recorded.sites[name].value] = value
         if plan.one_topic:
             noisy = weights + self.rng.uniform(0, 0.5, weights.shape)
             plan.one_topic.set(self.state, np.take_along_axis(noisy, plan.one_topic.topics, 1).argmax(1))
