@@ -38,7 +38,7 @@ ACTIONS = {
 def inputs() -> tuple[pt.Fit, pt.Corpus, np.ndarray]:
     rng = np.random.default_rng(0)
     words = np.array([f"слово{i}" for i in range(WORDS)], object)
-    tokens = rng.integers(WORDS, size=(DOCUMENTS, LENGTH))
+    tokens = (WORDS ** rng.random((DOCUMENTS, LENGTH))).astype(int)  # by Zipf's law, so that topics have examples
     counts = sparse.csr_matrix((np.ones(tokens.size, int), tokens.ravel(), np.arange(DOCUMENTS + 1) * LENGTH))
     times = pd.Timestamp("2019-01-01") + pd.to_timedelta(rng.integers(10**8, size=DOCUMENTS), "s")
     columns = {"when": times.strftime("%d/%m/%Y %H:%M").to_numpy(object), "price": rng.lognormal(size=DOCUMENTS)}

@@ -146,6 +146,12 @@ def test_the_page_has_the_diagnosis(planted_fit, tmp_path):
     assert content["trace"]["values"][0] == pytest.approx(planted_fit.trace["log_joint"][0])
 
 
+def test_the_page_tells_what_was_done_to_the_topics(planted_fit, tmp_path):
+    merged = planted_fit.merge([0, 1])
+    page = html.unescape(pt.report(merged, tmp_path / "r.html", by=[], diagnostics=False).read_text("utf-8"))
+    assert f'<li dir="auto">{merged.history[0]}</li>' in page
+
+
 def test_excerpts_mark_the_words_that_stems_stand_for(tmp_path):
     corpus = pt.Corpus.from_texts(["The rooms (Cleaned daily) were cleaning-free."], stem=True)
     fit = replace(pt.from_topics([[1, 1]], ["room", "clean"]), preprocessor=corpus.preprocessor)

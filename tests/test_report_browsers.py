@@ -82,5 +82,7 @@ def test_each_file_keeps_its_own_names_and_a_removed_one_stays_away(tab, tmp_pat
     assert shown(written(named)) == "First"
     tab.type("#name", "")
     assert shown(original) == ""
-    assert "First" not in tab.download("#save-copy", tmp_path / "bare.html").read_text("utf-8").split("<script>")[0]
-    assert shown(written(named.named({1: ""}))) == ""
+    bare = tab.download("#save-copy", tmp_path / "bare.html")
+    assert "First" not in bare.read_text("utf-8").split("<script>")[0] and pt.viz.read_names(named, bare).names == {}
+    unnamed = pt.viz.read_names(named, tab.download("#download-names", tmp_path / "names.csv"))
+    assert unnamed.names == {} and shown(written(unnamed)) == ""
