@@ -130,9 +130,10 @@ def _joined(
     ]
     edges[0][0], edges[-1][1] = None if outlying[0] else edges[0][0], None if outlying[1] else edges[-1][1]
     for (before, after), start in zip(pairwise(edges), starts[1:], strict=True):
-        if before[1] is None:
-            before[1] = int(keys[start - 1] + keys[start]) // 2 if after[0] is None else after[0] - 1
-        after[0] = before[1] + 1 if after[0] is None else after[0]
+        last, first = before[1], after[0]
+        if last is None:
+            last = int(keys[start - 1] + keys[start]) // 2 if first is None else first - 1
+        before[1], after[0] = last, last + 1 if first is None else first
 
     def label(first: int | None, last: int | None) -> str:
         if first is None:
