@@ -8,10 +8,9 @@ from pathlib import Path
 
 from ppl_topics.compute.atomic import replacing
 from ppl_topics.results import Fit
-from ppl_topics.viz import names
 from ppl_topics.viz.content import encoded
+from ppl_topics.viz.names import _CONTENT, fingerprint
 
-_CONTENT = re.compile(r'(?<=<script id="content" type="application/json">).*?(?=</script>)', re.DOTALL)
 _UNSCRIPTED = re.compile(r'(<td dir="auto" data-name="(\d+)">)[^<]*')  # the names for a browser without JavaScript
 
 
@@ -21,8 +20,8 @@ def refresh_report(fit: Fit, path: str | os.PathLike[str]) -> bool:
     try:
         page = Path(path).read_bytes().decode()
         found = _CONTENT.search(page)
-        content = json.loads(found[0] if found else "")
-        if not found or content["fingerprint"] != names.fingerprint(fit):
+        content = json.loads(found[1] if found else "")
+        if not found or content["fingerprint"] != fingerprint(fit):
             return False
     except (FileNotFoundError, KeyError, TypeError, ValueError):
         return False
@@ -31,8 +30,8 @@ def refresh_report(fit: Fit, path: str | os.PathLike[str]) -> bool:
         if fit.namings.get(key, 0) != topic.get("namings", 0) or not (topic["name"] or topic.get("removed")):
             topic |= {"name": fit.names.get(key, ""), "namings": fit.namings.get(key, 0), "removed": False}
     head = _UNSCRIPTED.sub(
-        lambda cell: cell[1] + html.escape(content["topics"][int(cell[2])]["name"]), page[: found.start()]
+        lambda cell: cell[1] + html.escape(content["topics"][int(cell[2])]["name"]), page[: found.start(1)]
     )
     with replacing(Path(path)) as file:
-        file.write((head + encoded(content) + page[found.end() :]).encode(errors="replace"))
+        file.write((head + encoded(content) + page[found.end(1) :]).encode(errors="replace"))
     return True
