@@ -23,19 +23,21 @@ Choice = dict[str, Tensor]  # a value of each discrete site; of a site in the pl
 MOST_IN_PLATE, MOST_SHARED = 1024, 64  # joint values
 
 
-def values_of(site: Site) -> Tensor:
-    """(C, ...) all the values that a discrete site can take, in one document if it is in the plate."""
+def entry_values(site: Site) -> Tensor:
+    """(M, ...) all the values of one entry of a discrete site."""
     fn = site.fn
     while not fn.has_enumerate_support and hasattr(fn, "base_dist"):  # `to_event` and `mask`
         fn = fn.base_dist
     try:
-        support = fn.enumerate_support(expand=False).reshape(-1, *fn.event_shape)
+        return fn.enumerate_support(expand=False).reshape(-1, *fn.event_shape)
     except NotImplementedError:
-        raise InputError(
-            f"site {site.name!r} is discrete, and its values cannot be listed, so they cannot be summed out"
-        ) from None
-    shape = site.fn.shape()[int(site.local) :]
-    cells = shape.numel() // fn.event_shape.numel()
+        raise InputError(f"site {site.name!r} is discrete, and its values cannot be listed") from None
+
+
+def values_of(site: Site) -> Tensor:
+    """(C, ...) all the values that a discrete site can take, in one document if it is in the plate."""
+    support, shape = entry_values(site), site.fn.shape()[int(site.local) :]
+    cells = shape.numel() // support[0].numel()
     _check_count([site], len(support) ** min(cells, 64))
     picks = torch.tensor(list(itertools.product(range(len(support)), repeat=cells)), device=support.device)
     return support[picks].reshape(len(picks), *shape)

@@ -14,6 +14,7 @@ from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError
 from ppl_topics.models.parts.factors import base_constraint
 from ppl_topics.models.parts.likelihoods import Mixture
+from ppl_topics.tracing.enumeration import entry_values
 from ppl_topics.tracing.program import Program
 from ppl_topics.tracing.sites import Site, unwrapped
 from ppl_topics.tracing.structure import recording, typical_value
@@ -170,7 +171,7 @@ def _density(site: Site) -> Tensor:
 
 
 def _recorded(site: Site, recorder: Recording) -> RecordedSite:
-    base, support, choices = unwrapped(site.fn), site.fn.support if site.latent else constraints.real, None
+    base, support = unwrapped(site.fn), site.fn.support if site.latent else constraints.real
     libraries = distributions, pyro.distributions
     forms = (
         name for name, (kind, _) in _FAMILIES.items() if any(type(base) is getattr(home, kind) for home in libraries)
@@ -179,10 +180,7 @@ def _recorded(site: Site, recorder: Recording) -> RecordedSite:
     parameters = [getattr(base, name) for name in _FAMILIES[family][1]] if family else []
     if family == "exponential":
         family, parameters = "gamma", [torch.ones_like(parameters[0]), *parameters]
-    if site.latent and support.is_discrete:
-        if not base.has_enumerate_support:
-            raise InputError(f"site {site.name!r} is discrete, and has too many values to try them all")
-        choices = base.enumerate_support(expand=False).reshape(-1, *base.event_shape)
+    choices = entry_values(site) if site.discrete else None
     if site.latent and recorder.follows([choices, *vars(base_constraint(support)).values()]):
         raise InputError(f"the range of site {site.name!r} depends on another site; draw a share of that range instead")
     nodes = recorder.node(site.value), recorder.node(_density(site))
