@@ -11,6 +11,7 @@ As K grows this tends to the process itself. Topics that the documents do not ne
 import numpy as np
 import pyro
 import pyro.distributions as dist
+from scipy.special import xlogy
 
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.models.parts.hyperparameters import Hyperparameter, Prior, checked, concentration, hyperparameter
@@ -18,7 +19,7 @@ from ppl_topics.models.parts.likelihoods import SparseMultinomial
 from ppl_topics.models.parts.seeds import SeedWords
 from ppl_topics.models.seeded import SEED_WEIGHT, Seeded
 
-_LEAST_SHARE, _LEAST_TOKENS = 0.1, 20  # of an even share of the tokens
+_LEAST_SHARE, _LEAST_TOKENS = 0.05, 20  # of a typical topic's tokens
 
 
 class HDP(Seeded):
@@ -42,5 +43,6 @@ class HDP(Seeded):
 
     def used_topics(self, tokens: np.ndarray) -> np.ndarray:
         """Those worth keeping, given each one's tokens. The posterior always has a few that hold a handful."""
-        least = min(max(_LEAST_SHARE * tokens.mean(), _LEAST_TOKENS), tokens.max())
+        typical = np.exp(xlogy(tokens, tokens).sum() / tokens.sum())  # the geometric mean over the tokens
+        least = min(max(_LEAST_SHARE * typical, _LEAST_TOKENS), tokens.max())
         return np.flatnonzero((tokens >= least) | (np.arange(len(tokens)) < len(self.seeds)))
