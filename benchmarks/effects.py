@@ -61,10 +61,11 @@ def trial(case: Case, seed: int, model: str = "lda") -> dict[str, float]:
         "estimate": table.estimate.iloc[0],
         "by transform": inferred[corpus.labels == 1].mean() - inferred[corpus.labels == 0].mean(),
         "width": (table.high - table.low).iloc[0],
+        "squared z": np.square(2 * 1.96 * (table.estimate - truth) / (table.high - table.low)).mean(),
         "covers": covered[0],
         "all topics' effects": covered.mean(),
         "prevalence_by": ((shares.low <= means.ravel()) & (means.ravel() <= shares.high)).mean(),
-        "topic found": np.sqrt(topics[0] * fit.topic_word()[order[0]]).sum() > 0.5,
+        "all topics found": np.sqrt(topics * fit.topic_word()[order]).sum(1).min() > 0.5,
     }
 
 

@@ -133,7 +133,8 @@ def tomotopy(names: tuple[str, ...] = ("dmr", "ctm", "dtm", "hdp")) -> None:
     for name in names:
         seconds, topics = tomotopy_topics(name, train, months[~flags])
         target = perplexity(topics, test, months[flags])
-        settings = {"dmr": {"prevalence": "~ rating"}, "dtm": {"time": "month", "periods": PERIODS}}.get(name, {})
+        settings: Any = {"dmr": {"prevalence": "~ rating"}, "dtm": {"time": "month", "periods": PERIODS}}.get(name, {})
+        settings["num_topics"] = topics.shape[1]  # our HDP gets room for no more than theirs has found
         warmed(name, train, **settings)
         for sweeps in (12, 24, 48, 96, 192):
             with warnings.catch_warnings(action="ignore"):

@@ -61,6 +61,7 @@ def favouring_one(*args, right=discrete._move_documents):
         (variants.RandomWalk, "derived.derivation.HMC", no_prior),
         (variants.Unigrams, "derived.discrete._move_documents", favouring_one),
         (variants.TruncatedHDP, "dirichlet.tables", all_customers),
+        (harder.TopicsByGroup, "derived.scales.gammaln", np.zeros_like),
     ],
 )
 def test_geweke_catches_a_broken_step(kind, target, broken, monkeypatch):

@@ -10,14 +10,19 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 
 import ppl_topics as pt
 from ppl_topics import diagnostics, models
 from ppl_topics.cli import main
 from ppl_topics.corpus.batch import SparseCounts
 from ppl_topics.inference import SVI, Gibbs
+from ppl_topics.inference.kernels.derived.merging import merge_redundant
+from ppl_topics.inference.kernels.tokens import Tokens
+from ppl_topics.inference.mcmc.kernel import Chain
 from ppl_topics.models.parts.design import learned, table_of
 from tests import tiny
+from tests.test_every_model import checked_rows
 from tests.test_resuming import check_resuming
 
 BLOCKS = 0.97 * np.kron(np.eye(4), np.full(10, 0.1)) + 0.03 / 40
@@ -78,6 +83,12 @@ def test_bursty_lda_finds_the_concentration_and_predicts_repeats():
     assert checks[0] < 3.5 < checks[1]
 
 
+def test_the_concentration_is_large_and_moves_freely_where_words_come_in_no_bursts():
+    corpus, _ = pt.simulate(models.LDA(4, 0.3), 200, 60, 40, given={"topic_word": BLOCKS})
+    trace = pt.fit("bursty-lda", corpus, Gibbs(120), num_topics=4, threads=1).trace
+    assert np.median(kept := trace["concentration"][0, 15:]) > 1000 and kept.max() > 3 * kept.min()
+
+
 def test_dmr_finds_effects_and_groups_in_any_units():
     rng = np.random.default_rng(0)
     columns = {"income": 1e5 * (np.arange(600) % 2), "school": rng.integers(12, size=600)}
@@ -99,6 +110,7 @@ def test_stm_finds_the_correlation_and_the_prevalence():
     fit, truth, order = planted(models.STM(4, "~ treat"), 500, 60, columns, effects=[[0, 0, 1.5, 0.0]], **given)
     np.testing.assert_allclose(fit.parameters["correlation"][np.ix_(order, order)], truth["correlation"], atol=0.15)
     assert [set(edge) for edge in diagnostics.correlation_graph(fit).edges] == [set(order[:2])]
+    assert len(pt.viz.plot_correlations(fit, ax=Figure().add_subplot()).lines) == 1
     means = [truth["doc_topic"][group::2].mean(0) for group in (0, 1)]
     found = fit.model.expected_prevalence([fit.parameters], {"treat": [0, 1]})[0]
     np.testing.assert_allclose(found[:, order], means, atol=0.03)
@@ -112,7 +124,7 @@ def test_words_that_differ_by_a_column_are_found(name):
     model, given = models.DTM(4, "year"), {"steps": np.array([[1.0], [0], [0]]).repeat(4, 1)}
     if name == "stm":
         model, given = models.STM(4, content="year"), {"baseline": np.zeros(4), "factor": np.eye(4)}
-    fit, _, order = planted(model, 300, 50, {"year": years}, 60, topic_word=topics, **given)
+    fit, _, order = planted(model, 300, 150, {"year": years}, 60, topic_word=topics, **given)
     for year, truth in zip(years[:3], topics, strict=True):
         np.testing.assert_allclose(fit.topic_word(at={"year": year})[order], truth, atol=0.08)
     assert fit.top_words(1, at={"year": "2000"})[order[0]] == ["w3"]
@@ -131,19 +143,30 @@ def test_authors_interests_are_found():
     np.testing.assert_allclose(rows, [fit.parameters["interests"].mean(0), fit.parameters["shares"]], atol=0.1)
 
 
-def test_hdp_drops_the_topics_that_it_does_not_use(tmp_path):
-    """The planted words that all topics share may make a small fifth."""
-    corpus, _ = pt.simulate(models.LDA(4, 0.3), 200, 40, 40, given={"topic_word": BLOCKS})
-    fit = pt.fit("hdp", corpus, Gibbs(800), num_topics=12, threads=1)
-    order, rows = pt.match_topics(BLOCKS, fit.topic_word()), fit.transform(corpus)
-    assert rows.shape[1] <= 6 and rows[:, order].mean(0).sum() > 0.9
-    np.testing.assert_allclose(fit.topic_word()[order], BLOCKS, atol=0.05)
+def test_hdp_learns_the_number_of_topics_and_drops_the_rest(tmp_path):
+    corpus, truth = pt.simulate(models.LDA(5, 0.2, 0.05), 300, 50, 200)
+    fit = pt.fit("hdp", corpus, Gibbs(240, warmup=200, start="warm"), num_topics=30, threads=1)
+    order, rows = pt.match_topics(truth["topic_word"], fit.topic_word()), fit.transform(corpus)
+    assert rows.shape[1] == 5
+    np.testing.assert_allclose(fit.topic_word()[order], truth["topic_word"], atol=0.05)
+    assert fit.parameters["shares"].sum() == pytest.approx(1)
     fit.save(tmp_path / "a.ppt")
     assert len(pt.diagnose(pt.load(tmp_path / "a.ppt"), corpus).tables["Topics"]) == rows.shape[1]
     with pytest.raises(pt.InputError, match="dropped its unused topics"):
         pt.extend(fit)
     with pytest.warns(pt.InputWarning, match="raise num_topics"):
         pt.fit("hdp", corpus, Gibbs(8), num_topics=3, threads=1)
+
+
+def test_copies_of_a_topic_are_merged_and_no_others():
+    """Each planted topic is dealt to two numbers by document. The first two numbers stand for seeded topics."""
+    corpus = pt.Corpus.from_counts(tiny.counts(200), tiny.WORDS)
+    tokens = Tokens(corpus, 8, Chain(np.random.default_rng(0)))
+    planted, copy = tokens.words[: corpus.num_tokens] // 6, np.repeat(np.arange(200) % 2, corpus.lengths)
+    tokens.assign(2 * planted + copy)
+    for _ in range(2):
+        merge_redundant(tokens, np.full((1, 8), 0.15), np.array(0.1), fixed=2)
+    assert (tokens.topics == 2 * planted + copy * (planted == 0)).all()
 
 
 def test_gsdmm_finds_each_short_texts_topic():
@@ -164,7 +187,7 @@ def odd_corpus(name):
 def test_each_takes_seed_words_and_is_saved(name, engine, tmp_path):
     corpus, seeds = odd_corpus(name), {"last": ["w20", "w21"]}
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "all 4 topics")
+        warnings.filterwarnings("ignore", "HDP uses")
         fit = pt.fit(name, corpus, engine, num_topics=4, seed_words=seeds, threads=1, **tiny.COLUMNS.get(name, {}))
     assert fit.topic_names()[0] == "last"
     assert isinstance(engine, SVI) or set(fit.top_words(2)[0]) == {"w20", "w21"}
@@ -172,6 +195,21 @@ def test_each_takes_seed_words_and_is_saved(name, engine, tmp_path):
     rows = fit.transform(corpus)
     np.testing.assert_allclose(rows.sum(1), 1)
     np.testing.assert_allclose(pt.load(tmp_path / "a.ppt").transform(corpus[[5, 0, 3]]), rows[[5, 0, 3]], atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:HDP uses")
+@pytest.mark.parametrize("name", tiny.DERIVED)
+def test_each_takes_odd_documents_and_more_topics_than_those_and_repeats_itself(name):
+    counts = tiny.counts(5)
+    counts[:3] = 0
+    counts[1, 3], counts[3, 7] = 1, 100_000
+    corpus, engine = tiny.corpus(name, counts), Gibbs(2, start="random")
+    fit, again = (pt.fit(tiny.model(name, 9), corpus, engine, threads=1) for _ in range(2))
+    tiny.assert_same(fit, again)
+    rows = checked_rows(fit, corpus)
+    np.testing.assert_allclose(rows[0], rows[2], atol=1e-6)
+    np.testing.assert_array_equal(fit.transform_layers(corpus)[0], rows)
+    assert fit.transform(corpus[:0]).shape == (0, rows.shape[1])
 
 
 def test_the_command_fits_by_columns_and_its_report_shows_words_by_group(tmp_path):

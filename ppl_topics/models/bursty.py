@@ -1,6 +1,6 @@
 """LDA whose words come in bursts, after Madsen, Kauchak and Elkan (2005) and Doyle and Elkan (2009).
 
-    b   ~ Gamma(1, 0.005)                         unless given       concentration  ()
+    b   ~ Gamma(½, 0.0002)                        unless given       concentration  ()
     α, η, φ_k and θ_d as in LDA
     x_d ~ DirichletMultinomial(n_d, b·θ_d·φ)                         words          (B, V)
 
@@ -30,7 +30,7 @@ from ppl_topics.models.parts.hyperparameters import (
 from ppl_topics.models.parts.seeds import SeedWords
 from ppl_topics.models.seeded import SEED_WEIGHT
 
-_CONCENTRATION = Prior.gamma(1, 0.005)
+_CONCENTRATION = Prior.gamma(0.5, 0.0002)  # text has hundreds, and words that come in no bursts need many thousands
 
 
 class BurstyLDA(LDA):

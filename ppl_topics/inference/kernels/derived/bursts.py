@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.special import gammaln
 
 from ppl_topics.inference.kernels import dirichlet
+from ppl_topics.inference.kernels.derived.scales import Scale
 from ppl_topics.inference.kernels.derived.terms import Move, State, Term
 from ppl_topics.tracing.tape import Node, Tape, Values
 
@@ -28,10 +29,17 @@ class Bursts(Move):
         self._tables = tape.apply(lambda counts: counts.sum(1), doc_topic)
         exposure = Term(tape.apply(torch.mul, self._log_q, self.concentration), reads=(self.concentration,))
         self.terms = [Term.of_counts(tape, self._tables, self.concentration), exposure]
+        self.scales: list[Scale] = []
 
     def __call__(self, state: State) -> None:
         b, lengths = (state.values.array(node) for node in (self.concentration, self.lengths))
         state.values[self._log_q] = dirichlet.log_beta_draws(b, lengths, state.rng)
+
+    def rescale(self, counts: sparse.csr_matrix, probabilities: np.ndarray, state: State) -> None:
+        """Move b given each nonzero count's probability in its document, with the tables summed out."""
+        for scale in self.scales:
+            b, lengths = (state.values.array(node) for node in (self.concentration, self.lengths))
+            scale(state, counts.data, np.repeat(b, np.diff(counts.indptr)) * probabilities, b, lengths)
 
     def seated(
         self, counts: sparse.csr_matrix, probabilities: np.ndarray, values: Values, rng: np.random.Generator

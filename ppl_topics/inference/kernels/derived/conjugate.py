@@ -17,6 +17,7 @@ from torch import Tensor
 from ppl_topics.compute.gamma import dirichlet_draws, log_gamma_draws
 from ppl_topics.inference.kernels import dirichlet
 from ppl_topics.inference.kernels.derived.counts import PASSABLE, Passed, made_by, passed_to
+from ppl_topics.inference.kernels.derived.scales import Scale
 from ppl_topics.inference.kernels.derived.terms import Move, State, Term, reading, total
 from ppl_topics.results.draws import Dirichlets
 from ppl_topics.tracing.recorded import RecordedSite, random_value
@@ -104,6 +105,7 @@ class SumOut(Move):
         spent = [term for term in reading(terms, [site.value]) if term.counts or term.site == site.name]
         self.terms = [*(term for term in terms if term not in spent), *conditional.passed.terms]
         self._tables = self._log_q = None
+        self.scales: list[Scale] = []  # which move before the tables are drawn
         if last and a.inputs and conditional.rate is None and len(a.shape) == 2:
             self.terms.append(conditional.evidence(tape))
             return
@@ -124,6 +126,10 @@ class SumOut(Move):
         values, conditional = state.values, self.conditional
         for move in conditional.passed.moves:
             move(state)
+        for scale in self.scales:
+            counts, a = values.array(conditional.passed.counts), values.array(conditional.concentration)
+            used = counts > 0
+            scale(state, counts[used], np.broadcast_to(a, counts.shape)[used], *_row_sums(a, counts))
         if self._tables:
             counts, a = values.array(conditional.passed.counts), values.array(conditional.concentration)
             values[self._tables] = dirichlet.tables(counts, a, state.rng)
@@ -133,6 +139,10 @@ class SumOut(Move):
             values[self._log_q] = torch.from_numpy(log_q).sum_to_size(self._log_q.shape)
         if conditional.rate:
             self._clear(values)
+
+    @property
+    def seats_dirichlets(self) -> bool:
+        return self._log_q is not None
 
     def _clear(self, values: Values) -> None:
         """The other exposures are linear in a gamma site, and at zero they are what is left of them."""

@@ -16,6 +16,7 @@ from ppl_topics.inference.kernels.derived.bursts import Bursts
 from ppl_topics.inference.kernels.derived.conjugate import Conditional, Propose, SumOut, unrepeated
 from ppl_topics.inference.kernels.derived.discrete import Enumerate, OneTopic
 from ppl_topics.inference.kernels.derived.hmc import HMC
+from ppl_topics.inference.kernels.derived.scales import Scale
 from ppl_topics.inference.kernels.derived.terms import Move, Term, by_document, reading, total
 from ppl_topics.inference.kernels.tokens import CONJUGATE, SUMMED_OUT, SWEPT
 from ppl_topics.models import SparsePoisson, TopicModel
@@ -92,7 +93,8 @@ class Derivation:
         for site in self._left(continuous):
             self._sum_out(site, self.shared)
         self._move_shared(self._left(continuous), [site for site in continuous if site.local])
-        self._move_sizes(priors, continuous)
+        resized = self._move_sizes(priors, continuous)
+        self._move_scales(priors, [site for site in continuous if site not in resized])
 
         #: The densities of conjugate sites are unbounded, and their noise would drown the rest of the log joint.
         conjugate = {site.name for site in continuous if site.family in ("dirichlet", "gamma")}
@@ -177,20 +179,40 @@ class Derivation:
                 site.name: f"HMC, once with {names} held and once with that carried along" for site in above
             }
 
-    def _move_sizes(self, priors: list[Term], continuous: list[RecordedSite]) -> None:
+    def _move_sizes(self, priors: list[Term], continuous: list[RecordedSite]) -> list[RecordedSite]:
         """Through tables, the size of a large concentration moves slowly. So the sites that set it also get HMC."""
         weights = self.collapsed.get(self.recorded.weights)
         if not weights or weights.rate or weights.site.value.shape.numel() > _FEW_CELLS:
-            return
+            return []
         above = [site for site in continuous if site.value in weights.concentration.inputs]
-        sites = [
-            site
-            for site in above
-            if site.family != "dirichlet"
-            and not site.local
-            and {term.site for term in reading(priors, [site.value])} == {site.name, weights.site.name}
-            and not any(site.value in node.inputs for node in self.recorded.parts.values())
-        ]
-        if sites and any(self.updates[site.name] == CONJUGATE for site in above):
-            own = [term for term in priors if term.site in {site.name for site in sites}]
-            self.first.append(HMC(self._tape, sites, [*own, weights.evidence(self._tape)]))
+        sites = [site for site in above if site.family != "dirichlet" and self._serves_only(site, weights.site, priors)]
+        if not sites or all(self.updates[site.name] != CONJUGATE for site in above):
+            return []
+        own = [term for term in priors if term.site in {site.name for site in sites}]
+        self.first.append(HMC(self._tape, sites, [*own, weights.evidence(self._tape)]))
+        return sites
+
+    def _move_scales(self, priors: list[Term], sites: list[RecordedSite]) -> None:
+        """A number that scales something sampled gets a slice step too. One that stands alone, as η does, is small,
+        has few tables, and mixes through them."""
+        for move in (*self.local, *self.shared):
+            if isinstance(move, Bursts):
+                a, reader = move.concentration, None
+            elif isinstance(move, SumOut) and move.seats_dirichlets and len(move.conditional.concentration.inputs) > 1:
+                a, reader = move.conditional.concentration, move.conditional.site
+            else:
+                continue
+            for site in sites:
+                serves = site.value in a.inputs and self._serves_only(site, reader, priors)
+                if serves and (scale := Scale.of(self._tape, site, a)):
+                    move.scales.append(scale)
+                    self.updates[site.name] += "; also by a slice step, with the tables summed out"
+
+    def _serves_only(self, site: RecordedSite, reader: RecordedSite | None, priors: list[Term]) -> bool:
+        """Whether it is shared, and read only by that site; or with None, only by the words' concentration."""
+        parts = [node for name, node in self.recorded.parts.items() if reader or name != "concentration"]
+        return (
+            not site.local
+            and {term.site for term in reading(priors, [site.value])} == {site.name, (reader or site).name}
+            and not any(site.value in node.inputs for node in parts)
+        )

@@ -12,6 +12,7 @@ from ppl_topics.errors import InputError
 from ppl_topics.inference.kernels.derived.derivation import Derivation
 from ppl_topics.inference.kernels.derived.discrete import word_likelihood
 from ppl_topics.inference.kernels.derived.hmc import HMC
+from ppl_topics.inference.kernels.derived.merging import merge_redundant
 from ppl_topics.inference.kernels.derived.terms import State
 from ppl_topics.inference.kernels.lda import LDAKernel
 from ppl_topics.inference.kernels.tokens import Tokens, pinned
@@ -25,10 +26,12 @@ from ppl_topics.models import LDA, TopicModel
 from ppl_topics.models.isolation import torch_threads
 from ppl_topics.models.parts.likelihoods import Mixture, log_likelihoods
 from ppl_topics.results import Inferencer
+from ppl_topics.results.draws import Dirichlets
 from ppl_topics.tracing.density import in_double
 from ppl_topics.tracing.tape import Node, Values
 
 _LDA_SWEEPS, _SETTLING = 60, 20  # see `_start`
+_UNMERGED, _MERGE_EVERY = 16, 8  # sweeps
 _TINY = 5000  # entries of all shared sites
 _SMALL = 2000  # entries of a site that is traced, and of which new documents get several draws
 
@@ -70,6 +73,8 @@ class DerivedKernel(Tokens, Kernel):
         self._corpus, self._tables = corpus, corpus.counts.data
         if plan.bursts:
             self.state.values[plan.bursts.lengths] = corpus.lengths.copy()
+        plain = len(plan.collapsed) == 2 and not (recorded.groups or isinstance(chain.start, EarlierStart))
+        self._merges = plain and hasattr(model, "used_topics")
         self._start(corpus, chain)
 
     @classmethod
@@ -115,12 +120,16 @@ class DerivedKernel(Tokens, Kernel):
         if plan.with_tokens:
             self._move_with_tokens()
         elif plan.bursts and self.priors_due:
-            self._redraw_given(self._completed(self.rng))
+            self._redraw_given(self._completed(self.rng), rescale=True)
         elif not plan.one_topic:
             self.resample_tokens(self._prior(self.recorded.weights), self._prior(self.recorded.topics))
         if plan.one_topic:
             plan.one_topic(self.state, self, self._prior(self.recorded.topics))
         self.sweeps += 1
+        if self._merges and self.tuning and self.sweeps > _UNMERGED and self.sweeps % _MERGE_EVERY == 0:
+            nodes = self.recorded.weights, self.recorded.topics
+            alpha, eta = (self.state.values.array(self._prior_node(node)) for node in nodes)
+            merge_redundant(self, alpha, eta, len(getattr(self.recorded.program.model, "seeds", ())))
         self._move_sites(self.priors_due or plan.tokens_read_shared)
 
     def _move_sites(self, shared: bool) -> None:
@@ -146,11 +155,13 @@ class DerivedKernel(Tokens, Kernel):
             self.state.values[site] = state.values[site]
         self._redraw_given(state.values)
 
-    def _redraw_given(self, values: Values) -> None:
+    def _redraw_given(self, values: Values, rescale: bool = False) -> None:
         if bursts := self.derivation.bursts:
             words = word_likelihood(self.recorded, values)
             probabilities = Mixture.word_log_probs(words, self._counts).exp().numpy()
-            self._seat(bursts.seated(self._corpus.counts, probabilities, values, self.rng))
+            if rescale:
+                bursts.rescale(self._corpus.counts, probabilities, self.state)
+            self._seat(bursts.seated(self._corpus.counts, probabilities, self.state.values, self.rng))
         self._regroup()
         self.redraw(values.array(self.recorded.weights), values.array(self.recorded.topics))
         self._count()
@@ -219,6 +230,8 @@ class DerivedKernel(Tokens, Kernel):
         for name, node in self._sites.items():
             if node in compact:
                 found[name] = compact[node].dirichlets(values)
+            elif self.derivation.one_topic and node is recorded.weights:  # one-hot rows, which are stored sparsely so
+                found[name] = Dirichlets(values.array(node).astype(np.uint8), 0.0)
             else:
                 found[name] = values.array(node)
         if not recorded.program.is_mixture:  # or it follows from `doc_topic` and `topic_word`
