@@ -1,12 +1,12 @@
 """Updating, refitting, merging, splitting and dropping on real text. Times are processor seconds on one thread.
 
-python -m benchmarks.curation [--only update edits models] [--corpus tripadvisor]
+python -m benchmarks.curation [--only update edits etm ...] [--corpus tripadvisor]
 """
 
 import time
 import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from ppl_topics.inference import SVI
 TOPICS, STOPPED, FEW = 20, 30, 5000
 #: Name, engine and settings, for the first `FEW` documents.
 MODELS: dict[str, tuple[str, Any, dict[str, Any]]] = {
-    "lda by SVI": ("lda", SVI(), {}),
+    "lda-svi": ("lda", SVI(), {}),
     "slda": ("slda", None, {}),
     "anchor": ("anchor", None, {}),
     "ctm": ("ctm", None, {}),
@@ -118,17 +118,17 @@ def edits(name: str) -> None:
             row(f"lda: words after the {edit}", now, were)
 
 
-def models(name: str) -> None:
-    corpus, new, test = parts(name, FEW)
-    for title, (model, engine, settings) in MODELS.items():
+def other(title: str, name: str) -> None:
+    (corpus, new, test), (model, engine, settings) = parts(name, FEW), MODELS[title]
 
-        def fresh(documents: Any) -> pt.Fit:
-            return pt.fit(model, documents, engine, threads=1, **{"num_topics": TOPICS} | settings)  # noqa: B023
+    def fresh(documents: Any) -> pt.Fit:
+        return pt.fit(model, documents, engine, threads=1, **{"num_topics": TOPICS} | settings)
 
-        compared(title, old := fresh(corpus), new, test, fresh)
-        row(f"{title}: numbers kept by the refit", kept(old, old.refit(more_stop_words=commonest(corpus), threads=1)))
+    compared(title, old := fresh(corpus), new, test, fresh)
+    row(f"{title}: numbers kept by the refit", kept(old, old.refit(more_stop_words=commonest(corpus), threads=1)))
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", pt.InputWarning)
-    main(__doc__, {"update": update, "edits": edits, "models": models}, ["tripadvisor"])
+    others = {title: partial(other, title) for title in MODELS}
+    main(__doc__, {"update": update, "edits": edits} | others, ["tripadvisor"])

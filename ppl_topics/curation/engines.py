@@ -26,9 +26,9 @@ from ppl_topics.results import Fit
 #: The settings that were about one run. Chains from one start would not be independent, so there is one.
 _OF_A_RUN = "sweeps", "warmup", "chains", "until", "jobs", "epochs", "start", "kernel", "anchors", "device"
 #: The steps that a fresh fit by SVI takes at least, and the documents in each: with an encoder, and without.
-_STEPS = {True: (400, 200), False: (150, 1000)}
+_STEPS = {True: (400, 200), False: (90, 1000)}
 _EPOCHS = 6  # and its epochs
-_TUNING = 30  # sweeps that a kernel which adapts needs for that
+_TUNING = 16  # sweeps that a kernel which adapts needs for that
 _TABLES = 5  # that a document passes up to a layer, roughly
 
 
