@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -24,6 +25,7 @@ CASES = {
     "slda": ("slda", Gibbs(40), {"num_topics": 4}),
     "dmr": ("dmr", Gibbs(20), {"num_topics": 4, "prevalence": "~ group"}),
     "own": (user_models.GammaPoisson(4), Gibbs(20), {}),
+    "contextual": ("contextual", Gibbs(12), {"num_topics": 4}),
     "anchor": ("anchor", AnchorWords(anchors=["a0", "b0", "c0", "d0"]), {"num_topics": 4}),
     "pgbn": ("pgbn", Gibbs(20), {"num_topics": [4, 2]}),
     "whai": ("pgbn", Hybrid(3), {"num_topics": [4, 2], "hidden_dim": 8}),
@@ -32,7 +34,7 @@ CASES = {
     "hlda": ("hlda", Gibbs(20), {"num_topics": 4}),
     "hpam": ("hpam", Gibbs(40), {"num_topics": [4, 2]}),
 }
-FLAT = list(CASES)[:6]
+FLAT = list(CASES)[:7]
 
 
 def documents(size=120, seed=0, themes=4, extra=()):
@@ -42,7 +44,8 @@ def documents(size=120, seed=0, themes=4, extra=()):
     tokens = [[WORDS[8 * k + rng.integers(8)] for k in rng.choice(themes, 24, p=own)] for own in weights]
     tokens = [own + list(extra[k : k + 1]) * 2 for own, k in zip(tokens, weights.argmax(1), strict=True)]
     corpus = pt.Corpus.from_tokens(tokens, ["xy"[int(own[0] > 0.5)] for own in weights])
-    return corpus.with_columns({"group": np.arange(size) % 2})
+    embeddings = rng.normal(np.pad(weights, [(0, 0), (0, 8 - themes)]), 0.1)
+    return corpus.with_columns({"group": np.arange(size) % 2}).with_data(embeddings=embeddings)
 
 
 def themes(fit):
@@ -173,15 +176,13 @@ def test_what_was_too_common_or_a_stop_word_stays_out():
 
 def test_columns_are_learned_again_from_all_the_documents():
     def frame(groups, seed):
-        import pandas as pd
-
         counts = documents(40, seed).counts.toarray()
         return pd.DataFrame({"text": [" ".join(np.repeat(WORDS[:32], row)) for row in counts], "town": groups * 20})
 
     corpus = pt.Corpus.from_frame(frame(["York", "Bath"], 0), covariates="town", stop_words=None)
     fit = pt.fit("dmr", corpus, Gibbs(4), num_topics=4, threads=1)
     new = quietly(fit.update, frame(["York", "Hull"], 1), Gibbs(4))
-    assert new.model.formula.names[1:] == ["C(town)[T.Hull]", "C(town)[T.York]"] or len(new.model.formula.names) == 3
+    assert ["Hull" in str(each.model.formula.names) for each in (fit, new)] == [False, True]
     assert new.documents().town.tolist()[38:42] == ["York", "Bath", "York", "Hull"]
 
 
@@ -236,7 +237,7 @@ def test_a_stopped_update_goes_on_from_its_checkpoint_and_a_loaded_fit_gives_the
         ("lda", lambda fit: fit.split(0, words=["a0", "zz"]), "'zz' is not in the vocabulary"),
         ("lda", lambda fit: fit.split(0, into=30), "too few words"),
         ("lda", lambda fit: fit.split(0, NUTS()), "can start from topics"),
-        ("lda", lambda fit: fit.update([[]]), "has a word to add"),
+        ("lda", lambda fit: fit.update(documents()[:0]), "has a word to add"),
         ("lda", lambda fit: fit.refit(pt.Corpus.from_tokens([["other"]])), "share no word"),
         ("lda", lambda fit: fit.without_documents().drop(0), "corpus=corpus"),
         ("lda", lambda fit: pt.from_topics(fit.topic_word(), fit.vocabulary).refit(fit.corpus), "--engine gibbs"),

@@ -30,6 +30,7 @@ def update(
     if isinstance(fit.model, GraphLDA):
         return _updated_graph(fit, new, corpus, new_words, min_df, options)
     how, (fit, old) = Continuation(**options), with_documents(fit, corpus, "fit.update(new, corpus=old)")
+    new = new if old.embeddings is None else fit.model.prepared(new)  # the old ones need not be embedded again
     both, limits = joined([old, new], fit.vocabulary, fit.preprocessor), limits_of(fit.preprocessor)
     added = added_words(both, new, limits if min_df is None else replace(limits, min_df=min_df)) if new_words else []
     both = both.with_vocabulary(fit.vocabulary + added)
@@ -54,6 +55,7 @@ def refit(fit: Fit, corpus: Any, more_stop_words: Any, **options: Any) -> Fit:
         documents = within(joined(as_parts(documents, made), [], made), limits_of(made))
     if isinstance(fit.model, GraphLDA | HLDA) and (fit.corpus is None or len(fit.corpus) != len(documents)):
         fit = fit.with_corpus(documents)  # each starts on its old path, so they must be the same ones
+    documents = fit.model.prepared(documents)
     if words := as_list("more_stop_words", more_stop_words):
         documents = without_words(documents, words)
     outline = Outline.of(fit, _with_words(documents), how.workers)

@@ -85,10 +85,10 @@ def document_frame(fit: Fit, corpus: Any, layer: int, top: int | None, threads: 
 
 
 def main_topics(fit: Fit, reading: Reading, layer: int) -> dict[str, Any]:
-    """A document with no known word has none, unless the model can read more than its words."""
-    proportions, empty = reading.proportions, reading.corpus.empty
-    blank = empty & (getattr(reading.corpus, "embeddings", None) is None)
-    topics, names = proportions.argmax(1), np.array(fit.topic_names(layer), object)
+    """A document with no known word has none, unless the model reads its embedding."""
+    corpus, covariates = reading.corpus, reading.corpus.covariates
+    blank = corpus.empty & ~covariates.any(1) if corpus.projected and covariates is not None else corpus.empty
+    topics, names = reading.proportions.argmax(1), np.array(fit.topic_names(layer), object)
     return {"main_topic": np.where(blank, None, topics), "main_name": np.where(blank, None, names[topics])}
 
 
