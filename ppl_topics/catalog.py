@@ -14,7 +14,7 @@ from ppl_topics.corpus import Preprocessor
 from ppl_topics.corpus.checks import checked_words
 from ppl_topics.corpus.text.preprocessor import Tokenizer
 from ppl_topics.errors import InputError, one_of
-from ppl_topics.inference import NUTS, SVI, AnchorWords, Engine, Gibbs, Hybrid, plan
+from ppl_topics.inference import NUTS, SVI, AnchorWords, Engine, Gibbs, Hybrid
 from ppl_topics.inference.anchors.inferencer import AnchorInferencer
 from ppl_topics.inference.engine import Job
 from ppl_topics.inference.kernels.graph_lda import GraphInferencer
@@ -22,6 +22,7 @@ from ppl_topics.inference.kernels.hlda import TreeInferencer
 from ppl_topics.inference.kernels.hpam import PachinkoInferencer
 from ppl_topics.inference.kernels.pgbn import PGBNInferencer
 from ppl_topics.inference.mcmc.kernel import has_kernel
+from ppl_topics.inference.planning import derivable
 from ppl_topics.inference.predict.assignments import AssignmentSampler
 from ppl_topics.inference.predict.draws import DrawsInferencer
 from ppl_topics.inference.predict.fold_in import FoldIn
@@ -123,7 +124,7 @@ def default_engine(model: TopicModel, corpus: Any, distributed: bool = False) ->
         return Gibbs()
     author = next(kind for kind in type(model).__mro__ if {"guide", "make_encoder"} & vars(kind).keys())
     sampled = author is TopicModel or Entry(author, Gibbs) in CATALOG.values()
-    return Gibbs() if sampled and not distributed and plan(model, corpus).ok else SVI()
+    return Gibbs() if sampled and not distributed and derivable(model, corpus) else SVI()
 
 
 def create(name: str, **settings: Any) -> TopicModel:

@@ -12,6 +12,7 @@ from scipy.special import digamma, gammaln
 import ppl_topics as pt
 from ppl_topics import diagnostics, inference, models
 from ppl_topics.inference.kernels import dirichlet
+from ppl_topics.inference.kernels.derived.derivation import Derivation
 from ppl_topics.inference.kernels.tokens import CONJUGATE, SUMMED_OUT
 from ppl_topics.inference.runtime.control import RunControl
 from tests import harder_variants as harder
@@ -45,6 +46,12 @@ def test_the_plan_names_each_update(kind, expected):
     plan = inference.plan(kind(3), CORPUS)
     assert plan.ok and expected.items() <= plan.updates.items()
     assert "derived" in repr(plan) and all(name in repr(plan) for name in expected)
+
+
+def test_a_default_fit_derives_its_sampler_once(monkeypatch):
+    calls, derive = [], Derivation._derive
+    monkeypatch.setattr(Derivation, "_derive", lambda self: calls.append(derive(self)))
+    assert pt.fit(harder.PlainLDA(2), CORPUS, threads=1).run.engine == "Gibbs" and len(calls) == 1
 
 
 def test_a_subclass_is_derived_as_its_parent_was_written():

@@ -10,7 +10,7 @@ from ppl_topics.inference.kernels.derived.derivation import Derivation
 from ppl_topics.inference.mcmc.kernel import has_kernel, kernel_for
 from ppl_topics.inference.mcmc.nuts_kernel import checked_density
 from ppl_topics.inference.svi.variational import Variational
-from ppl_topics.models import Shape
+from ppl_topics.models import Shape, TopicModel
 from ppl_topics.models.isolation import isolated
 
 
@@ -60,6 +60,16 @@ class Plan:
             for engine, refusal in self._refusals.items()
         )
         return f"{name}:\n  " + "\n  ".join(lines)
+
+
+def derivable(model: TopicModel, corpus: Any) -> bool:
+    """Whether a sampler can be derived. A fit whose job has these very objects then need not derive it again."""
+    job = Job.checked(model, corpus, 0, 1)
+    try:
+        Derivation(job.model, job.corpus).set_aside(model, corpus)
+    except InputError:
+        return False
+    return True
 
 
 def plan(model: Any, corpus: Any) -> Plan:

@@ -6,6 +6,7 @@ shared site is summed out, since that would tie the documents together.
 """
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -27,6 +28,7 @@ from ppl_topics.tracing.tape import Node
 
 _FEW_CELLS = 100_000  # of a table of Dirichlets, up to which HMC can afford its evidence itself
 _MOST_TRIES = 2000  # runs of the program that one discrete site may cost a sweep
+_SET_ASIDE: WeakKeyDictionary[TopicModel, tuple[Corpus, "Derivation"]] = WeakKeyDictionary()
 
 
 class Derivation:
@@ -50,6 +52,16 @@ class Derivation:
             self.recorded = Recorded(program, Batch.of(corpus, model.encode_labels(corpus)))
             self._derive()
         self.recorded.tape.trials.clear()
+
+    @classmethod
+    def of(cls, model: TopicModel, corpus: Corpus) -> "Derivation":
+        """The one that was set aside for these very objects, or else a new one."""
+        known, derivation = _SET_ASIDE.pop(model, (None, None))
+        return derivation if derivation and known is corpus else cls(model, corpus)
+
+    def set_aside(self, model: TopicModel, corpus: Corpus) -> None:
+        """For the fit that is about to follow."""
+        _SET_ASIDE[model] = corpus, self
 
     def described(self) -> dict[str, str]:
         """In the program's order, and then the tokens."""

@@ -80,7 +80,7 @@ class DerivedKernel(Tokens, Kernel):
     @classmethod
     def options(cls, model: Any, corpus: Corpus) -> dict[str, Any]:
         try:
-            return {"derivation": Derivation(model, corpus)}
+            return {"derivation": Derivation.of(model, corpus)}
         except InputError as error:
             advice = "inference.plan(model, corpus) says which engines can run it"
             raise InputError(f"Gibbs cannot sample {type(model).__name__}: {error}. {advice}") from error
