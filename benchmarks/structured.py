@@ -176,8 +176,18 @@ def bursts() -> None:
     row("Its concentration, and some topics", f"{fit.parameters['concentration']:.0f}", "; ".join(fit.topic_names()))
 
 
+def number() -> None:
+    """The default `hdp`, with room for 100, on corpora from LDA."""
+    for topics, documents, words in ((4, 200, 100), (10, 1000, 500)):
+        corpora = (
+            pt.simulate(pt.models.LDA(topics, 0.2, 0.05), documents, 60, words, seed)[0] for seed in range(10, 20)
+        )
+        found = [len(fitted("hdp", corpus, Gibbs())[1].topic_word()) for corpus in corpora]
+        row(f"hdp: topics in {documents:,} documents", str(found), "", "", str(topics), set(found) == {topics})
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (topica, draws, tomotopy, debates, bursts)}
+    parts = {part.__name__: part for part in (topica, draws, tomotopy, debates, bursts, number)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     print("| Measure | Ours | Peer | Result | Target | |\n|---|---|---|---|---|---|")

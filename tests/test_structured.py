@@ -21,6 +21,7 @@ from ppl_topics.inference.kernels.derived.merging import merge_redundant
 from ppl_topics.inference.kernels.tokens import Tokens
 from ppl_topics.inference.mcmc.kernel import Chain
 from ppl_topics.models.parts.design import learned, table_of
+from ppl_topics.results.posterior import Posterior
 from tests import tiny
 from tests.test_every_model import checked_rows
 from tests.test_resuming import check_resuming
@@ -130,6 +131,16 @@ def test_words_that_differ_by_a_column_are_found(name):
     assert fit.top_words(1, at={"year": "2000"})[order[0]] == ["w3"]
     assert fit.topic_variants()[:2] == ("year", ["1950", "1951", "2000"])
     assert pt.diagnose(fit).tables["Predictive checks of the corpus"].z.abs().max() < 3.5
+
+
+def test_a_periods_prior_is_not_stored_and_comes_back(tmp_path):
+    fit = pt.fit(tiny.model("dtm"), tiny.corpus("dtm"), Gibbs(8), threads=1)
+    fit.save(tmp_path / "a.ppt")
+    stored = fit.draws.at(0, -1)
+    total = stored["topic_word"].counts + stored["closeness"] * stored["knots"]  # two periods are their own knots
+    found = Posterior(pt.load(tmp_path / "a.ppt")).at(0, -1, expected=True, aligned=False)["topic_word"]
+    assert stored["topic_word"].prior is None
+    np.testing.assert_allclose(found, total / total.sum(2, keepdims=True), atol=1e-6)
 
 
 def test_authors_interests_are_found():

@@ -19,6 +19,7 @@ class Dirichlets:
 
     counts: np.ndarray  # (rows, n) whole numbers
     prior: Any  # a number, (n,) or (rows, n)
+    recomputed: bool = False  # the prior is then not stored: the inferencer's `with_priors` gives it again
 
     def __getitem__(self, rows: Any) -> "Dirichlets":
         return Dirichlets(self.counts[rows], self.prior[rows] if np.ndim(self.prior) == 2 else self.prior)
@@ -47,7 +48,8 @@ def pack(value: Any) -> Packed:
     present = value.counts != 0
     parts = {"gaps": np.diff(np.flatnonzero(present), prepend=0), "counts": value.counts[present].astype(np.int64)}
     parts = {name: part.astype(np.min_scalar_type(part.max(initial=0))) for name, part in parts.items()}
-    return parts | {"shape": np.array(present.shape), "prior": np.array(value.prior, np.float32)}
+    prior = {} if value.recomputed else {"prior": np.array(value.prior, np.float32)}
+    return parts | {"shape": np.array(present.shape)} | prior
 
 
 def unpack(parts: Packed) -> Any:
@@ -55,7 +57,7 @@ def unpack(parts: Packed) -> Any:
         return parts["value"]
     counts = np.zeros(parts["shape"], parts["counts"].dtype)
     counts.reshape(-1)[np.cumsum(parts["gaps"], dtype=np.int64)] = parts["counts"]
-    return Dirichlets(counts, parts["prior"])
+    return Dirichlets(counts, parts.get("prior"), "prior" not in parts)
 
 
 def size_of(draw: dict[str, Packed]) -> int:

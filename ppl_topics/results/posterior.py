@@ -105,7 +105,7 @@ class Posterior:
             return values
         packed, local = fit.draws.chains[chain][index], fit.draws.local
         # The shared sites first, so that their values are the same with the documents and without.
-        stored = {name: unpack(parts) for name, parts in packed.items() if name not in local}
+        stored = self._shared(packed, local)
         stored |= {name: unpack(parts)[self._places] for name, parts in packed.items() if name in local and self._own}
         if "topic_word" not in stored:
             return means(stored) if expected else sampled(stored, rng)
@@ -130,7 +130,7 @@ class Posterior:
             return None
         index = int(self.indices[draw]) if len(references[0]) * references[0].size < _MATCH_EACH_BELOW else -1
         if (chain, index) not in self._orders:
-            shared = {n: unpack(parts) for n, parts in stored.chains[chain][index].items() if n not in stored.local}
+            shared = self._shared(stored.chains[chain][index], stored.local)
             factors: Any = self.fit.model.factors(means(shared))  # type: ignore[arg-type]
             with single_threaded():
                 if first := self._free[0]:
@@ -162,6 +162,11 @@ class Posterior:
     def coordinates(self) -> dict[str, Any]:
         topics = {topic_axis(layer): np.arange(len(each)) for layer, each in enumerate(self.fit.inferencer.topics)}
         return topics | {"word": self.fit.vocabulary, "document": self.rows}
+
+    def _shared(self, packed: dict[str, Any], local: list[str]) -> dict[str, Any]:
+        sites = {name: unpack(parts) for name, parts in packed.items() if name not in local}
+        inferencer: Any = self.fit.inferencer
+        return inferencer.with_priors(sites) if any(getattr(v, "recomputed", False) for v in sites.values()) else sites
 
     @cached_property
     def _shape(self) -> Shape:

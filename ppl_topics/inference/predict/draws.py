@@ -21,11 +21,12 @@ from ppl_topics.models import TopicModel
 from ppl_topics.models.parts.bursty import BurstyMultinomial
 from ppl_topics.models.parts.likelihoods import TINY, Mixture, word_log_probs
 from ppl_topics.results.alignment import match_layers
-from ppl_topics.results.draws import spread
+from ppl_topics.results.draws import means, spread
 from ppl_topics.results.hierarchy import Layered, topics_over_words
 from ppl_topics.tracing.density import in_double
 from ppl_topics.tracing.enumeration import Scorer
 from ppl_topics.tracing.program import Program
+from ppl_topics.tracing.sites import unwrapped
 
 Values = dict[str, np.ndarray]
 _STEPS = 60
@@ -113,6 +114,16 @@ class DrawsInferencer(Layered):
             pairs = zip(batches, held_batches(self.program, held_out), strict=True)
             parts: list[Any] = [self._read(batch, held, threads).probs for batch, held in pairs]
         return torch.cat(parts).log().numpy()
+
+    def with_priors(self, sites: dict[str, Any]) -> dict[str, Any]:
+        """A stored draw's shared sites, in which the program gives `Dirichlets` the priors that were not stored."""
+        missing = {name: site for name, site in sites.items() if getattr(site, "recomputed", False)}
+        values = means(sites | {name: replace(site, prior=1.0) for name, site in missing.items()})
+        with self.program.running(), torch.no_grad():
+            draw = Draw(self.program, _tensors(values), [])
+            run = draw.run(draw.example())
+        priors = {name: unwrapped(run.sites[name].fn).concentration.numpy() for name in missing}
+        return sites | {name: replace(site, prior=priors[name]) for name, site in missing.items()}
 
     def state(self) -> dict[str, Any]:
         return self.program.description() | {"factors": self.factors, "draws": self.draws, "fixed": self.fixed}

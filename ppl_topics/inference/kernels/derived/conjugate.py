@@ -73,7 +73,7 @@ class Conditional(Move):
         counts, a = values.array(self.passed.counts), values.array(self.concentration)
         if a.size == a.shape[-1]:  # the same for all rows
             return Dirichlets(counts, a.squeeze())
-        return Dirichlets(counts, a)
+        return Dirichlets(counts, a, recomputed=a.ndim == 3 and len(a) > 1 and bool(self.concentration.inputs))
 
     def log_evidence(self, values: Values) -> float:
         """The log probability of the counts in order, with the site summed out."""
