@@ -59,7 +59,7 @@ def convergence(name: str) -> None:
         theirs, peer = trained_peer(name, threads)
         goal = pt.perplexity(tomotopy_fit(peer, train.vocabulary), test)
         for sweeps in [*range(8, 64, 4), *range(64, 513, 32)]:
-            fit = pt.fit(LDA(50), train, Gibbs(sweeps), threads=threads)
+            fit = pt.fit(LDA(50), train, Gibbs(sweeps, start="warm"), threads=threads)
             if (reached := pt.perplexity(fit, test)) <= goal:
                 break
         ours = fit.run.seconds

@@ -14,7 +14,6 @@ OTHER_DOCUMENTS = "pt.fit(fit.model, other_documents)"
 DEFAULTS = "pt.fit(fit.model, corpus)"
 _CHAINS = 'Gibbs(chains=4, until="all")'
 _USUAL = dict.fromkeys(["sweeps", "warmup", "epochs", "learning_rate", "batch_size", "moves", "kernel"]) | {
-    "start": "warm",
     "kl_weight": 1,
 }
 
@@ -42,6 +41,7 @@ def afresh(fit: Fit) -> str:
     """For poor topics: the default engine if the user chose its settings, and otherwise plain LDA, with its priors
     learned. A fit of plain LDA gets both at once."""
     chosen = any(fit.run.settings.get(name, usual) != usual for name, usual in _USUAL.items())
+    chosen |= fit.run.settings.get("start", "auto") not in ("auto", "consensus", "warm")
     return DEFAULTS if chosen and not is_plain_lda(fit) else plain_lda(fit, "Gibbs(chains=4)")
 
 

@@ -135,6 +135,8 @@ def run(
 
     corpus = Corpus.of(corpus)
     train, test = corpus.split(test) if isinstance(test, float | int) else (corpus, test)
+    for each in entrants:  # perplexities are comparable only on one vocabulary
+        train = each.model.prepared(train)
     threads = threads or (None if jobs == 1 else 1)
     if start is not None:
         check_start(start)

@@ -10,6 +10,7 @@ from ppl_topics.inference.mcmc.nuts import NUTS
 from ppl_topics.inference.mcmc.stepping import Stepper
 from ppl_topics.inference.planning import plan
 from ppl_topics.inference.runtime.checkpoint import Checkpoint
+from ppl_topics.inference.starts.consensus import Consensus
 from ppl_topics.inference.svi import SVI
 from ppl_topics.inference.svi.hybrid import Hybrid
 from ppl_topics.results import Inferencer
@@ -21,6 +22,7 @@ __all__ = [
     "AnchorWords",
     "Chain",
     "Checkpoint",
+    "Consensus",
     "Dirichlets",
     "Engine",
     "Gibbs",

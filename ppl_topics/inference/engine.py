@@ -99,6 +99,8 @@ class Engine(ABC):
         marks |= {"the engine": name, "the seed": job.seed, "the number of processes": job.processes.size}
         marks |= {f"the engine's {setting}": value for setting, value in self.settings().items()}
         marks.pop("the engine's device", None)  # a fit may go on elsewhere
+        if marks.get("the engine's start") == "auto":  # as checkpoints have always called the default
+            marks["the engine's start"] = "warm"
         control = RunControl(
             job.checkpoint,
             identity(job.model, job.corpus, *self.parts(job)) | marks

@@ -34,6 +34,8 @@ def pruned(corpus: Corpus, width: int, chain: Chain) -> LDAKernel:
     free = type(chain.start) is WarmStart and chain.start.hints is None
     most = min(width + min(width, _MOST_SPARE), MAX_TOPICS) if free else width
     sampler = _swept(LDAKernel(LDA(most), corpus, chain), _FIRST_SWEEPS)
+    if chain.start and chain.start.replicas:  # a consensus has already chosen among more topics
+        return sampler
     for size in np.geomspace(most, width, _ROUNDS + 1)[1:].round().astype(int).tolist():
         if size < sampler.num_topics:
             _merge_twins(sampler, sampler.num_topics - size)

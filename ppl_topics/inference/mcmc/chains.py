@@ -44,7 +44,7 @@ class Recipe:
         chain = Chain(
             rngs[1 + index],
             workers,
-            None if saved and ours else self._start,
+            self._start if not saved else None if ours else self._restart,
             self.moves,
             saved is not None,
             job.processes,
@@ -58,6 +58,8 @@ class Recipe:
         record = Record(kernel, keeper, [chain.rng, rngs[-1].spawn(self.chains)[index]], axes)
         if saved is not None:
             record.restore(saved)
+        elif chain.start is not None:
+            record.replicas = chain.start.replicas
         return record
 
     @property
@@ -72,6 +74,12 @@ class Recipe:
     @cached_property
     def _start(self) -> WarmStart | None:
         return starting_point(self.start, self.job, np.random.default_rng(self.job.seed).spawn(1)[0])
+
+    @cached_property
+    def _restart(self) -> WarmStart | None:
+        """A quick one, for a kernel whose state is about to be replaced."""
+        start = "random" if self.start == "random" else "warm"
+        return starting_point(start, self.job, np.random.default_rng(self.job.seed).spawn(1)[0])
 
     @cached_property
     def _options(self) -> dict[str, Any]:

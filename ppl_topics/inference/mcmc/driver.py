@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl_topics.corpus.vocabulary import column_sums
 from ppl_topics.errors import InputError, InputWarning, one_of, positive, whole
 from ppl_topics.inference.engine import Engine, Job
 from ppl_topics.inference.mcmc.chains import Chains, JoblibChains, Recipe
@@ -16,13 +17,16 @@ from ppl_topics.inference.mcmc.kernel import Kernel, concluded
 from ppl_topics.inference.mcmc.recording import Plan, Record, trim
 from ppl_topics.inference.runtime.checkpoint import like
 from ppl_topics.inference.runtime.schedule import Schedule
-from ppl_topics.inference.starts.choice import check_start
+from ppl_topics.inference.starts.choice import Starter, check_start, resolved
 from ppl_topics.results import Fit
 from ppl_topics.results.convergence import ENOUGH
 from ppl_topics.results.draws import Draws, fingerprint, size_of
 from ppl_topics.results.quantities import DOCUMENTS, MOST_DRAWS, Quantities, checked_names, chosen
+from ppl_topics.results.stability import stabilities
 
 _DOUBLINGS, _ASKED_DOUBLINGS = 3, 5  # of the kept sweeps at most: for a model's `reported`, and for `until`
+# After a consensus the log joint still climbs, as common words gather, but the topics stay what they are.
+_SETTLING = replace(Kernel.plateau, tolerance=0.03)
 _MEMORY, _ASKED_MEMORY, _AMPLE = 32, 128, 4  # megabytes a chain
 
 
@@ -45,7 +49,7 @@ class Driver:
     chains: int = 1
     warmup: int | None = None
     thin: int = 4
-    start: Any = "warm"
+    start: Any = "auto"
     moves: Sequence[str] | str | None = None
     draw_memory: float | None = None
     jobs: int | None = None
@@ -78,7 +82,8 @@ class Driver:
     ) -> Fit:  # fmt: skip
         """Run this kernel, whose constructor also gets the `options`, on behalf of `engine`. `earlier` is the state of
         finished chains, with the schedule on which they are to go on."""
-        recipe = Recipe(job, kernel, self.chains, self.start, checked_moves(self.moves, kernel, job), options)
+        start = resolved(self.start, job, self.sweeps)
+        recipe = Recipe(job, kernel, self.chains, start, checked_moves(self.moves, kernel, job), options)
         schedule, control, plan = Schedule(self.sweeps, 0.5, kernel.plateau, self.warmup), job.control, None
         budget, size = self._budget(bool(earlier)), len(job.corpus)
         ample = 1e6 * _AMPLE if self.draw_memory is None and not (self.until or earlier) else budget
@@ -95,6 +100,8 @@ class Driver:
                     schedule.restore(given["schedule"])
                     plan = _restored(given["plan"], size)
                     like(min(record.step for record in chains.records), 0, schedule.step, schedule.step)
+            if chains.records[0].replicas and kernel.plateau is Kernel.plateau:
+                schedule.plateau = _SETTLING
             if earlier:
                 plan = self._stretched(plan, chains.records, schedule, ample)
             watched = self._watched(job, chains.records[0].kernel)
@@ -113,7 +120,9 @@ class Driver:
             if job.processes.size == 1:
                 with suppress(TypeError):  # a user's kernel may hold what cannot be kept
                     ending = Ending(engine, kernel, state(Record.state), schedule.total)
-            return replace(_fit(engine, job, chains.records, schedule, plan), ending=ending)
+            fit = _fit(engine, job, chains.records, schedule, plan)
+            with control.restoring():
+                return replace(fit, ending=ending, stabilities=_stabilities(fit, job, chains.records, start))
 
     def _watched(self, job: Job, kernel: Kernel) -> list[str] | None:
         """None stands for everything."""
@@ -199,6 +208,19 @@ def _restored(saved: dict[str, Any] | None, size: int) -> Plan | None:
     return Plan(list(saved["steps"]), list(saved["local"]), documents)
 
 
+def _stabilities(fit: Fit, job: Job, records: list[Record], start: Any) -> np.ndarray | None:
+    """Against the other chains, or for a single one against the replicas of its start."""
+    best, topics = _best(records), fit.inferencer.topics[0]
+    apart = not isinstance(start, Starter) or start.independent
+    others = [record.sums.get("topic_word") for record in records if record is not best and apart]
+    runs = [each.sum(0) if each.ndim == 3 else each for each in others if each is not None] or best.replicas
+    return stabilities(topics, runs, column_sums(job.corpus.counts)[1]) if runs and len(topics) > 1 else None
+
+
+def _best(records: list[Record]) -> Record:
+    return max(records, key=lambda record: np.mean(record.trace["log_joint"][-record.kept :]))
+
+
 def _fit(engine: Engine, job: Job, records: list[Record], schedule: Schedule, plan: Plan | None) -> Fit:
     """A fit that was cut short holds what all its chains have; if they kept no draw yet, their present state."""
     for record in records:
@@ -206,7 +228,7 @@ def _fit(engine: Engine, job: Job, records: list[Record], schedule: Schedule, pl
             record.note(job.seconds, keep=False)
         if not record.kept:
             record.keep()
-    best = max(records, key=lambda record: np.mean(record.trace["log_joint"][-record.kept :]))
+    best = _best(records)
     with job.control.restoring():
         inferencer, parameters = concluded(best.kernel, job, best.means())
     common = min(len(record.trace["step"]) for record in records)

@@ -16,7 +16,7 @@ from ppl_topics.inference.mcmc.gibbs import Gibbs
 from ppl_topics.inference.mcmc.keeper import Keeper
 from ppl_topics.inference.mcmc.nuts import NUTS
 from ppl_topics.inference.mcmc.recording import packed_draws
-from ppl_topics.inference.starts.choice import NAMED
+from ppl_topics.inference.starts.choice import NAMED, PLAIN
 from ppl_topics.results import Fit
 from ppl_topics.results.alignment import RECURS, matched_similarities, pairs, similarities
 from ppl_topics.results.convergence import ENOUGH, stuck_chains
@@ -82,11 +82,18 @@ def extend(
         seconds=fit.run.seconds + longer.run.seconds,
     )
     # A name was given to a topic's number, which another chain, if it is now the best, may use for another topic.
-    places = dict(
-        np.transpose(pairs(similarities(fit.topic_word(), longer.topic_word()))).tolist() if fit.names else ()
-    )
-    names = {(0, places[topic]): name for (layer, topic), name in fit.names.items() if not layer and topic in places}
-    return replace(longer, run=run_, names=names)
+    before, after = pairs(similarities(fit.topic_word(), longer.topic_word()))
+    places = dict(zip(before.tolist(), after.tolist(), strict=True))
+
+    def moved(notes: dict[tuple[int, int], Any]) -> dict[tuple[int, int], Any]:
+        return {(0, places[topic]): note for (layer, topic), note in notes.items() if not layer and topic in places}
+
+    stabilities = longer.stabilities
+    if run_.settings.get("restarted") or fit.history:  # these chains no longer vouch for each other
+        stabilities = np.full(len(longer.inferencer.topics[0]), np.nan)
+        stabilities[after] = fit.stability()[before]
+    longer = replace(longer, run=run_, stabilities=stabilities, forms=fit.word_forms, history=fit.history)
+    return replace(longer, names=moved(fit.names), namings=moved(fit.namings))
 
 
 def _own(chain: dict[str, Any]) -> dict[str, Any]:
@@ -119,8 +126,13 @@ def _same_topics(*chains: dict[str, Any]) -> bool:
 
 def _repeated(fit: Fit, job: Job) -> Ending:
     """The same seed, settings and number of threads give the same chains."""
+    if fit.history:
+        raise InputError(
+            "this fit was merged, split or updated, so its run cannot be repeated; go on with "
+            "fit.refit(corpus, inference.Gibbs(sweeps))"
+        )
     settings, kind = dict(fit.run.settings), {"Gibbs": Gibbs, "NUTS": NUTS}.get(fit.run.engine)
-    if kind is None or settings.get("kernel") or settings.get("start", "warm") not in ("warm", "random", *NAMED):
+    if kind is None or settings.get("kernel") or settings.get("start", "warm") not in (*PLAIN, *NAMED):
         raise InputError(
             "this fit holds no state of its chains, and cannot be run again from its settings, since its engine, "
             "kernel or start is an object of your own; fit again with more sweeps"

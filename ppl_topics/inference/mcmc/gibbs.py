@@ -17,7 +17,9 @@ class Gibbs(Driver, MCMC):
     sweeps: run exactly this many, warm-up included. Left out, warm-up lasts until the log joint levels off.
     warmup: sweeps before the first kept draw; by default half of them all.
     thin:   record statistics, and keep a draw, every `thin` sweeps.
-    start:  "warm" (from clusters of documents, different for each chain) or "random".
+    start:  "consensus" (the topics that short runs agree on; see `Consensus`), "warm" (clusters of documents, which is
+            quicker), "anchors" or "random". "auto" is a consensus, but warm with under 10,000 tokens or 150 sweeps,
+            over 300 topics, or seed words or labels that place the topics.
     moves:  the names of the moves to run, for a kernel that has several; by default all of them.
     draw_memory: the megabytes of whole draws that each chain may keep for diagnostics and intervals. Left out,
             it keeps as many as fit in 4, but at least 25 if 32 allow.

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from ppl_topics.compute.blas import single_threaded
 from ppl_topics.inference.mcmc.kernel import Kernel
@@ -81,7 +82,9 @@ class Record:
         self.trace: defaultdict[str, list[Any]] = defaultdict(list)
         self.sums: dict[str, np.ndarray] = {}
         self.stored: dict[int, dict[str, Packed]] = {}
+        self.replicas: list[sparse.csr_matrix] = []  # see `WarmStart`
         self.step = self.kept = 0
+        self._sizes: dict[int, int] = {}
 
     def advance(
         self, until: int, schedule: Schedule, thin: int, plan: Plan | None, clock: Callable[[], float],
@@ -143,6 +146,7 @@ class Record:
             "trace": {name: np.array(values) for name, values in self.trace.items()},
             "sums": self.sums,
             "stored": self.stored,
+            "replicas": [[each.data, each.indices, each.indptr, *each.shape] for each in self.replicas],
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -164,6 +168,17 @@ class Record:
             rng.bit_generator.state = state
         stored = Draws.from_state(saved["stored"])
         self.stored = dict(zip(stored.steps, stored.chains[0], strict=True))
+        self.replicas = [_restored_counts(*parts) for parts in saved.get("replicas", [])]
+
+    def stored_bytes(self) -> int:
+        self._sizes = {step: self._sizes.get(step) or size_of(draw) for step, draw in self.stored.items()}
+        return sum(self._sizes.values())
+
+
+def _restored_counts(data: np.ndarray, indices: np.ndarray, offsets: np.ndarray, *shape: int) -> sparse.csr_matrix:
+    counts = sparse.csr_matrix((like(data, np.empty(len(indices), np.float32), 0), indices, offsets), shape)
+    counts.check_format()
+    return counts
 
 
 def packed_draws(stored: dict[int, dict[str, Packed]]) -> dict[str, Any]:
@@ -172,6 +187,6 @@ def packed_draws(stored: dict[int, dict[str, Packed]]) -> dict[str, Any]:
 
 def trim(records: list[Record], budget: float) -> None:
     """Drop the earliest stored draws while the chains hold more than `budget` bytes each."""
-    used = sum(size_of(draw) for record in records for draw in record.stored.values())
+    used = sum(record.stored_bytes() for record in records)
     while used > budget * len(records):
         used -= sum(size_of(record.stored.pop(min(record.stored))) for record in records)

@@ -13,6 +13,7 @@ from ppl_topics.inference.mcmc.driver import MCMC, checked_moves
 from ppl_topics.inference.mcmc.gibbs import Gibbs
 from ppl_topics.inference.mcmc.kernel import Kernel, concluded
 from ppl_topics.inference.runtime.schedule import Schedule
+from ppl_topics.inference.starts.choice import resolved
 from ppl_topics.results import Fit
 from ppl_topics.results.draws import sampled
 
@@ -30,7 +31,8 @@ class Stepper:
             raise InputError(f"only a sampler can be stepped: inference.Gibbs or inference.NUTS, not {engine!r}")
         kernel, driver, options = engine.kernel_of(job), engine.driver(), engine.kernel_options
         self._moves = checked_moves(driver.moves, kernel, job)
-        recipe, self._rng = Recipe(job, kernel, 1, driver.start, self._moves, options), np.random.default_rng(job.seed)
+        recipe = Recipe(job, kernel, 1, resolved(driver.start, job, driver.sweeps), self._moves, options)
+        self._rng = np.random.default_rng(job.seed)
         self.kernel: Kernel = recipe.record(0, Workers(1), None).kernel
         search = Schedule(driver.sweeps, 0.5, kernel.plateau, driver.warmup).search
         self.steps, self._warmup = 0, kernel.plateau.least if search is None else search

@@ -14,7 +14,7 @@ from ppl_topics.models.supervised import SLDA, SLDATheta
 
 
 @kernel
-def _draw_topics(
+def draw_topics(
     lengths: np.ndarray, words: np.ndarray, proportions: np.ndarray, table: np.ndarray, state: np.uint64
 ) -> np.ndarray:
     """p(k) ∝ θ_dk·φ_kw for each token."""
@@ -65,4 +65,4 @@ class AnchorStart(WarmStart):
         topics, proportions = self._estimate(num_topics)
         table = np.ascontiguousarray(topics.T)
         for rows, words in token_blocks(self.corpus):
-            yield _draw_topics(self.corpus.lengths[rows], words, proportions[rows], table, stream(rng))
+            yield draw_topics(self.corpus.lengths[rows], words, proportions[rows], table, stream(rng))

@@ -56,6 +56,7 @@ class WarmStart:
     def __init__(self, corpus: Corpus, rng: np.random.Generator, hints: np.ndarray | None = None) -> None:
         self.corpus, self._rng, self.hints = corpus, rng, hints
         self.stages = ["clusters"]  # whatever goes on from it before the fit's first step adds its name
+        self.replicas: list[sparse.csr_matrix] = []  # the latest topics as independent searches found them, (K, V)
         self._vectors = np.empty((len(corpus.vocabulary), 0), np.float32)
 
     def subset(self, rows: np.ndarray) -> "WarmStart":

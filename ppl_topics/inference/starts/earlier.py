@@ -10,7 +10,7 @@ from ppl_topics.compute.simd import stream
 from ppl_topics.corpus import Corpus
 from ppl_topics.inference.engine import Job
 from ppl_topics.inference.runtime.blocks import token_blocks
-from ppl_topics.inference.starts.anchors import _draw_topics
+from ppl_topics.inference.starts.anchors import draw_topics
 from ppl_topics.inference.starts.choice import Starter
 from ppl_topics.inference.starts.clusters import WarmStart
 
@@ -57,4 +57,4 @@ class EarlierStart(WarmStart):
         counts, proportions = self.earlier.layers[0], self.earlier.proportions
         table = np.ascontiguousarray(counts.T / counts.sum(1))
         for rows, words in token_blocks(self.corpus):
-            yield _draw_topics(self.corpus.lengths[rows], words, proportions[rows], table, stream(rng))
+            yield draw_topics(self.corpus.lengths[rows], words, proportions[rows], table, stream(rng))
