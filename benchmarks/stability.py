@@ -62,10 +62,8 @@ def main() -> None:
         seconds, fits = zip(*results, strict=True)
         scores = [(pt.perplexity(fit, test), pt.coherence(fit, train), pt.diversity(fit)) for fit in fits]
         quality = "{:,.0f} | {:.3f} | {:.3f}".format(*np.mean(scores, 0))
-        print(
-            f"| {start} | {np.mean(seconds):.1f} | {np.mean([fit.run.steps for fit in fits]):.0f} | {quality} | {agreement(list(fits))} |",
-            flush=True,
-        )
+        cost = f"{np.mean(seconds):.1f} | {np.mean([fit.run.steps for fit in fits]):.0f}"
+        print(f"| {start} | {cost} | {quality} | {agreement(list(fits))} |")
 
 
 if __name__ == "__main__":

@@ -213,7 +213,8 @@ def test_a_containers_limit_counts(line, file, tmp_path, monkeypatch):
 
 def test_by_default_large_draws_are_few(planted):
     default, roomy = (
-        pt.fit(LDA(60), planted[0], Gibbs(720, warmup=20, thin=1, draw_memory=size)) for size in (None, 32)
+        pt.fit(LDA(60), planted[0], Gibbs(720, warmup=20, thin=1, draw_memory=size, start="warm"))
+        for size in (None, 32)
     )
     assert 25 <= len(default.draws) < len(roomy.draws)
     assert default.draws.nbytes < 4.2e6 < roomy.draws.nbytes
