@@ -12,6 +12,7 @@ _HOMES = {
     "corpus": ["Corpus", "state_of_the_union"],
     "errors": ["DivergenceError", "InputError", "InputWarning", "Interrupted"],
     "results": ["Fit", "match_topics"],
+    "results.supervision": ["label_effects"],
     "models": ["simulate"],
     "catalog": ["fit", "from_topics", "load"],
     "evaluation": [

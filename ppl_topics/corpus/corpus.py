@@ -15,7 +15,7 @@ from ppl_topics.corpus.covariates import encode
 from ppl_topics.corpus.embeddings import SentenceEncoder, checked_embeddings
 from ppl_topics.corpus.files import bags
 from ppl_topics.corpus.notes import Account
-from ppl_topics.corpus.text import sentences
+from ppl_topics.corpus.text import negation, sentences
 from ppl_topics.corpus.text.preprocessor import Preprocessor, Tokenizer
 from ppl_topics.corpus.text.recipe import Recipe, token_totals, with_phrases
 from ppl_topics.corpus.text.segmenting import is_unspaced, refuse_unsegmented
@@ -52,6 +52,7 @@ class Corpus:
     embeddings: np.ndarray | None = None  # (D, E), with zeros for a document that has none
     encoder: SentenceEncoder | None = None  # what made the embeddings, or is to make them
     projected: bool = False  # whether the covariates stand for the embeddings, and so could give a text away
+    _limits: Limits | None = None  # those that chose the vocabulary, if these are some of a corpus's documents
 
     @classmethod
     def from_texts(
@@ -71,6 +72,7 @@ class Corpus:
         stem: bool = False,
         phrases: bool = False,
         remove_boilerplate: bool = False,
+        negation: bool | None = None,
         tokenizer: Tokenizer | None = None,
         passages: int | None = None,
         min_df: float | None = None,
@@ -80,7 +82,8 @@ class Corpus:
     ) -> Self:
         """Tokenise texts. `min_df` and `max_df` are numbers of documents (int) or shares of them (float).
 
-        A `preprocessor`, such as a fit's, takes the place of the options from `language` to `remove_boilerplate`.
+        A `preprocessor`, such as a fit's, takes the place of the options from `language` to `negation`.
+        With `negation`, "not very clean" counts as not_clean. Left out, it does so for supervised models alone.
         """
         limits = Limits(min_df, max_df, max_words)
         kept = np.fromiter(checks.checked_texts(texts), object)
@@ -89,7 +92,7 @@ class Corpus:
             corpus = cls(*preprocessor.count(kept), limits, preprocessor, texts=kept)
         else:
             words = language, stop_words, more_stop_words, lowercase, min_length, keep_numbers
-            recipe = Recipe(*words, lemmatize, stem, phrases, tokenizer, keep_words, remove_boilerplate)
+            recipe = Recipe(*words, lemmatize, stem, phrases, tokenizer, keep_words, remove_boilerplate, negation)
             counted, made = recipe.count(lambda preprocessor: preprocessor.count(kept), lambda: kept)
             corpus = cls(*counted, limits, made.recording(**vars(limits)), texts=kept, _own_phrases=phrases)
         return corpus.with_data(labels, covariates).in_passages(passages)
@@ -287,7 +290,8 @@ class Corpus:
 
     def __getitem__(self, rows: Any) -> Self:
         """The documents chosen by a slice, row numbers or a mask, with the same vocabulary."""
-        return self._rows(np.atleast_1d(np.arange(len(self))[rows]), self.vocabulary)
+        some = self._rows(np.atleast_1d(np.arange(len(self))[rows]), self.vocabulary)
+        return replace(some, _limits=self._choice) if isinstance(self._choice, Limits) else some
 
     def with_data(
         self,
@@ -304,7 +308,9 @@ class Corpus:
         """
         given: dict[str, Any] = {}
         if labels is not None:
-            given["labels"] = checks.checked_column("labels", labels, len(self))
+            given["labels"], name = checks.checked_column("labels", labels, len(self)), getattr(labels, "name", None)
+            if name is not None or self.preprocessor.given.get("label"):
+                given["preprocessor"] = self.preprocessor.recording(label=None if name is None else str(name))
         if covariates is not None:
             given["covariates"] = checks.checked_covariates(covariates, len(self))
             given["projected"] = False
@@ -343,6 +349,18 @@ class Corpus:
         corpus = replace(bare, embeddings=None)._rows(np.repeat(np.arange(len(self)), numbers), self._choice)
         return replace(corpus, texts=texts)._recounted(self.preprocessor.recording(passages=size))
 
+    def with_negation(self) -> Self:
+        """Counted again with "not clean" as not_clean, unless the user settled that or gave the vocabulary."""
+        made, limits = self.preprocessor, self._choice if isinstance(self._choice, Limits) else self._limits
+        able = self.texts is not None and made.rules > 1 and not made.own_tokenizer and negation.known(made.languages)
+        if made.negation is not None or limits is None or not able:
+            return self
+        corpus = self._recounted(replace(made, negation=True))
+        if isinstance(self._choice, Limits):
+            return corpus
+        new = filter(corpus.preprocessor.pool, replace(corpus, _choice=limits).vocabulary)
+        return replace(corpus, _choice=sorted({*self._choice, *new}))
+
     def _kept(self, texts: Iterable[str]) -> Any:
         return np.fromiter(texts, object)
 
@@ -359,7 +377,7 @@ class Corpus:
         return corpus
 
     def _onto(self, vocabulary: list[str], preprocessor: Preprocessor) -> Self:
-        return replace(self, _choice=vocabulary, preprocessor=preprocessor)
+        return replace(self, _choice=vocabulary, _limits=None, preprocessor=preprocessor)
 
     def _treated(self, preprocessor: Preprocessor) -> Self:
         """With the tokens and covariates that `preprocessor` would have made. Tokens and counts stay as they came."""

@@ -43,6 +43,7 @@ def options_of(preprocessor: Preprocessor) -> dict[str, str]:
         "lemmatize": made.lemmatize,
         "stem": made.stem,
         "phrases": bool(made.phrases) and _counted(len(made.phrases), "pair"),
+        "negation": made.negation,
         "remove_boilerplate": bool(given.get("remove_boilerplate")) and _counted(len(made.boilerplate), "passage"),
         "passages": given.get("passages") and f"at most {given['passages']} words",
         "tokenizer": "the user's own" if made.own_tokenizer else "built-in",
@@ -67,7 +68,7 @@ class Account:
         lost: dict[str, list[int]] = {}
         used = np.argsort(-self._tokens, kind="stable")[: np.count_nonzero(self._tokens)]
         for i, documents in zip(used.tolist(), self._documents[used].tolist(), strict=True):
-            if (word := corpus._all_words[i]) not in kept:
+            if (word := corpus._all_words[i]) not in kept and self._made.pool(word) not in kept:
                 reason = self._made.refusal(word) or ("vocabulary" if bounds is None else None)
                 if reason is None and bounds is not None:
                     reason = "max_df" if documents > bounds[1] else "min_df" if documents < bounds[0] else "max_words"
@@ -101,6 +102,10 @@ class Account:
     def notes(self) -> list[Note]:
         own = isinstance(self._corpus._choice, Limits)  # or else the words were chosen for other documents
         parts = [self._language(), self._limits()] if own else []
+        if self._made.negation and own:
+            parts.append(
+                iter([Note('Negations are kept: "not very clean" counts as not_clean, and a rare one as not_*.')])
+            )
         return [note for part in (*parts, self._texts(), self._copies(), self._lengths()) for note in part]
 
     def _language(self) -> Iterator[Note]:

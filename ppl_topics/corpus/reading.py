@@ -117,16 +117,19 @@ def _from_store(
 
 def _roles(
     columns: Mapping[str, Any], label: str | None, covariates: Covariates, source: object, semicolons: bool
-) -> tuple[list[Any] | None, tuple[Covariate, ...]]:
-    labels = None if label is None else typed(columns[find_column(columns, label, "label", source)], label, semicolons)
+) -> tuple[list[Any] | None, str | None, tuple[Covariate, ...]]:
+    """The labels, their column's name, and the covariates."""
+    label = label if label is None else find_column(columns, label, "label", source)
+    labels = None if label is None else typed(columns[label], label, semicolons)
     kinds = {find_column(columns, name, "covariate", source): kind for name, kind in _kinds(covariates).items()}
-    return labels, tuple(Covariate.of(name, columns[name], kind, semicolons) for name, kind in kinds.items())
+    return labels, label, tuple(Covariate.of(name, columns[name], kind, semicolons) for name, kind in kinds.items())
 
 
-def _with_roles(corpus: Corpus, labels: list[Any] | None, coding: tuple[Covariate, ...]) -> Corpus:
+def _with_roles(corpus: Corpus, labels: list[Any] | None, label: str | None, coding: tuple[Covariate, ...]) -> Corpus:
     if coding:
         corpus = replace(corpus, preprocessor=replace(corpus.preprocessor, covariates=coding))
-    return corpus.with_data(labels, encode(corpus.preprocessor.covariates, corpus.columns))
+    corpus = corpus.with_data(labels, encode(corpus.preprocessor.covariates, corpus.columns))
+    return corpus if label is None else replace(corpus, preprocessor=corpus.preprocessor.recording(label=label))
 
 
 def _kinds(columns: Covariates) -> dict[str, str | None]:

@@ -58,7 +58,11 @@ class Limits:
             kept.sort(key=lambda i: (words[i] not in wanted, -totals[i], words[i]))
             kept = [i for rank, i in enumerate(kept) if rank < self.max_words or words[i] in wanted]
         check_vocabulary_size(len(kept))
-        return sorted(words[i] for i in kept)
+        chosen = {words[i] for i in kept}
+        if preprocessor.negation:
+            rare = (words[i] for i in np.flatnonzero(documents).tolist() if words[i] not in chosen)
+            chosen |= {pool for pool in map(preprocessor.pool, rare) if pool and pool not in preprocessor.stop_words}
+        return sorted(chosen)
 
 
 class Projection:
@@ -67,6 +71,9 @@ class Projection:
     def __init__(self, words: Sequence[str], vocabulary: Sequence[str], preprocessor: Preprocessor) -> None:
         column = {word: i for i, word in enumerate(vocabulary)}
         target = np.fromiter((column.get(word, -1) for word in words), np.int32, len(words))
+        for i in np.flatnonzero(target < 0).tolist() if preprocessor.negation else ():
+            if (pool := preprocessor.pool(words[i])) and preprocessor.accepts(words[i]):
+                target[i] = column.get(pool, -1)
         self._width, self._known = len(vocabulary), np.flatnonzero(target >= 0)
         self._target = target[self._known]
         self._words, self._accepts = words, preprocessor.accepts

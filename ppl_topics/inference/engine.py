@@ -20,6 +20,7 @@ from ppl_topics.inference.runtime.devices import DeviceMemoryError, resolve_devi
 from ppl_topics.models import TopicModel
 from ppl_topics.results import Fit, Inferencer, Run
 from ppl_topics.results.fit import resolve_threads
+from ppl_topics.results.labels import label_parameters
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,8 @@ class Engine(ABC):
         if (seconds := job.control.start_seconds) is not None:
             run = replace(run, start=" + ".join(dict.fromkeys(job.control.start)), start_seconds=seconds)
         model = job.model.judged(inferencer.topics, corpus)
-        return Fit(model, list(corpus.vocabulary), corpus.preprocessor, inferencer, run, parameters, trace, corpus)
+        fit = Fit(model, list(corpus.vocabulary), corpus.preprocessor, inferencer, run, parameters, trace, corpus)
+        return replace(fit, parameters=parameters | label_parameters(fit))
 
 
 def _plain(value: Any) -> Any:

@@ -8,7 +8,8 @@
     y_d  ~ Normal(z̄_d·b, 1/τ), Bernoulli(logit z̄_d·b) or Categorical(logits z̄_d·b)       label  (B,)
 
 z̄_d is the share of the document's tokens in each topic. `SLDATheta` puts θ_d in its place. That is another model,
-whose z can be summed out. A real label is standardised, so that the priors suit any unit.
+whose z can be summed out. A real label is standardised, so that the priors suit any unit. A rating is regressed as
+a real label, so its effects are in its own unit.
 """
 
 from collections.abc import Mapping, Sequence
@@ -43,16 +44,29 @@ class Supervised(LDA):
 
     coding: Response
 
+    def prepared(self, corpus: Corpus) -> Corpus:
+        """A label often turns on a negation, which would otherwise go with the stop words."""
+        return corpus.with_negation()
+
     def label_means(self, proportions: np.ndarray, parameters: Mapping[str, np.ndarray]) -> np.ndarray:
         """(..., K) → each class's probability, or the coded real label."""
+        if self.coding.kind == "ordered":
+            return self.coding.means(rating_features(proportions, parameters) @ parameters["rating_weights"])
         return self.coding.means(np.einsum("...k,kc->...c", proportions, parameters["coefficients"]))
+
+
+def rating_features(proportions: np.ndarray, parameters: Mapping[str, np.ndarray]) -> np.ndarray:
+    """(..., 2 + K): a constant, the regression's score, and √θ. The score alone cannot tell that some topics go with
+    both ends of the scale. It is stretched, so that a prior shrinks the topics' own weights and not its."""
+    scores = proportions @ parameters["coefficients"]
+    return np.concatenate([np.ones_like(scores), 3 * scores, np.sqrt(proportions)], -1)
 
 
 class TopicRegression(Supervised):
     """LDA's settings, and:
 
-    response:          "real", "binary" or "multiclass". Left out, the labels decide.
-    classes:           the labels, or how many there are. Left out, they are the corpus's.
+    response:          "real", "ordered" (ratings), "binary" or "multiclass". Left out, the labels decide.
+    classes:           the labels (ratings from the lowest), or how many there are. Left out, they are the corpus's.
     coefficient_scale: ν.
     noise:             a real label's standard deviation given the topics, in its own unit. Left out, it is learned.
     label_scale:       the (centre, scale) that standardise a real label. Left out, they are the corpus's.
@@ -79,15 +93,18 @@ class TopicRegression(Supervised):
         self.noise = None if noise is None else positive("noise", noise)
         self.response = None if response is None else one_of("response", response, KINDS)
         names = checked_classes(classes)
-        self._settled = names is not None or label_scale is not None
-        if names is not None:
-            if len(names) < 2 or response == "real" or (response == "binary" and len(names) > 2):
-                raise InputError("classes must be two labels for a binary response, or more for a multiclass one")
+        self._order, self._settled = names, names is not None or label_scale is not None
+        if names is not None and (len(names) < 2 or response == "real" or (response == "binary" and len(names) > 2)):
+            raise InputError("classes must be two labels for a binary response, or more for a multiclass one")
+        if label_scale is not None and (np.shape(label_scale) != (2,) or response not in (None, "real", "ordered")):
+            raise InputError("label_scale must be the centre and the scale of a real response")
+        scale = () if label_scale is None else (float(label_scale[0]), positive("label_scale", label_scale[1]))
+        if response == "ordered":
+            self.coding, self._settled = Response("ordered", names or [1, 2, 3, 4, 5], *scale), bool(names and scale)
+        elif names is not None:
             self.coding = Response("binary" if len(names) == 2 else "multiclass", names)
-        elif label_scale is not None:
-            if np.shape(label_scale) != (2,) or response not in (None, "real"):
-                raise InputError("label_scale must be the centre and the scale of a real response")
-            self.coding = Response("real", None, float(label_scale[0]), positive("label_scale", label_scale[1]))
+        elif scale:
+            self.coding = Response("real", None, *scale)
         else:  # what is simulated
             self.coding = Response(response or "real", {"binary": [0, 1], "multiclass": [0, 1, 2]}.get(response or ""))
 
@@ -96,14 +113,18 @@ class TopicRegression(Supervised):
         labels = [None if empty else label for label, empty in zip(labels_of(corpus), corpus.empty, strict=True)]
         two_or_more(distinct(labels))
         if not self._settled:
-            self.coding, self._settled = Response.of(labels, self.response), True
-        if self.noise is not None and self.coding.kind != "real":
+            self.coding, self._settled = Response.of(labels, self.response, corpus.counts, self._order), True
+        if self.noise is not None and self.coding.likelihood != "real":
             raise InputError("noise applies to a real label, and these are taken as classes; set response='real'")
         return self.coding.encode(labels)
 
     def settings(self) -> dict[str, Any]:
         coding = self.coding
-        found = {"classes": coding.classes} if coding.classes else {"label_scale": [coding.centre, coding.scale]}
+        found: dict[str, Any] = (
+            {"classes": coding.classes} if coding.classes else {"label_scale": [coding.centre, coding.scale]}
+        )
+        if coding.kind == "ordered":
+            found |= {"response": "ordered", "label_scale": [coding.centre, coding.scale]}
         return super().settings() | (found if self._settled else {})
 
     @property
@@ -118,7 +139,7 @@ class TopicRegression(Supervised):
         return coefficients, self.precision(dist.Gamma(*zeros.new_tensor(PRECISION_PRIOR)), zeros)
 
     def precision(self, fn: Any, like: Tensor) -> Tensor | None:
-        if self.coding.kind != "real":
+        if self.coding.likelihood != "real":
             return None
         return pyro.sample("precision", fn) if self.noise is None else like.new_tensor(self.fixed_precision)
 

@@ -1,6 +1,6 @@
 """What a fit knows without documents: its labels' effects, and the course of its run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,21 +8,21 @@ import numpy as np
 from ppl_topics.errors import InputError, one_of
 from ppl_topics.results import Fit, supervision
 
-_LEAST_DRAWS = 20
 _OBJECTIVES = {"log_joint": "log joint", "elbo": "ELBO", "objective": "objective"}
 
 
 @dataclass(frozen=True, eq=False)
 class Effects:
     values: np.ndarray  # (outcomes, K)
-    interval: np.ndarray | None  # (2, outcomes, K), the middle 90% of the draws
+    interval: np.ndarray | None  # (2, outcomes, K), with a probability of 95%
     outcomes: list[str]  # the classes that the effects are towards; one empty name for a real label
     unit: str
+    label: str | None  # the name of its column
 
     def towards(self, outcome: Any) -> tuple[np.ndarray, np.ndarray | None, str]:
         """The values, interval and name of one outcome; None is the last."""
         if outcome is not None and self.outcomes == [""]:
-            raise InputError("this model's label is a real number, so its effects are towards no class")
+            raise InputError("this model's label is an amount or a rating, so its effects are towards no class")
         place = -1 if outcome is None else self.outcomes.index(one_of("towards", str(outcome), self.outcomes))
         return self.values[place], None if self.interval is None else self.interval[:, place], self.outcomes[place]
 
@@ -37,25 +37,20 @@ class Trace:
 
 
 def effects(fit: Fit) -> Effects:
-    values, classes = np.atleast_2d(fit.effects().T), supervision.supervised(fit).coding.classes
-    outcomes = [""] if classes is None else [str(name) for name in classes]
-    draws = [replace(fit, parameters={"coefficients": draw}).effects().T for draw in _coefficient_draws(fit)]
-    interval = np.quantile(draws, [0.05, 0.95], 0).reshape(2, *values.shape) if len(draws) >= _LEAST_DRAWS else None
-    if len(outcomes) > len(values):  # of two classes, the first has the second's effects reversed
+    coding, values, ends = (
+        supervision.supervised(fit).coding,
+        np.atleast_2d(fit.effects().T),
+        supervision.effect_intervals(fit),
+    )
+    interval = None if ends is None else np.array([np.atleast_2d(end.T) for end in ends])
+    name = supervision.label_name(fit)
+    if coding.likelihood == "real":
+        steps = any(isinstance(each, str) for each in coding.classes or ())
+        return Effects(values, interval, [""], f"{'steps' if steps else 'units'} of {name or 'the label'}", name)
+    if coding.kind == "binary":  # the first class has the second's effects reversed
         values = np.vstack([-values, values])
         interval = None if interval is None else np.hstack([-interval[::-1], interval])
-    return Effects(values, interval, outcomes, "the label's unit" if classes is None else "log odds")
-
-
-def _coefficient_draws(fit: Fit) -> list[np.ndarray]:
-    """The kept draws that the estimate is the mean of. Another chain's, or any in which topics swapped places, number
-    the topics differently."""
-    estimate = fit.parameters["coefficients"]
-    for chain, kept in zip(fit.trace.get("coefficients", ()), fit.trace.get("kept", ()), strict=False):
-        draws = chain[kept.astype(bool)].reshape(-1, *estimate.shape)
-        if len(draws) and np.allclose(draws.mean(0), estimate):
-            return list(draws)
-    return []
+    return Effects(values, interval, list(map(str, fit.classes())), "log odds", name)
 
 
 def trace(fit: Fit) -> Trace:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ppl_topics.corpus.covariates import Covariate
-from ppl_topics.corpus.text import sentences
+from ppl_topics.corpus.text import negation, sentences
 from ppl_topics.corpus.text.base_forms import lemmatizer, stemmer
 from ppl_topics.corpus.text.cleaning import without_markup
 from ppl_topics.corpus.text.segmenting import HAN
@@ -55,6 +55,8 @@ class Preprocessor:
     rules: int = 1
     keep_words: frozenset[str] = frozenset()  # which no other setting or limit removes
     boilerplate: frozenset[str] = frozenset()  # digests of the sentences that are taken out
+    #: Whether "not clean" becomes not_clean. None is False, but lets a supervised model turn it on.
+    negation: bool | None = None
     #: Options as the user gave them, for reports. They have no effect.
     given: dict[str, Any] = field(default_factory=dict, compare=False)
 
@@ -94,6 +96,9 @@ class Preprocessor:
         steps += [stemmer(language)] if self.stem else []
 
         def base_form(word: str) -> str:
+            if self.pool(word):
+                mark, _, negated = word.partition("_")
+                return f"{mark}_{base_form(negated)}"
             fixed = self.rules > 1 and (word in self.keep_words or _TERM.search(word))
             if self.accepts(word) and not fixed:  # a stop word's stem would no longer be known as one
                 for step in steps:
@@ -134,7 +139,17 @@ class Preprocessor:
         return self._with_phrases(tokens) if self.phrases else tokens
 
     def _body(self, text: str) -> str:
-        return sentences.without(self.boilerplate, text) if self.boilerplate else text
+        text = sentences.without(self.boilerplate, text) if self.boilerplate else text
+        return negation.joined(text, self.languages, self.stop_words) if self.negation else text
+
+    def pool(self, word: str) -> str | None:
+        """What a negated word counts as if it is too rare for the vocabulary: all such not_words are not_*."""
+        mark, _, negated = word.partition("_")
+        return f"{mark}_*" if negated and mark in self._negations else None
+
+    @cached_property
+    def _negations(self) -> set[str]:
+        return negation.prefixes(self.languages) if self.negation else set()
 
     def reduced(self, tokens: list[str]) -> list[str]:
         return list(map(self._base_forms.__getitem__, tokens)) if self.stem or self.lemmatize else tokens
@@ -186,7 +201,11 @@ class Preprocessor:
     def tokenizes_like(self, other: "Preprocessor") -> bool:
         if None not in (self.tokenizer, other.tokenizer) and self.tokenizer != other.tokenizer:
             return False
-        if (self.stem or self.lemmatize) and not (self.accepts_like(other) and self._same(other, "languages")):
+        if bool(self.negation) != bool(other.negation):
+            return False
+        if (self.stem or self.lemmatize or self.negation) and not (
+            self.accepts_like(other) and self._same(other, "languages")
+        ):
             return False
         if not self.own_tokenizer and not self._same(other, "joiners", "markup", "rules", "splitter"):
             return False

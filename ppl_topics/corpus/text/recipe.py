@@ -8,7 +8,7 @@ from itertools import islice, pairwise
 from typing import Any
 
 from ppl_topics.corpus.checks import as_list
-from ppl_topics.corpus.text import sentences
+from ppl_topics.corpus.text import negation, sentences
 from ppl_topics.corpus.text.languages import Detected, detect
 from ppl_topics.corpus.text.preprocessor import RULES, Preprocessor, Tokenizer
 from ppl_topics.corpus.text.stop_words import SAFE, language_name, stop_list
@@ -37,6 +37,7 @@ class Recipe:
     tokenizer: Tokenizer | None = None
     keep_words: Iterable[str] = ()
     remove_boilerplate: bool = False
+    negation: bool | None = None
 
     def count(
         self, counter: Callable[[Preprocessor], Counted], texts: Callable[[], Any]
@@ -59,7 +60,9 @@ class Recipe:
         detected = Detected(named, set()) if named else detect(counted)
         made = replace(plain, languages=tuple(detected.languages), stem=bool(self.stem), lemmatize=bool(self.lemmatize))
         made = replace(made, stop_words=self._stop_words(made, detected) | _tokens(made, more))
-        made = replace(made, keep_words=self._keep_words(made))
+        made = replace(made, keep_words=self._keep_words(made), negation=self.negation)
+        if self.negation and (made.own_tokenizer or not negation.known(made.languages)):
+            raise InputError(f"negation needs the built-in tokenizer, and text in {', '.join(negation.LANGUAGES)}")
         if self.phrases:
             made = with_phrases(made, texts(), int(column_sums(counted[0])[1].sum()))
         made = made.recording(

@@ -99,6 +99,7 @@ class AnchorInferencer(FoldIn):
         for members in loaded.anchors:
             like(np.array(members), np.empty(max(len(members), 1), np.int64), 0, size - 1)
         if (coding := getattr(model, "coding", None)) is not None:
+            coding = coding.as_classes(np.empty(0))[0]
             shapes = {"topic_weights": (2 * len(topics), coding.outputs), "intercept": (coding.outputs,)}
             if predictor.idf is not None:
                 shapes |= {"word_weights": (size, coding.outputs), "idf": (size,)}

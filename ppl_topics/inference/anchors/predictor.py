@@ -1,8 +1,7 @@
 """SupAnchor's second stage: a linear model of the label, on topic features and optionally TF-IDF."""
 
-import warnings
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -10,8 +9,7 @@ from scipy import sparse
 from ppl_topics.inference.anchors.space import label_means
 from ppl_topics.inference.starts.clusters import inverse_frequencies, tf_idf
 from ppl_topics.models.parts.response import Response
-
-_NEWTON_BELOW = 400  # unknowns; for more, a Hessian costs more than it saves
+from ppl_topics.results.labels import regress
 
 
 @dataclass(frozen=True)
@@ -44,30 +42,10 @@ class Predictor:
             stretch = 1 + contrast / max(contrast.mean(), 1e-12)
             stretch *= (1 - mix) / np.sqrt(np.mean(words.power(2) @ stretch**2))
             design = sparse.hstack([sparse.csr_matrix(design), words.multiply(stretch)], "csr")
-        weights, intercept = _regress(design, labels[known], coding)
+        weights, intercept = regress(design, labels[known], coding)
         own = weights[:width] * scale[:, None]
         return cls(own, intercept - centre @ own, None if idf is None else stretch[:, None] * weights[width:], idf)
 
     def scores(self, features: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:
         scores = np.einsum("df,fc->dc", features, self.topic_weights) + self.intercept
         return scores if self.idf is None else scores + tf_idf(counts, self.idf) @ self.word_weights
-
-
-def _regress(design: Any, labels: np.ndarray, coding: Response) -> tuple[np.ndarray, np.ndarray]:
-    """Weights (features, outputs) and intercepts, under a unit Gaussian prior. Rows have a length near 1."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression, Ridge
-
-    if coding.kind == "real":
-        ridge = Ridge().fit(design, labels)
-        return ridge.coef_[:, None], np.atleast_1d(ridge.intercept_)
-    # A class that no document has is given one of no features and nearly no weight, so that it keeps its column.
-    absent = np.setdiff1d(np.arange(len(coding.classes or ())), labels)
-    weights = np.r_[np.ones(len(labels)), np.full(len(absent), 1e-3)]
-    if len(absent):
-        design = sparse.vstack([sparse.csr_matrix(design), sparse.csr_matrix((len(absent), design.shape[1]))], "csr")
-    solver = "newton-cholesky" if design.shape[1] * coding.outputs < _NEWTON_BELOW else "newton-cg"
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        model = LogisticRegression(solver=solver).fit(design, np.r_[labels, absent].astype(int), weights)
-    return model.coef_.T, model.intercept_

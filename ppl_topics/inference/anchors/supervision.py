@@ -17,9 +17,13 @@ def train_predictor(
     """Give `found` its predictor, and return the fit's parameters. The predictor's own weights are spread over
     collinear features, so `coefficients` is its least-squares summary in θ, which reads like sLDA's."""
     counts, (proportions, features) = job.corpus.counts, found.features(job.corpus, job.threads)
-    found.predictor = Predictor.trained(features, counts, labels, coding, mix)
+    predicted, codes = coding.as_classes(labels)
+    found.predictor = Predictor.trained(features, counts, codes, predicted, mix)
+    scores = found.predictor.scores(features, counts)
+    if coding.kind == "ordered":
+        scores = coding.means(scores) @ coding.encode(coding.classes or [])[:, None]
     gram = proportions.T @ proportions + 1e-6 * np.eye(proportions.shape[1])
-    coefficients = np.linalg.solve(gram, proportions.T @ found.predictor.scores(features, counts))
+    coefficients = np.linalg.solve(gram, proportions.T @ scores)
     return {"alpha": found.alpha, "coefficients": coefficients, "topic_weight": np.array(mix)}
 
 

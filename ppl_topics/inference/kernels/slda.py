@@ -36,7 +36,7 @@ class SLDAKernel(LDAKernel):
     def __init__(self, model: SLDA, corpus: Corpus, chain: Chain, groups: int | None = None) -> None:
         labels = model.encode_labels(corpus)
         super().__init__(model, corpus, chain, groups)
-        self.kind, self._labelled = model.coding.kind, np.flatnonzero(~np.isnan(labels))
+        self.kind, self._labelled = model.coding.likelihood, np.flatnonzero(~np.isnan(labels))
         self.labels = labels[self._labelled]
         self.coefficients = np.zeros((self.num_topics, model.coding.outputs))
         self.precision = model.fixed_precision or 1.0

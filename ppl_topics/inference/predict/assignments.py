@@ -67,8 +67,16 @@ def _draw_shares(
 class AssignmentSampler(FoldIn):
     kind = "assignment sampler"
 
+    def shares(self, corpus: Corpus, threads: int) -> np.ndarray:
+        """(D, K) the mean of z̄: that of θ without its prior, which would drown the few words of a short text."""
+        proportions, lengths = self.transform(corpus, 0, threads), corpus.lengths[:, None]
+        counts = np.maximum(proportions * (lengths + self.alpha.sum()) - self.alpha, 1e-9)
+        return np.where(lengths > 0, counts / counts.sum(1, keepdims=True), proportions)
+
     def label_means(self, fit: "Fit", corpus: Corpus, threads: int) -> np.ndarray:
         model, size = supervised(fit), len(self.alpha)
+        if model.coding.kind == "ordered":  # whose weights were fitted to the mean
+            return model.label_means(self.shares(corpus, threads), fit.parameters)
         proportions = self.transform(corpus, 0, threads)
         means = model.label_means(proportions, fit.parameters)
         rows = np.flatnonzero((corpus.lengths > 0) & (corpus.lengths <= _LONG))

@@ -6,15 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 import pyro.distributions as dist
-from scipy import special
+from scipy import sparse, special
 from torch import Tensor
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.checks import as_list, checked_column, is_missing
 from ppl_topics.errors import InputError, whole
 
-KINDS = ("real", "binary", "multiclass")
-_FEW, _MANY = 20, 1000  # whole numbers with few values are classes; no regression has more than many
+KINDS = ("real", "ordered", "binary", "multiclass")
+_FEW, _MANY = 20, 1000  # whole numbers with few values are ratings or classes; no regression has more than many
+_LONGEST_SCALE = 11  # steps of a rating, as from 0 to 10
 
 
 def labels_of(corpus: Corpus) -> list[Any]:
@@ -55,7 +56,11 @@ def checked_classes(classes: Any) -> list[Any] | None:
 
 @dataclass(frozen=True)
 class Response:
-    """A class is coded as its place in `classes`, a real label as (y − centre) / scale, and a missing one as NaN."""
+    """A class is coded as its place in `classes`, a real label as (y − centre) / scale, and a missing one as NaN.
+
+    A rating ("ordered") is coded and regressed as a real label, and has `classes` too, which are what is predicted.
+    Ratings that are no numbers count as 1, 2, 3 and so on.
+    """
 
     kind: str  # one of KINDS, or "multilabel"
     classes: list[Any] | None = None
@@ -63,9 +68,19 @@ class Response:
     scale: float = 1.0
 
     @classmethod
-    def of(cls, labels: list[Any], kind: str | None) -> Self:
+    def of(cls, labels: list[Any], kind: str | None, counts: Any = None, order: list[Any] | None = None) -> Self:
+        """`counts` (D, V) tell ratings from the numbers of classes. `order` lists ratings from the lowest."""
         values = distinct(labels)
-        if (kind or _likely_kind(values)) == "real":
+        if kind is None and (kind := _likely_kind(values)) == "multiclass" and _is_rating(labels, values, counts):
+            kind = "ordered"
+        if kind == "ordered":
+            if order is None and any(isinstance(value, str) for value in values):
+                raise InputError("ratings that are words need their order, as in classes=['poor', 'fair', 'good']")
+            if len(classes := order or in_order(values)) > _MANY:
+                raise InputError(f"the labels have {len(classes):,} values, too many for ratings; use response='real'")
+            steps = cls("ordered", classes).encode(labels)
+            return cls("ordered", classes, float(np.nanmean(steps)), float(np.nanstd(steps)))
+        if kind == "real":
             numbers = _numbers([label for label in labels if not is_missing(label)])
             size = np.abs(numbers).max()  # squares of the labels themselves might overflow
             return cls("real", None, float(size * np.mean(numbers / size)), float(size * np.std(numbers / size)))
@@ -73,6 +88,11 @@ class Response:
             hint = "use response='multiclass'" if kind == "binary" else "check the label column"
             raise InputError(f"the labels have {len(values):,} classes, which is too many; {hint}")
         return cls("binary" if len(values) == 2 else "multiclass", in_order(values))
+
+    @property
+    def likelihood(self) -> str:
+        """The kind, with a rating's counted as real."""
+        return "real" if self.kind == "ordered" else self.kind
 
     @property
     def outputs(self) -> int:
@@ -86,12 +106,21 @@ class Response:
         for label in distinct(labels):
             if label not in codes:
                 raise InputError(f"the label {label!r} is not among the model's classes; leave `classes` out")
+        if self.kind == "ordered":
+            codes = dict(zip(self.classes, (_steps(self.classes) - self.centre) / self.scale, strict=True))
         return np.array([codes.get(label, np.nan) for label in labels])
+
+    def as_classes(self, codes: np.ndarray) -> tuple["Response", np.ndarray]:
+        """The coding in which labels are predicted, and these labels in it: ratings are predicted as classes."""
+        if self.kind != "ordered":
+            return self, codes
+        places = np.abs(codes[:, None] - self.encode(self.classes or [])).argmin(1)
+        return Response("multiclass", self.classes), np.where(np.isnan(codes), np.nan, places)
 
     def targets(self, codes: np.ndarray) -> np.ndarray:
         """(D, L): a coded real label, or a column of flags for each class."""
         column = codes[:, None]
-        if self.classes is None:
+        if self.classes is None or self.kind == "ordered":
             return column
         return np.where(np.isnan(column), np.nan, column == np.arange(len(self.classes)))
 
@@ -112,7 +141,7 @@ class Response:
         return dist.Bernoulli(logits=scores[:, 0]) if self.kind == "binary" else dist.Categorical(logits=scores)
 
     def means(self, scores: np.ndarray) -> np.ndarray:
-        """(..., outputs) → each class's probability, or the coded real label."""
+        """(..., outputs), or a rating's (..., classes) → each class's probability, or the coded real label."""
         if self.kind == "binary":
             return special.expit(scores * [-1, 1])
         return scores if self.kind == "real" else special.softmax(scores, -1)
@@ -129,6 +158,44 @@ def _likely_kind(values: list[Any]) -> str:
             "set response='real' or response='multiclass'"
         )
     return "multiclass"
+
+
+def _steps(classes: list[Any]) -> np.ndarray:
+    return np.arange(1.0, len(classes) + 1) if any(isinstance(each, str) for each in classes) else _numbers(classes)
+
+
+def _is_rating(labels: list[Any], values: list[Any], counts: Any) -> bool:
+    """Whether whole numbers lie on a short scale, and the words do not show them to be codes of unordered classes.
+
+    The χ² of classes × words has C − 1 directions. Unordered classes spread it evenly over them, and ratings put most
+    along their order. What chance gives each direction is measured on shuffled labels, and taken away.
+    """
+    if len(values) < 3 or any(isinstance(value, str | bool) for value in values):
+        return False
+    steps, rows = np.sort(values), np.flatnonzero([not is_missing(label) for label in labels])
+    gap = np.diff(steps).min()
+    if (steps[-1] - steps[0]) / gap >= _LONGEST_SCALE or (np.diff(steps) % gap).any():
+        return False
+    usual = bool(steps[0] != 0 or steps[-1] == 10)  # codes tend to begin at 0, and then ratings need the evidence
+    if counts is None:
+        return usual
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(rows)[:20_000]
+    counts, places = counts[rows], np.searchsorted(steps, [labels[row] for row in rows])
+
+    def chi_squares(places: np.ndarray) -> tuple[float, float]:
+        members = sparse.csr_matrix((np.ones(len(rows)), (places, np.arange(len(rows)))), (len(steps), len(rows)))
+        table = (members @ counts).toarray()
+        sizes, words = table.sum(1), table.sum(0)
+        residuals = (table - np.outer(sizes, words) / sizes.sum()) / np.sqrt(np.maximum(words, 1) / sizes.sum())
+        trend = steps - sizes @ steps / sizes.sum()
+        along = np.square(trend @ residuals).sum() / max(sizes @ trend**2, 1e-9)
+        return along, np.square(residuals).sum(1) @ (1 / np.maximum(sizes, 1))
+
+    chance = np.array([chi_squares(rng.permutation(places)) for _ in range(20)])
+    contrast = [1, -max(0.5, 1.5 / (len(steps) - 1))]  # what lies along the order, less the share that ratings exceed
+    lead, noise = (chi_squares(places) - chance.mean(0)) @ contrast, (chance @ contrast).std()
+    return bool(lead >= -4 * noise if usual else lead > 4 * noise)
 
 
 def _numbers(labels: list[Any]) -> np.ndarray:
