@@ -10,6 +10,7 @@ import pandas as pd
 
 from ppl_topics import catalog
 from ppl_topics.corpus import Corpus
+from ppl_topics.corpus.vocabulary import column_sums
 from ppl_topics.diagnostics.comparison import tolerance
 from ppl_topics.errors import whole
 from ppl_topics.evaluation.held_out import hold_out
@@ -22,6 +23,8 @@ from ppl_topics.results.fit import resolve_threads
 _GROWTH = 1.6
 _MOST_TOKENS = 300_000  # of a larger corpus a sample is used
 _FOLDS = 5
+#: Short texts have shown their own number if it gains this much on no topics at all, or if more lose this much again.
+_CLEAR_GAIN, _CLEAR_LOSS = 0.6, 1.04
 _CROSS_VALIDATED = 60_000  # tokens; a smaller corpus gets more folds, since one would be too noisy
 _ENGINE = Gibbs(80, warmup=56, draw_memory=0)
 
@@ -59,6 +62,8 @@ def choose_num_topics(corpus: Any, most: int | None = None, *, seed: int = 0, th
     Sizes grow by 60% until two in a row gain nothing, and bisection then finds the smallest that is as good. On real
     text more topics nearly always predict better, so there is a limit: by default √documents, from 5 up to 100.
     Copies count once, and the passages of a document are held out together, if there are enough documents.
+
+    One half of a headline says little of the other, so short texts get √documents / 3 unless the best is clear.
     """
     corpus, rng = Corpus.of(corpus), np.random.default_rng(whole("seed", seed, 0))
     different = (corpus.originals == np.arange(len(corpus))) & ~corpus.empty
@@ -116,6 +121,14 @@ def choose_num_topics(corpus: Any, most: int | None = None, *, seed: int = 0, th
         low, high = (low, middle) if enough(middle) else (middle, high)
 
     table = pd.DataFrame(sorted(scores.items()), columns=["topics", "perplexity"])
+    plain = math.exp(-sum(_plain_log_prob(train, unseen) for train, _, unseen in folds) / held)
+    telling = best < _CLEAR_GAIN * plain or scores[max(scores)] > _CLEAR_LOSS * best
+    if corpus.is_short and not telling:
+        usable = int(np.clip(round(math.sqrt(different.sum()) / 3), 2, most))
+        why = "these texts are too short for held-out words to tell one number from another"
+        return Choice(
+            usable, f"Chose {usable} topics to suit {different.sum():,} different documents, since {why}.", table
+        )
     how = f"held-out perplexity of quick LDA fits with 2 to {max(scores)} topics"
     how += f", on a sample of {len(rows):,} documents" if sample.num_tokens < 0.9 * corpus.num_tokens else ""
     capped = min(scores, key=scores.__getitem__) == most and high > 0.8 * most
@@ -123,6 +136,12 @@ def choose_num_topics(corpus: Any, most: int | None = None, *, seed: int = 0, th
         f"the fewest within {tolerance(high) - 1:.1%} of the best" + ", though still more might predict better" * capped
     )
     return Choice(high, f"Chose {high} topics by the {how}: {why}.", table)
+
+
+def _plain_log_prob(train: Corpus, unseen: Any) -> float:
+    """Of held-out counts, under the training words' frequencies."""
+    words = column_sums(train.counts)[1] + 0.5
+    return float(unseen.data @ np.log(words[unseen.indices] / words.sum()))
 
 
 def _merged(fit: FoldIn, size: int) -> FoldIn:
