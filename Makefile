@@ -43,5 +43,5 @@ bench: .venv/installed .venv/wordnet
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -c constraints.txt -e ".[test,lint]"
+	$(BIN)/pip install -c constraints.txt -e ".[test,lint,embeddings]"
 	touch $@

@@ -60,6 +60,7 @@ CATALOG = {
     "hdp": Entry(models.HDP, Gibbs),
     "gsdmm": Entry(models.GSDMM, Gibbs),
     "bursty-lda": Entry(models.BurstyLDA, Gibbs),
+    "contextual": Entry(models.Contextual, Gibbs),
     "prodlda": Entry(models.ProdLDA, SVI),
     "nvitm": Entry(models.NVITM, SVI),
     "etm": Entry(models.ETM, SVI),
@@ -184,17 +185,23 @@ def load(
     model: type[TopicModel] | TopicModel | None = None,
     *,
     tokenizer: Tokenizer | None = None,
+    encoder: Any = None,
 ) -> Fit:
     """Open a saved fit. For a model of your own, pass its class (or, if its settings are not plain data, an object).
 
     An `Inferencer` of your own must have been defined or imported.
     A fit that was made with a `tokenizer` of your own needs it again in order to take raw text.
+    A contextual fit finds its `encoder` in this machine's cache. Name it here to have it fetched, or a folder read.
     """
     content = storage.read(Path(path).expanduser())
     try:
         words = checked_words(content["vocabulary"])
         rebuilt = _rebuild_model(content["model"], model, path).resolved(words)
-        if "design" in content["model"]:
+        if isinstance(rebuilt, models.Contextual):
+            rebuilt = rebuilt.restored(content["model"]["design"], encoder)
+        elif encoder is not None:
+            raise InputError(f"{path} holds a {content['model']['name']}, which has no use for an encoder")
+        elif "design" in content["model"]:
             rebuilt.design = Design.from_state(content["model"]["design"])
         kind = content["inferencer"]["kind"]
         if kind not in (known := _own_inferencers(Inferencer) | _INFERENCERS):

@@ -76,6 +76,8 @@ def set_up(page: Path) -> dict[str, Any]:
         "labels": frame.stars.tolist(),
     }
     names |= {"texts": texts, "documents": texts, "abstracts": texts[:20], "token_lists": [*map(str.split, texts)]}
+    if page.name == "contextual.md":
+        np.save("embeddings.npy", names.setdefault("array", np.random.default_rng(0).normal(size=(len(texts), 16))))
     if page.name == "scale.md":
         pt.Corpus.prepare("reviews.csv", "reviews.ppc", text="body", threads=1)
         cluster = LocalCluster(n_workers=2, threads_per_worker=1, processes=False, dashboard_address=None)

@@ -23,6 +23,7 @@ COLUMNS = {"dmr": {"prevalence": "~ group"}, "dtm": {"time": "group"}, "author-t
 def engine_table() -> str:
     corpus, truth = pt.simulate(pt.models.LDA(2, 0.5, 0.5), 20, 20, 8)
     corpus = corpus.with_data(truth["doc_topic"][:, 0] > 0.5).with_columns({"group": [0, 1] * 10})
+    corpus = corpus.with_data(embeddings=truth["doc_topic"])
     tree = [("all", "a"), ("all", "b"), *(("ab"[i % 2], word) for i, word in enumerate(corpus.vocabulary))]
     kinds = [kind.__name__ for kind in catalog.ENGINES.values()]
     lines = [f"| Name | Model | {' | '.join(kinds)} |", "|---" * (2 + len(kinds)) + "|"]

@@ -17,7 +17,7 @@ WORDS = [f"w{i}" for i in range(24)]
 TREE = [(f"family{k // 2}", f"topic{k}") for k in range(4)] + [(f"topic{i // 6}", WORDS[i]) for i in range(24)]
 #: Deriving a sampler takes a moment, so test_structured.py takes these through the interfaces with fewer fits.
 DERIVED = "dmr", "stm", "ctm", "dtm", "author-topic", "hdp", "gsdmm", "bursty-lda"
-NAMES = [name for name in catalog.CATALOG if name not in DERIVED]
+NAMES = [name for name in catalog.CATALOG if name not in (*DERIVED, "contextual")]  # which has its own tests
 COLUMNS = {
     "dmr": {"prevalence": "~ group"},
     "stm": {"prevalence": "~ group", "content": "group"},

@@ -76,6 +76,7 @@ def fit(
     from ppl_topics import catalog
     from ppl_topics.cli import output, resuming
     from ppl_topics.diagnostics import sizing
+    from ppl_topics.results import supervision
 
     results = resuming.claim(context, out, FILES, overwrite)
     (runner,), settings = training.engines(model, [engine])
@@ -84,8 +85,11 @@ def fit(
     settings |= opt.given(num_topics=opt.parsed(topics))
     sizes = sizing.sizes_for(model, settings)
     trial = catalog.create(model, **settings | sizes(2))  # refuses a wrong setting before any work
-    corpus = source.read(documents, label, **words.options())
+    source.check_use(trial)
+    corpus = trial.prepared(source.read(documents, label, **words.options()))
     output.note(output.describe(corpus))
+    if model.lower() == "lda" and corpus.is_short and corpus.texts is not None:
+        output.note(_suggestion(corpus))
     if label is not None and not (hasattr(trial, "coding") or getattr(trial, "named", None)):
         output.note(f"note: {model} does not learn from labels, so --label plays no part in the fit; slda does")
     page: dict[str, Any] = {"title": f"Topics in {documents.absolute().name}", "excerpts": not no_excerpts}
@@ -99,8 +103,21 @@ def fit(
         options: dict[str, Any] = {"seed": seed, "threads": threads, "progress": not quiet, "checkpoint": checkpoint}
         result = catalog.fit(model, corpus, runner, **settings | options)
         present(result, corpus, results, threads, as_json, page, keep_documents)
+    if "coefficients" in result.parameters and hasattr(trial, "coding"):
+        output.note(supervision.described(result))
     if not no_excerpts and corpus.texts is not None:
         output.note(EXCERPTS_NOTE)
+
+
+def _suggestion(corpus: "Corpus") -> str:
+    from ppl_topics.corpus.embeddings import MULTILINGUAL, SUGGESTED
+
+    encoder = SUGGESTED if set(corpus.preprocessor.languages) <= {"english"} else MULTILINGUAL
+    return (
+        f"note: these texts are short, with {corpus.lengths[~corpus.empty].mean():.0f} words to model in each, so "
+        f"sentence embeddings should give clearer topics: --model contextual --encoder {encoder} "
+        "(after pip install 'ppl-topics[embeddings]')"
+    )
 
 
 def present(

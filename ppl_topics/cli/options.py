@@ -107,6 +107,13 @@ class Source:
     tokenizer: Annotated[
         str | None, Option(metavar="MODULE:FUNCTION", help="A function from a text to its tokens, such as jieba:lcut.")
     ] = None
+    encoder: Annotated[
+        str | None,
+        Option(metavar="NAME", help="For contextual, a sentence-transformers model to download, or its folder."),
+    ] = None
+    embeddings: Annotated[
+        str | None, Option(metavar="FILE", help="For contextual, a .npy file with a row a document, or a column.")
+    ] = None
 
     def options(self) -> dict[str, Any]:
         """Those that were given, as keywords of `Corpus.read`."""
@@ -124,11 +131,22 @@ class Source:
     def read(self, path: Path, label: str | None = None, **options: Any) -> "Corpus":
         from ppl_topics.corpus import Corpus
 
-        return Corpus.read(path, label=label, **self.options() | options)
+        options = self.options() | options
+        encoder = options.pop("encoder", None)
+        file = options.pop("embeddings") if str(self.embeddings).lower().endswith(".npy") else None
+        corpus = Corpus.read(path, label=label, **options)
+        return corpus.with_data(embeddings=file or corpus.embeddings, encoder=encoder) if file or encoder else corpus
 
     def read_for(self, fit: "Fit", path: Path, label: str | None = None) -> "Corpus":
         """Tokenised as the fit's documents were, and mapped onto its vocabulary."""
+        self.check_use(fit.model)
         return fit.prepare(self.read(path, label, preprocessor=fit.preprocessor))
+
+    def check_use(self, model: Any) -> None:
+        from ppl_topics.models import Contextual
+
+        if (unread := given(encoder=self.encoder, embeddings=self.embeddings)) and not isinstance(model, Contextual):
+            raise InputError(f"--{min(unread)} is for --model contextual, and {type(model).__name__} has no use for it")
 
 
 @dataclass(frozen=True)
@@ -147,6 +165,10 @@ class Words:
     stem: Annotated[bool, Option("--stem", help="Cut words to their stems.")] = False
     lemmatize: Annotated[bool, Option("--lemmatize", help="Use words' dictionary forms.")] = False
     phrases: Annotated[bool, Option("--phrases", help="Join words that go together, as in happy_hour.")] = False
+    negation: Annotated[
+        bool | None,
+        Option(help='Count "not clean" as not_clean.  [default: for supervised models]', show_default=False),
+    ] = None
     min_df: Annotated[str | None, Option(help="Drop words in fewer documents (a count, or a share).")] = None
     max_df: Annotated[str | None, Option(help="Drop words in more documents (a count, or a share).")] = None
     max_words: Annotated[int | None, Option(help="Keep the most frequent; 0 keeps all.  [default: 20000]")] = None

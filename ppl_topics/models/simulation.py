@@ -17,6 +17,7 @@ from ppl_topics.corpus.checks import checked_covariates, checked_words
 from ppl_topics.errors import InputError, whole
 from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.checking import check_mixture, check_named_sites, check_simplex, explained
+from ppl_topics.models.contextual import Contextual
 from ppl_topics.models.isolation import isolated
 from ppl_topics.models.parts.factors import base_constraint
 
@@ -36,7 +37,7 @@ def simulate(
 
     `doc_length` is one length or one per document; models with Poisson counts draw their own lengths.
     `covariates` is an array; or for a model whose settings name columns, a frame or a dict of those.
-    `given` fixes sites to values. A site called `label` becomes the corpus's labels, and `embedding` its embeddings.
+    `given` fixes sites to values. A site called `label` becomes the corpus's labels.
     """
     return Simulator(model, num_docs, doc_length, vocab_size, vocabulary, covariates)(seed, given)
 
@@ -96,7 +97,8 @@ class Simulator:
         matrix = sparse.csr_matrix((counts.values.numpy(), counts.words.numpy(), counts.offsets.numpy()), counts.shape)
         truth = {name: site["value"].numpy().copy() for name, site in sites.items() if site["value"].numel()}
         corpus = Corpus.from_counts(matrix, self._words, truth.get("label"), covariates=self._covariates)
-        corpus = corpus.with_data(embeddings=truth.get("embedding") if self._covariates is None else None)
+        if isinstance(self._model, Contextual) and self._covariates is None:
+            corpus = corpus.with_data(embeddings=truth["embedding"])
         return replace(corpus, columns=self._columns), truth
 
 

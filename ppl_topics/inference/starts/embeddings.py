@@ -10,12 +10,13 @@ from ppl_topics.inference.starts.clusters import WarmStart, _follow, _k_means
 from ppl_topics.models import Contextual
 
 _PARTS = 5  # small clusters for each topic
-_SAMPLE = 10_000
+_SAMPLE, _LONG = 10_000, 50  # documents; tokens in the mean one
 _ETA, _TOKENS = 0.08, 0.25  # the words' prior; the nats a token that a squared distance of 1 is worth
 
 
 def suits(job: Job) -> bool:
-    return isinstance(job.model, Contextual)
+    """Longer documents' own words give better topics to start from."""
+    return isinstance(job.model, Contextual) and job.corpus.num_tokens < _LONG * len(job.corpus)
 
 
 class EmbeddingStart(WarmStart):
