@@ -10,17 +10,17 @@ import numpy as np
 
 from ppl_topics.catalog import ENGINES
 from ppl_topics.curation import graphs
-from ppl_topics.curation.kernels import CONTINUED
+from ppl_topics.curation.kernels import CONTINUED, ContinuedDerived
 from ppl_topics.curation.outline import ETA, Outline
 from ppl_topics.curation.weights import carried_state
 from ppl_topics.errors import InputError, InputWarning
 from ppl_topics.inference import SVI, AnchorWords, Gibbs
 from ppl_topics.inference.anchors.inferencer import AnchorInferencer
 from ppl_topics.inference.engine import Job
-from ppl_topics.inference.kernels.derived.kernel import DerivedKernel
 from ppl_topics.inference.kernels.tokens import Tokens
+from ppl_topics.inference.predict.draws import DrawsInferencer
 from ppl_topics.inference.starts.earlier import Earlier
-from ppl_topics.models import HLDA, HPAM, GraphLDA
+from ppl_topics.models import HLDA, HPAM, SLDA, GraphLDA
 from ppl_topics.results import Fit
 
 #: The settings that were about one run. Chains from one start would not be independent, so there is one.
@@ -60,7 +60,7 @@ def started(engine: Any, fit: Fit, job: Job, outline: Outline, effort: float | N
     """`effort` is the share of a short fresh fit's steps to take. None leaves the length to the engine."""
     if isinstance(engine, AnchorWords):
         return replace(engine, anchors=_anchors(fit, job, outline))
-    earlier = Earlier(_layers(fit, outline), outline.proportions, dict(fit.parameters))
+    earlier = Earlier(_layers(fit, outline), outline.proportions, _parameters(fit, outline))
     if isinstance(engine, SVI):
         tensors = carried_state(fit, job, outline.counts)
         if effort is not None:
@@ -81,7 +81,7 @@ def started(engine: Any, fit: Fit, job: Job, outline: Outline, effort: float | N
     if kernel in CONTINUED:
         engine = replace(engine, kernel=CONTINUED[kernel])
     elif engine.kernel is None and not (issubclass(kernel, Tokens) or kernel.__module__.startswith("ppl_topics.")):
-        engine = replace(engine, kernel=DerivedKernel)  # a kernel of the user's own need not heed a start
+        engine = replace(engine, kernel=ContinuedDerived)  # a kernel of the user's own need not heed a start
     return replace(shortened(engine, fit, job, effort), start=earlier)
 
 
@@ -92,6 +92,19 @@ def shortened(engine: Gibbs, fit: Fit, job: Job, effort: float | None) -> Gibbs:
     kernel = engine.kernel_of(job)
     half = max(math.ceil(effort * kernel.plateau.least), _TUNING * kernel.adapts)
     return replace(engine, sweeps=2 * half, thin=min(engine.thin, max(half // 6, 1)))
+
+
+def _parameters(fit: Fit, outline: Outline) -> dict[str, Any]:
+    """A program's sites come from one draw, since a mean need not lie in a site's support. Regression coefficients
+    follow their topics, and a new topic gets the average."""
+    if isinstance(fit.inferencer, DrawsInferencer):
+        return fit.inferencer.draws[-1] | fit.inferencer.fixed
+    if fit.run.engine != "Gibbs":  # another engine's estimates may mean something else
+        return {}
+    if not isinstance(fit.model, SLDA):
+        return dict(fit.parameters)
+    old = fit.parameters["coefficients"]
+    return fit.parameters | {"coefficients": np.array([old[own or slice(None)].mean(0) for own in outline.sources])}
 
 
 def _layers(fit: Fit, outline: Outline) -> list[np.ndarray]:

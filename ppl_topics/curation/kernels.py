@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from ppl_topics.corpus import Corpus
+from ppl_topics.inference.kernels.derived.kernel import DerivedKernel
 from ppl_topics.inference.kernels.hlda import HLDAKernel
 from ppl_topics.inference.kernels.hpam import HPAMKernel
 from ppl_topics.inference.kernels.pgbn import PGBNKernel
+from ppl_topics.inference.kernels.slda import SLDAKernel
 from ppl_topics.inference.mcmc.kernel import Chain, Kernel
 from ppl_topics.inference.starts.earlier import EarlierStart
 
@@ -23,6 +25,26 @@ class _Continued(Kernel):
 
     def take(self, start: EarlierStart, topics: np.ndarray, parameters: dict[str, Any]) -> None:
         raise NotImplementedError
+
+
+class ContinuedSLDA(_Continued, SLDAKernel):
+    def take(self, start: EarlierStart, topics: np.ndarray, parameters: dict[str, Any]) -> None:
+        """From zero, the regression and the tokens would take many sweeps to draw each other out again."""
+        self.assign(topics)
+        if np.shape(coefficients := parameters.get("coefficients", ())) == self.coefficients.shape:
+            scores = self.doc_topic[:, : self.num_topics] @ coefficients / self.lengths.clip(1)[:, None]
+            precision = self.model.fixed_precision or float(parameters.get("precision", self.precision))
+            self.restore(self.saved() | {"coefficients": coefficients, "scores": scores, "precision": precision})
+
+
+class ContinuedDerived(DerivedKernel):
+    def _start(self, corpus: Corpus, chain: Chain) -> None:
+        """Shared sites that have kept their shape begin at their old values. Those over words follow the counts."""
+        parameters = chain.start.earlier.parameters if isinstance(chain.start, EarlierStart) else {}
+        for name, node in self._held.items():
+            if name in parameters and np.shape(parameters[name]) == node.shape and self.vocab_size not in node.shape:
+                self.state.values[node] = np.array(parameters[name], self.state.values.array(node).dtype)
+        super()._start(corpus, chain)
 
 
 class ContinuedPGBN(_Continued, PGBNKernel):
@@ -59,6 +81,8 @@ class ContinuedHLDA(_Continued, HLDAKernel):
 
 
 CONTINUED: dict[type[Kernel], type[Kernel]] = {
+    SLDAKernel: ContinuedSLDA,
+    DerivedKernel: ContinuedDerived,
     PGBNKernel: ContinuedPGBN,
     HPAMKernel: ContinuedHPAM,
     HLDAKernel: ContinuedHLDA,
