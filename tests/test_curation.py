@@ -2,8 +2,10 @@
 
 import pickle
 import warnings
+from collections import Counter
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,8 +15,10 @@ from hypothesis import strategies as st
 
 import ppl_topics as pt
 from ppl_topics.corpus.joining import joined
+from ppl_topics.curation import holding
+from ppl_topics.curation.kernels import HeldLDA
 from ppl_topics.curation.outline import Outline
-from ppl_topics.inference import NUTS, SVI, AnchorWords, Gibbs, Hybrid
+from ppl_topics.inference import NUTS, SVI, AnchorWords, Chain, Gibbs, Hybrid
 from tests import tiny, user_models
 
 WORDS = [f"{theme}{i}" for theme in "abcde" for i in range(8)]
@@ -77,7 +81,7 @@ def test_a_merge_stays_merged_and_a_split_finds_its_parts_again(name, tmp_path):
     fit = fitted(name)
     a, b, c, d = before = themes(fit)
     assert sorted(before) == list("abcd")
-    merged = saved(fit.merge([3, 1], threads=1), tmp_path)
+    merged = saved(quietly(fit.merge, [3, 1]), tmp_path)
     assert themes(merged) == [a, "".join(sorted(b + d)), c]
     assert merged.topic_names() == [a, f"{b} + {d}", c] and merged.run.engine == fit.run.engine
     again = merged.split(f"{b} + {d}", corpus=documents(), threads=1)
@@ -104,6 +108,33 @@ def test_an_update_and_a_refit_keep_numbers_and_names(name, tmp_path):
     assert refitted.names == fit.names and [step.action for step in refitted.history] == ["update", "refit"]
     if name in FLAT:  # a new word goes to its own theme's topic
         assert [themes(fit)[k] for k in updated.topic_word()[:, -4:].argmax(0)] == list("abcd")
+
+
+@pytest.mark.parametrize("engine", [Gibbs(60), SVI(12)], ids=["Gibbs", "SVI"])
+def test_a_merge_holds_even_with_a_spare_topic_that_could_undo_it(engine, monkeypatch):
+    def merged():
+        wide = fitted("lda").split("a", threads=1)
+        found = quietly(quietly(wide.merge, ["b", "c"], engine).refit, None, Gibbs(300))
+        return [theme for theme in themes(found) if theme not in ("a", "d")]
+
+    assert merged() == ["bc"]
+    monkeypatch.setattr(holding, "_OWN", 2)
+    assert merged() != ["bc"]
+
+
+def test_a_held_chain_samples_the_posterior_given_its_barred_cells():
+    """Five tokens in two topics, of which word 0 may have only the first: 8 states, by enumeration."""
+    corpus, model = pt.Corpus.from_counts([[1, 1, 1], [1, 1, 0]], list("xyz")), pt.models.LDA(2, 0.5, 0.3)
+    kernel = HeldLDA(model, corpus, Chain(np.random.default_rng(0)))
+    kernel.barred = np.array([[False] * 3, [True, False, False]])
+    states, weights, seen = [(0, a, b, 0, c) for a, b, c in product((0, 1), repeat=3)], [], Counter()
+    for state in states:
+        kernel.assign(np.array(state, np.uint16))
+        weights.append(np.exp(kernel.log_joint()))
+    for _ in range(3000):
+        kernel.sweep()
+        seen[tuple(kernel.topics.tolist())] += 1
+    np.testing.assert_allclose([seen[state] / 3000 for state in states], weights / np.sum(weights), atol=0.03)
 
 
 def test_a_fresh_fit_would_not_keep_them():

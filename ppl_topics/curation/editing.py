@@ -1,19 +1,24 @@
 """Merging, splitting and dropping the topics of a flat model."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ppl_topics.curation.continuing import Continuation
 from ppl_topics.curation.documents import with_documents, without_words
 from ppl_topics.curation.outline import ALPHA, Outline, is_graph
-from ppl_topics.errors import InputError, whole
+from ppl_topics.errors import InputError, InputWarning, whole
 from ppl_topics.models import LDA, LabeledLDA
 from ppl_topics.results import Fit
+from ppl_topics.results.draws import spread
 from ppl_topics.results.history import counted, listed
 
 #: The parts of a split have to find their words. After a merge or a drop, a longer run only lets topics wander.
 _EFFORT, _SPLIT_EFFORT = 0.3, 0.5
+_FEWEST, _CHECKED = 10, 300  # documents of each part of a merge
 
 
 def merge(fit: Fit, topics: Any, corpus: Any, **options: Any) -> Fit:
@@ -23,9 +28,29 @@ def merge(fit: Fit, topics: Any, corpus: Any, **options: Any) -> Fit:
         raise InputError("a merge takes two topics or more, as in fit.merge([3, 7])")
     _numbers(fit, [topic for group in groups for topic in group], "merged")  # none is in two groups
     how, (fit, documents) = Continuation(**options), with_documents(fit, corpus, "fit.merge(topics, corpus=corpus)")
-    outline = Outline.of(fit, documents, how.workers).merged(groups)
-    parts = [f"{listed('topic', own)} into topic {new}" for new, own in enumerate(outline.sources) if len(own) > 1]
-    return how.run(fit, outline, "merge", f"Merged {'; '.join(parts)}.{_closing_up(outline)}", _EFFORT)
+    before = Outline.of(fit, documents, how.workers)
+    outline, main = before.merged(groups), np.where(documents.empty, -1, before.proportions.argmax(1))
+    joined = {new: own for new, own in enumerate(outline.sources) if len(own) > 1}
+    parts = "; ".join(f"{listed('topic', own)} into topic {new}" for new, own in joined.items())
+    merged = how.run(fit, outline, "merge", f"Merged {parts}.{_closing_up(outline)}", _EFFORT)
+    for new, own in joined.items():
+        for topic in own:
+            _check_documents(merged, np.flatnonzero(main == topic), topic, new, how.workers)
+    return merged
+
+
+def _check_documents(fit: Fit, rows: np.ndarray, old: int, new: int, threads: int) -> None:
+    """A merged topic keeps both its parts' words, yet another topic may now suit one part's documents better."""
+    if len(rows) < _FEWEST or fit.corpus is None:
+        return
+    main = fit.transform(fit.corpus[rows[spread(len(rows), _CHECKED)]], threads=threads).argmax(1)
+    if (stayed := np.mean(main == new)) < 0.5:
+        message = (
+            f"of the documents that were mainly topic {old}, only {stayed:.0%} are mainly the merged topic {new}, and "
+            f"more went to topic {np.bincount(main[main != new]).argmax()} than to any other; the parts may be too "
+            "unlike for one topic"
+        )
+        warnings.warn(message, InputWarning, 4)
 
 
 def split(fit: Fit, topic: Any, into: int | None, words: Any, corpus: Any, **options: Any) -> Fit:

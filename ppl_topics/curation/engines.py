@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl_topics.catalog import ENGINES
 from ppl_topics.curation import graphs
+from ppl_topics.curation.holding import BARRED, CELLS, HoldingSVI, barred_cells, merged_topics
 from ppl_topics.curation.kernels import CONTINUED, ContinuedDerived
 from ppl_topics.curation.outline import ETA, Outline
 from ppl_topics.curation.weights import carried_state
@@ -61,7 +62,11 @@ def started(engine: Any, fit: Fit, job: Job, outline: Outline, effort: float | N
     if isinstance(engine, AnchorWords):
         return replace(engine, anchors=_anchors(fit, job, outline))
     earlier = Earlier(_layers(fit, outline), outline.proportions, _parameters(fit, outline))
+    if held := merged_topics(fit.history, outline.sources):
+        earlier.parameters[CELLS] = barred_cells(outline.counts, held)
+        earlier.layers[0][earlier.parameters[CELLS]] = ETA if isinstance(engine, SVI) else BARRED
     if isinstance(engine, SVI):
+        engine = HoldingSVI(**vars(engine)) if held and type(engine) is SVI else engine
         tensors = carried_state(fit, job, outline.counts)
         if effort is not None:
             epochs = fit.run.settings.get("epochs")  # as many as the user asked for

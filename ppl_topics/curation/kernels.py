@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from ppl_topics.corpus import Corpus
+from ppl_topics.curation.holding import Holding
 from ppl_topics.inference.kernels.derived.kernel import DerivedKernel
 from ppl_topics.inference.kernels.hlda import HLDAKernel
 from ppl_topics.inference.kernels.hpam import HPAMKernel
+from ppl_topics.inference.kernels.labeled_lda import LabeledLDAKernel
+from ppl_topics.inference.kernels.lda import LDAKernel
 from ppl_topics.inference.kernels.pgbn import PGBNKernel
 from ppl_topics.inference.kernels.slda import SLDAKernel
 from ppl_topics.inference.mcmc.kernel import Chain, Kernel
@@ -27,7 +30,15 @@ class _Continued(Kernel):
         raise NotImplementedError
 
 
-class ContinuedSLDA(_Continued, SLDAKernel):
+class HeldLDA(Holding, LDAKernel):
+    pass
+
+
+class HeldLabeledLDA(Holding, LabeledLDAKernel):
+    pass
+
+
+class ContinuedSLDA(Holding, _Continued, SLDAKernel):
     def take(self, start: EarlierStart, topics: np.ndarray, parameters: dict[str, Any]) -> None:
         """From zero, the regression and the tokens would take many sweeps to draw each other out again."""
         self.assign(topics)
@@ -37,13 +48,15 @@ class ContinuedSLDA(_Continued, SLDAKernel):
             self.restore(self.saved() | {"coefficients": coefficients, "scores": scores, "precision": precision})
 
 
-class ContinuedDerived(DerivedKernel):
+class ContinuedDerived(Holding, DerivedKernel):
     def _start(self, corpus: Corpus, chain: Chain) -> None:
         """Shared sites that have kept their shape begin at their old values. Those over words follow the counts."""
         parameters = chain.start.earlier.parameters if isinstance(chain.start, EarlierStart) else {}
         for name, node in self._held.items():
             if name in parameters and np.shape(parameters[name]) == node.shape and self.vocab_size not in node.shape:
                 self.state.values[node] = np.array(parameters[name], self.state.values.array(node).dtype)
+        if self.derivation.one_topic:  # a whole document would have to follow one of its words
+            self.barred = None
         super()._start(corpus, chain)
 
 
@@ -81,6 +94,8 @@ class ContinuedHLDA(_Continued, HLDAKernel):
 
 
 CONTINUED: dict[type[Kernel], type[Kernel]] = {
+    LDAKernel: HeldLDA,
+    LabeledLDAKernel: HeldLabeledLDA,
     SLDAKernel: ContinuedSLDA,
     DerivedKernel: ContinuedDerived,
     PGBNKernel: ContinuedPGBN,
