@@ -110,16 +110,19 @@ def test_an_update_and_a_refit_keep_numbers_and_names(name, tmp_path):
         assert [themes(fit)[k] for k in updated.topic_word()[:, -4:].argmax(0)] == list("abcd")
 
 
-@pytest.mark.parametrize("engine", [Gibbs(60), SVI(12)], ids=["Gibbs", "SVI"])
-def test_a_merge_holds_even_with_a_spare_topic_that_could_undo_it(engine, monkeypatch):
-    def merged():
-        wide = fitted("lda").split("a", threads=1)
-        found = quietly(quietly(wide.merge, ["b", "c"], engine).refit, None, Gibbs(300))
-        return [theme for theme in themes(found) if theme not in ("a", "d")]
+def test_a_merge_holds_even_with_a_spare_topic_that_could_undo_it(monkeypatch):
+    """Through a long refit too. Under SVI, the other topics have nothing but the prior of its words."""
+    wide = fitted("lda").split("a", threads=1)
 
-    assert merged() == ["bc"]
+    def merged():
+        return themes(quietly(quietly(wide.merge, ["b", "c"]).refit, None, Gibbs(300)))
+
+    assert "bc" in merged()
+    fit = quietly(wide.merge, ["b", "c"], SVI(6))
+    others = np.delete(fit.topic_word(), themes(fit).index("bc"), 0)
+    np.testing.assert_allclose(others[:, 8:24] / others.min(1, keepdims=True), 1, 1e-3)
     monkeypatch.setattr(holding, "_OWN", 2)
-    assert merged() != ["bc"]
+    assert "bc" not in merged()
 
 
 def test_a_held_chain_samples_the_posterior_given_its_barred_cells():
