@@ -29,7 +29,7 @@ CASES = {
     "slda": ("slda", Gibbs(40), {"num_topics": 4}),
     "dmr": ("dmr", Gibbs(20), {"num_topics": 4, "prevalence": "~ group"}),
     "own": (user_models.GammaPoisson(4), Gibbs(20), {}),
-    "contextual": (pt.models.Contextual(4), Gibbs(12), {}),
+    "contextual": ("contextual", Gibbs(12), {"num_topics": 4}),
     "anchor": ("anchor", AnchorWords(anchors=["a0", "b0", "c0", "d0"]), {"num_topics": 4}),
     "pgbn": ("pgbn", Gibbs(20), {"num_topics": [4, 2]}),
     "whai": ("pgbn", Hybrid(3), {"num_topics": [4, 2], "hidden_dim": 8}),

@@ -131,3 +131,16 @@ def test_the_commands_in_turn(run):
     run(f"split c 0 {old} --trained-on new.csv --sweeps 8 --out d {quick}")
     assert [step.action for step in pt.load("d/model.ppt").history] == ["merge", "update", "refit", "split"]
     assert [row["other"] for row in json.loads(run("match a c --json").out)] == [0, 1]
+
+
+def test_the_commands_find_the_labels_and_share_out_a_file_of_embeddings(run):
+    quick = "--sweeps 4 --threads 1 --quiet"
+    frame().assign(kind=[*"ab" * 18, "a"]).to_csv("kinds.csv", index=False)
+    run(f"fit kinds.csv --model slda --label kind --topics 2 --out s {quick}")
+    assert "count as unlabelled" in run(f"update s new.csv --trained-on kinds.csv --out t {quick}").err
+    rows = np.random.default_rng(0).normal(size=(46, 4))
+    np.save("old.npy", rows[:37]), np.save("all.npy", rows)
+    run(f"fit in.csv --model contextual --embeddings old.npy --topics 2 --out a {quick}")
+    update = f"update a new.csv --trained-on in.csv --out b {quick} --embeddings"
+    assert "each of 46 documents" in run(update, "old.npy", code=2).err
+    assert "no embeddings" not in run(update, "all.npy").err

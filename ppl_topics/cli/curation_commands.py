@@ -1,6 +1,7 @@
 """The commands that edit a saved model's topics, go on with more documents or other words, and match two models."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -27,7 +28,7 @@ _LIMITS = "min_df", "max_df", "max_words"
 class Going:
     """How inference goes on, and what is written."""
 
-    label: opt.Label = None
+    label: Annotated[str | None, Option(help="The column that holds the labels.  [default: as in the fit]")] = None
     engine: Annotated[str | None, Option(help="gibbs, svi, hybrid or anchors.  [default: the fit's own]")] = None
     sweeps: Annotated[int | None, Option(help="Gibbs sweeps.  [default: as many as the change needs]")] = None
     epochs: Annotated[int | None, Option(help="SVI epochs.  [default: as many as the change needs]")] = None
@@ -40,7 +41,14 @@ class Going:
     as_json: opt.Json = False
 
     def read(self, fit: "Fit", source: opt.Source, files: list[Path] | None) -> "list[Corpus] | None":
-        return [source.read(file, self.label, preprocessor=fit.preprocessor) for file in files or ()] or None
+        def part(source: opt.Source, file: Path) -> "Corpus":
+            return source.read(file, self.label_for(fit), preprocessor=fit.preprocessor)
+
+        return _read(source, files or [], part) or None
+
+    def label_for(self, fit: "Fit") -> str | None:
+        """A supervised model's is by default the column that it was fitted with."""
+        return self.label or (fit.preprocessor.given.get("label") if hasattr(fit.model, "coding") else None)
 
     def run(self, context: Context, fit: "Fit", out: Path, prepare: Callable[[], Callable[..., "Fit"]]) -> None:
         """`prepare` reads the documents, and gives the operation that lacks only its options."""
@@ -90,7 +98,7 @@ def merge(
     trained_on: TrainedOn = None,
 ) -> None:
     """Make several topics one, and go on fitting."""
-    fit = opt.open_fit(model)
+    fit = _opened(model, source)
     groups = [_topics(fit, item) for item in topics]
     groups = groups if any(len(group) > 1 for group in groups) else [[topic for (topic,) in groups]]
     going.run(context, fit, out, lambda: partial(fit.merge, groups, corpus=going.read(fit, source, trained_on)))
@@ -110,7 +118,7 @@ def split(
     ] = None,
 ) -> None:
     """Make one topic two or more, and go on fitting."""
-    fit = opt.open_fit(model)
+    fit = _opened(model, source)
     chosen, *others = _topics(fit, topic)
     parts: dict[str, Any] = {"into": into, "words": opt.word_lists(words)}
     if others:
@@ -131,7 +139,7 @@ def drop(
     with_words: Annotated[bool, Option("--with-words", help="Also drop the words that are mostly theirs.")] = False,
 ) -> None:
     """Take topics away, and go on fitting with the rest."""
-    fit = opt.open_fit(model)
+    fit = _opened(model, source)
     chosen = [topic for item in topics for topic in _topics(fit, item)]
     going.run(
         context,
@@ -156,14 +164,24 @@ def update(
     ] = None,
 ) -> None:
     """Add documents and their words to a saved model. Topics keep their numbers and names."""
-    fit = opt.open_fit(model)
+    from ppl_topics.cli import output
+
+    fit = _opened(model, source)
 
     def prepare() -> Any:
-        new, old = source.read(documents, going.label, preprocessor=fit.preprocessor), going
-        if getattr(fit.model, "named", None):  # a graph's old documents keep their paths, and need no labels
-            old = replace(going, label=None)
-        options = {"new_topics": new_topics, "new_words": new_words, "min_df": opt.parsed(min_df)}
-        return partial(fit.update, new, corpus=old.read(fit, source, trained_on), **options)
+        def part(source: opt.Source, file: Path) -> "Corpus":
+            read = partial(source.read, file, preprocessor=fit.preprocessor)
+            if file is not documents:  # a graph's old documents keep their paths, and need no labels
+                return read(going.label_for(fit) if hasattr(fit.model, "coding") else None)
+            if going.label is None and (label := going.label_for(fit)):
+                with suppress(InputError):
+                    return read(label)
+                output.note(f"note: {file} gives no {label}, so its documents count as unlabelled")
+            return read(going.label)
+
+        *old, new = _read(source, [*(trained_on or ()), documents], part)
+        options: dict[str, Any] = {"new_topics": new_topics, "new_words": new_words, "min_df": opt.parsed(min_df)}
+        return partial(fit.update, new, corpus=old or None, **options)
 
     going.run(context, fit, out, prepare)
 
@@ -179,12 +197,12 @@ def refit(
 ) -> None:
     """Fit again after a change of stop words or other options for text. Those that you leave out stay as they were,
     and topics keep their numbers and names."""
-    fit = opt.open_fit(model)
+    fit = _opened(model, source)
 
     def prepare() -> Any:
         options = words.options()
         more = options.pop("more_stop_words", ())
-        return partial(fit.refit, _reread(fit, source, documents, going.label, options), more_stop_words=more)
+        return partial(fit.refit, _reread(fit, source, documents, going.label_for(fit), options), more_stop_words=more)
 
     going.run(context, fit, out, prepare)
 
@@ -198,6 +216,26 @@ def match(model: opt.Saved, other: opt.Saved, layer: opt.Layer = 0, as_json: opt
 
 
 COMMANDS = merge, split, drop, update, refit, match
+
+
+def _opened(model: Path, source: opt.Source) -> "Fit":
+    fit = opt.open_fit(model, source.encoder)
+    source.check_use(fit.model)
+    return fit
+
+
+def _read(source: opt.Source, files: list[Path], read: Callable[[opt.Source, Path], "Corpus"]) -> "list[Corpus]":
+    """One file of embeddings has the rows of all the documents, in order."""
+    import numpy as np
+
+    from ppl_topics.corpus.embeddings import checked_embeddings
+
+    if not (files and str(source.embeddings).lower().endswith(".npy")):
+        return [read(source, file) for file in files]
+    parts = [read(replace(source, embeddings=None), file) for file in files]
+    ends = np.cumsum([len(part) for part in parts])
+    pairs = zip(parts, np.split(checked_embeddings(source.embeddings, int(ends[-1])), ends[:-1]), strict=True)
+    return [part.with_data(embeddings=rows, encoder=source.encoder) for part, rows in pairs]
 
 
 def _topics(fit: "Fit", item: str) -> list[int | str]:
@@ -214,15 +252,21 @@ def _reread(fit: "Fit", source: opt.Source, files: list[Path], label: str | None
     made = options.pop("preprocessor", fit.preprocessor)
     limits = {name: options.pop(name) for name in _LIMITS if name in options}
     source = replace(source, passages=source.passages or made.given.get("passages"))
-    shared, record = opt.given(covariates=options.pop("covariates", None)) | limits, made.given
-    if options:
-        text = opt.given(text=source.text or made.text_column)
-        first = replace(source, **text).read(files[0], label, **_recipe(made, options) | options | shared)
-        record = {name: value for name, value in record.items() if name not in options}
-    else:
-        first = source.read(files[0], label, preprocessor=made, **shared)
-    made = first.preprocessor.recording(**record | limits)
-    rest = [source.read(file, label, preprocessor=made) for file in files[1:]]
+    shared = opt.given(covariates=options.pop("covariates", None)) | limits
+    record = {name: value for name, value in made.given.items() if name not in options} | limits
+
+    def part(source: opt.Source, file: Path) -> "Corpus":
+        """The first file settles what depends on the documents, such as the phrases."""
+        nonlocal made
+        if file is not files[0]:
+            return source.read(file, label, preprocessor=made)
+        recipe = _recipe(made, options) | options if options else {"preprocessor": made}
+        source = replace(source, text=source.text or made.text_column) if options else source
+        corpus = source.read(file, label, **recipe | shared)
+        made = corpus.preprocessor.recording(**record)
+        return corpus
+
+    first, *rest = _read(source, files, part)
     return within(joined([first, *rest], [], made) if rest else replace(first, preprocessor=made), limits_of(made))
 
 
@@ -231,6 +275,7 @@ def _recipe(made: Any, changed: dict[str, Any]) -> dict[str, Any]:
     if made.guessed:
         return {}
     same = {name: getattr(made, name) for name in ("lowercase", "min_length", "keep_numbers", "lemmatize", "stem")}
+    same |= {"negation": made.negation}
     same |= {"phrases": bool(made.phrases), "remove_boilerplate": bool(made.given.get("remove_boilerplate"))}
     same |= {"keep_words": made.keep_words, "language": made.languages or None}
     return same | ({} if "language" in changed else {"stop_words": made.stop_words})

@@ -73,10 +73,10 @@ def assignments(items: list[str] | None) -> dict[str, Any]:
     return settings
 
 
-def open_fit(path: Path) -> "Fit":
+def open_fit(path: Path, encoder: str | None = None) -> "Fit":
     from ppl_topics.catalog import load
 
-    fit = load(path / MODEL_FILE if path.is_dir() else path)
+    fit = load(path / MODEL_FILE if path.is_dir() else path, encoder=encoder)
     if fit.run.interrupted:
         warnings.warn(f"{path} holds a fit that was stopped after {fit.run.steps:,} steps", InputWarning, 2)
     return fit

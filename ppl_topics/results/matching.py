@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
     from ppl_topics.results.fit import Fit
 
+_TIE = 1e-3  # of similarity; topics that no document uses are all alike, and keep their numbers
+
 
 def places(words: Sequence[str], vocabulary: Sequence[str]) -> np.ndarray:
     """Each word's column in the vocabulary, or −1."""
@@ -53,7 +55,7 @@ def match_table(fit: "Fit", other: "Fit", layer: int) -> "pd.DataFrame":
 
 
 def _partners(table: np.ndarray) -> np.ndarray:
-    found, (rows, columns) = np.full(len(table), -1), alignment.pairs(table)
+    found, (rows, columns) = np.full(len(table), -1), alignment.pairs(table + _TIE * np.eye(*table.shape))
     found[rows] = columns
     return found
 
