@@ -143,6 +143,15 @@ def test_a_periods_prior_is_not_stored_and_comes_back(tmp_path):
     np.testing.assert_allclose(found, total / total.sum(2, keepdims=True), atol=1e-6)
 
 
+def test_a_word_that_a_period_lacks_keeps_its_share_of_the_prior():
+    """The means give it about η / (the tables + Vη) of the prior's weight. One draw would give it far less."""
+    counts = tiny.counts()
+    counts[:, 0] = 0
+    settings = {"eta": 0.05, "closeness": 20.0, "steadiness": 20.0}
+    fit = pt.fit("dtm", tiny.corpus("dtm", counts), Gibbs(4), num_topics=4, time="group", threads=1, **settings)
+    assert fit.parameters["topic_word"][..., 0].min() > 1e-5
+
+
 def test_authors_interests_are_found():
     rng = np.random.default_rng(0)
     names = ["; ".join(rng.choice(list("abcdefgh"), rng.integers(1, 4), replace=False)) for _ in range(400)]

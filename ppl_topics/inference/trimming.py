@@ -31,8 +31,9 @@ def trimmed(fit: Fit) -> Fit:
     used = model.used_topics(tokens * fit.corpus.num_tokens / sample.num_tokens)
     if len(used) > _FULL * model.num_topics:
         message = f"{type(model).__name__} uses {len(used)} of the {model.num_topics} topics that it had room for, so"
-        advice = "that is no learned number; raise num_topics to let it find more"
-        warnings.warn(f"{message} {advice}", InputWarning, stacklevel=3)
+        by_svi = isinstance(fit.inferencer, GuideInferencer)
+        advice = "SVI does not merge topics, so use Gibbs" if by_svi else "raise num_topics to let it find more"
+        warnings.warn(f"{message} that is no learned number; {advice}", InputWarning, stacklevel=3)
         return fit
     axes = site_axes(model, Shape.of(fit.corpus))
     smaller = type(model)(**model.settings() | {"num_topics": len(used)})

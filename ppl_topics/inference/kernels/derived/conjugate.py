@@ -122,11 +122,11 @@ class SumOut(Move):
             self._log_q = tape.input(-torch.rand(*a.shape[:-1], 1))
             self.terms.append(Term(tape.apply(torch.mul, self._log_q, a), reads=(a,)))
 
-    def __call__(self, state: State) -> None:
+    def __call__(self, state: State, rescale: bool = True) -> None:
         values, conditional = state.values, self.conditional
         for move in conditional.passed.moves:
             move(state)
-        for scale in self.scales:
+        for scale in self.scales if rescale else ():
             counts, a = values.array(conditional.passed.counts), values.array(conditional.concentration)
             used = counts > 0
             scale(state, counts[used], np.broadcast_to(a, counts.shape)[used], *_row_sums(a, counts))

@@ -8,6 +8,7 @@ shared site is summed out, since that would tie the documents together.
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 
 from ppl_topics.corpus import Corpus
@@ -18,13 +19,13 @@ from ppl_topics.inference.kernels.derived.conjugate import Conditional, Propose,
 from ppl_topics.inference.kernels.derived.discrete import Enumerate, OneTopic
 from ppl_topics.inference.kernels.derived.hmc import HMC
 from ppl_topics.inference.kernels.derived.scales import Scale
-from ppl_topics.inference.kernels.derived.terms import Move, Term, by_document, reading, total
+from ppl_topics.inference.kernels.derived.terms import Move, State, Term, by_document, reading, total
 from ppl_topics.inference.kernels.tokens import CONJUGATE, SUMMED_OUT, SWEPT
 from ppl_topics.models import SparsePoisson, TopicModel
 from ppl_topics.tracing.density import in_double
 from ppl_topics.tracing.program import Program
 from ppl_topics.tracing.recorded import Recorded, RecordedSite
-from ppl_topics.tracing.tape import Node
+from ppl_topics.tracing.tape import Node, Values
 
 _FEW_CELLS = 100_000  # of a table of Dirichlets, up to which HMC can afford its evidence itself
 _MOST_TRIES = 2000  # runs of the program that one discrete site may cost a sweep
@@ -62,6 +63,27 @@ class Derivation:
     def set_aside(self, model: TopicModel, corpus: Corpus) -> None:
         """For the fit that is about to follow."""
         _SET_ASIDE[model] = corpus, self
+
+    def expected(self, values: Values, rng: np.random.Generator) -> Values:
+        """With the Dirichlets that summed-out topics are drawn around at their means, given fresh tables. A draw
+        gives a rare word next to nothing nearly every time, so an average of a few dozen predicts such words badly."""
+        above, wanted = [], {self.recorded.topics} & self.collapsed.keys()
+        for each in self.conditionals:
+            if each.site.value in wanted and each.rate is None:
+                above += [] if each.site.value in self.collapsed else [each]
+                wanted |= each.concentration.inputs
+        if not above:
+            return values
+        state = State(values.copy(), rng)
+        for move in (*self.local, *self.shared):
+            if isinstance(move, SumOut):
+                move(state, rescale=False)
+        for each in reversed(self.conditionals):
+            if each in above:
+                state.values[each.site.value] = each.mean(state.values)
+            elif each.site.value not in self.collapsed:  # a gamma site is cleared when it is summed out
+                state.values[each.site.value] = values[each.site.value]
+        return state.values
 
     def described(self) -> dict[str, str]:
         """In the program's order, and then the tokens."""

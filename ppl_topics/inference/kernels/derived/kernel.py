@@ -21,6 +21,7 @@ from ppl_topics.inference.mcmc.kernel import Chain, Kernel, register
 from ppl_topics.inference.predict.draws import DrawsInferencer
 from ppl_topics.inference.runtime.checkpoint import like
 from ppl_topics.inference.runtime.limits import Needs, needs, widths
+from ppl_topics.inference.starts.clusters import WarmStart
 from ppl_topics.inference.starts.earlier import EarlierStart
 from ppl_topics.models import LDA, TopicModel
 from ppl_topics.models.isolation import torch_threads
@@ -91,13 +92,9 @@ class DerivedKernel(Tokens, Kernel):
         program goes on as plain LDA for a while, and the sites then settle on its counts."""
         plan, values = self.derivation, self.state.values
         slow = len(plan.collapsed) < 2 and chain.start is not None
-        if slow and chain.start and not plan.one_topic and not isinstance(chain.start, EarlierStart):
-            chain.start.stages.append("Gibbs")
-            flat = LDAKernel(LDA(self.num_topics, 0.1, 0.05), corpus, Chain(chain.rng, chain.workers))
-            flat.assign(self.topics)
-            for _ in range(_LDA_SWEEPS):
-                flat.sweep()
-            self.topics[:] = flat.topics
+        rough = not (plan.one_topic or isinstance(chain.start, EarlierStart))
+        if chain.start and rough and (slow or self.num_sets > 1):
+            self._start_as_lda(corpus, chain.start)
         self._regroup()
         if chain.resumed:
             return
@@ -113,6 +110,19 @@ class DerivedKernel(Tokens, Kernel):
             self.redraw(weights * allowed[0], topics / topics.sum(1, keepdims=True) * allowed[1])
         for _ in range(_SETTLING if slow else 1):
             self._move_sites(True)
+
+    def _start_as_lda(self, corpus: Corpus, start: WarmStart) -> None:
+        """Topics by group need this too, or a topic could come to mean something else in one group. Their prior is a
+        sparse draw, in which a word that a topic has lost hardly comes back, so a sharp consensus is blurred first."""
+        start.stages.append("Gibbs")
+        model = LDA(self.num_topics) if self.num_sets > 1 else LDA(self.num_topics, 0.1, 0.05)
+        flat = LDAKernel(model, corpus, Chain(self.rng, self.workers))  # whose own topics are random
+        if self.num_sets > 1 and start.replicas:
+            np.copyto(self.topics, flat.topics, where=self.rng.integers(2, size=len(self.topics), dtype=bool))
+        flat.assign(self.topics)
+        for _ in range(_LDA_SWEEPS):
+            flat.sweep()
+        self.topics[:] = flat.topics
 
     @torch_threads(1)
     def sweep(self) -> None:
@@ -245,12 +255,13 @@ class DerivedKernel(Tokens, Kernel):
         shared = {name: node for name, node in self._sites.items() if name not in self.local}
         computed = {name: node for name, node in shared.items() if node.op}
         values = self._completed(rng, frozenset().union(*(node.inputs for node in computed.values())))
-        found = self._centres({name: node for name, node in shared.items() if name not in computed})
+        expected = self.derivation.expected(self.state.values, rng)
+        found = self._centres({name: node for name, node in shared.items() if name not in computed}, expected)
         return found | {name: values.array(node).copy() for name, node in computed.items()}
 
-    def _centres(self, sites: dict[str, Node]) -> dict[str, np.ndarray]:
+    def _centres(self, sites: dict[str, Node], values: Values | None = None) -> dict[str, np.ndarray]:
         """Their values; or, if they are summed out, their conditional means."""
-        values, collapsed = self.state.values, self.derivation.collapsed
+        values, collapsed = values or self.state.values, self.derivation.collapsed
         return {
             name: collapsed[node].mean(values) if node in collapsed else values.array(node).copy()
             for name, node in sites.items()
