@@ -22,11 +22,9 @@ MODELS: dict[str, tuple[str, Any, dict[str, Any]]] = {
     "lda-svi": ("lda", SVI(), {}),
     "slda": ("slda", None, {}),
     "anchor": ("anchor", None, {}),
-    "ctm": ("ctm", None, {}),
     "gsdmm": ("gsdmm", None, {}),
     "etm": ("etm", None, {}),
     "pgbn": ("pgbn", None, {"num_topics": [TOPICS, 6]}),
-    "sawetm": ("sawetm", None, {"num_topics": [TOPICS, 6]}),
     "hpam": ("hpam", None, {"num_topics": [TOPICS - 5, 4]}),
 }
 

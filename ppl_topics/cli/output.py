@@ -46,8 +46,7 @@ def note_lone_topics(fit: Fit) -> None:
 def print_topics(fit: Fit, count: int = 10, layer: int = 0, shares: np.ndarray | None = None) -> None:
     """In order of prevalence if it is known. A topic keeps its number either way."""
     words, notes = fit.top_words(count, layer, whole=True), fit.topic_notes(layer)
-    if not np.isnan(stability := fit.stability(layer)).all():
-        notes = {"stability": ["" if np.isnan(value) else f"{value:.2f}" for value in stability]} | notes
+    stabilities = ["" if np.isnan(value) else f"  (stability {value:.2f})" for value in fit.stability(layer)]
     # Each note is a column as wide as its widest cell, under its name.
     columns = [
         [name, *(f"{c:+.3g}" if isinstance(c, float) else str(c) for c in cells)] for name, cells in notes.items()
@@ -57,7 +56,9 @@ def print_topics(fit: Fit, count: int = 10, layer: int = 0, shares: np.ndarray |
         print(" " * (5 if shares is None else 12), *(column[0] for column in padded), "words")
     for topic in range(len(words)) if shares is None else np.argsort(-shares, kind="stable"):
         share = "" if shares is None else f"{shares[topic]:6.1%} "
-        print(f"{topic:>4}", share, *(column[1 + topic] for column in padded), " ".join(words[topic]))
+        print(
+            f"{topic:>4}", share, *(column[1 + topic] for column in padded), " ".join(words[topic]) + stabilities[topic]
+        )
 
 
 def print_json(value: Any) -> None:
