@@ -82,10 +82,12 @@ def bertopic(_: str) -> None:
         return fit.transform(corpus, threads=1).argmax(1), fit
 
     def theirs(_: int) -> tuple[Any, pt.Fit]:
-        model = BERTopic(nr_topics=21, vectorizer_model=vectorizer("tmn").set_params(vocabulary=corpus.vocabulary))
+        model = BERTopic(nr_topics=21, vectorizer_model=vectorizer("tmn").set_params(min_df=1, max_df=1.0))
         topics = model.fit_transform(texts, corpus.embeddings)[0]
         topics = model.reduce_outliers(texts, topics, strategy="embeddings", embeddings=corpus.embeddings)
-        return topics, pt.from_topics(model.c_tf_idf_.toarray()[-20:], corpus.vocabulary)
+        words = model.vectorizer_model.get_feature_names_out()
+        known = np.isin(words, corpus.vocabulary)
+        return topics, pt.from_topics(model.c_tf_idf_.toarray()[-20:, known], words[known])
 
     runs: dict[str, tuple[Callable[[int], Any], int]] = {
         "contextual": (lambda seed: ours("contextual", None, seed), 5),
