@@ -4,6 +4,7 @@ import pickle
 import sys
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from sklearn.metrics import normalized_mutual_info_score
 import ppl_topics as pt
 from ppl_topics.cli import main
 from ppl_topics.corpus import embeddings
+from ppl_topics.diagnostics import embedded
 from ppl_topics.inference import SVI, Gibbs
 from ppl_topics.models import Contextual
 from ppl_topics.models.parts.spherical import SphericalMixture
@@ -98,6 +100,16 @@ def test_a_document_with_no_known_word_gets_its_topics(fit):
     assert fit.prepare(GERMAN).empty.all() and rows[:3].argmax(1).tolist() == own.tolist() and len(set(own)) == 3
     assert rows[:3].max(1).min() > 0.6 > rows[3].max() and (rows[3] == rows[4]).all()
     np.testing.assert_allclose(fit.transform(GERMAN[1:2]), rows[1:2], atol=1e-6)
+
+
+def test_diagnose_tells_embeddings_from_shuffled_ones(monkeypatch):
+    monkeypatch.setattr(embedded, "_SECOND", Gibbs(8, draw_memory=0))
+    fixed = {"centres": np.eye(3, 8), "shares": [1 / 3] * 3, "alpha": [0.02] * 3, "weight": 5.0, "eta": 0.1}
+    corpus = pt.simulate(Contextual(3, spread=0.15), 300, 3, 200, given=fixed)[0]
+    fit = pt.fit("contextual", corpus, Gibbs(8), num_topics=3, threads=1)
+    for rows, verdict in ((corpus.embeddings, "add"), (corpus.embeddings[::-1], "fail")):
+        embedded.check_reality(fit, fit.prepare(corpus.with_data(embeddings=rows)), 0, {}, into := Mock())
+        assert into.method_calls[0][0] == verdict
 
 
 def test_perplexity_embeds_only_the_observed_words(fit):
