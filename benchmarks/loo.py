@@ -1,8 +1,9 @@
-"""Whether `loo` is reliable and `az.compare` finds the true model, and how `to_arviz` grows with the topics."""
+"""Whether `loo` is reliable and `az.compare` finds the true model."""
 
 import argparse
 import time
 import warnings
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -41,22 +42,21 @@ def comparisons(seeds: int, num_docs: int) -> None:
         print(arviz.compare(scores).round(1).to_string(), flush=True)
 
 
-def growth() -> None:
-    corpus = pt.simulate(models.LDA(20, 0.1, 0.05), 300, 60, 1000)[0]
-    for size in (2, 200, 2000):  # the first only loads the code
-        fit = pt.fit(
-            models.LDA(size, 0.1, 0.05), corpus, inference.Gibbs(16, thin=1, chains=2, start="random"), threads=1
-        )
+def sparse(seeds: int, num_docs: int) -> None:
+    """Topics of few words each, so that many a word is known from one document alone."""
+    for seed, (size, words, eta) in product(range(seeds), [(5, 150, 0.05), (10, 1000, 0.02)]):
+        corpus = pt.simulate(models.LDA(size, 0.1, eta), num_docs, 60, words, seed=seed)[0]
+        data = exported("lda", corpus, inference.Gibbs(600, warmup=200, chains=2), size)
         began = time.process_time()
-        draws = fit.to_arviz().posterior.sizes["draw"]
-        print(f"{size} topics, 2 × {draws} draws: {time.process_time() - began:.2f} s")
+        share = float((arviz.loo(data, pointwise=True).pareto_k < 0.7).mean())
+        print(f"{size} topics, {words} words: k̂ below 0.7 for {share:.1%}, in {time.process_time() - began:.1f} s")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["compare", "growth"])
+    parser.add_argument("part", choices=["compare", "sparse"])
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--documents", type=int, default=300)
     arguments = parser.parse_args()
     with warnings.catch_warnings(action="ignore"):  # of single high k̂
-        growth() if arguments.part == "growth" else comparisons(arguments.seeds, arguments.documents)
+        (sparse if arguments.part == "sparse" else comparisons)(arguments.seeds, arguments.documents)

@@ -49,7 +49,7 @@ def filter_error(module, seed, bursty):
     counts, b = rng.multinomial(rng.integers(1, 60), rng.dirichlet([1] * 6)), rng.uniform(1, 30) if bursty else None
     words, size = np.flatnonzero(counts), 200
     entries = np.arange(size + 1) * len(words), np.tile(counts[words], size) * 1.0, np.tile(topics.T[words], (size, 1))
-    each = np.tile(alpha, (size, 1)), np.full(size, 1 / b if b else 0.0), np.full(size, 64)
+    each = np.tile(alpha, (size, 1)), np.full(size, 1 / b if b else 0.0), np.zeros((size, 2)), np.full(size, 64)
     found = module.log_probabilities(*entries, *each, rng.integers(2**64, size=size, dtype=np.uint64))
     ratios = np.exp(found - by_quadrature(counts, topics, alpha, b))
     return abs(ratios.mean() - 1) / (stats.sem(ratios) + 0.002)
@@ -110,7 +110,8 @@ def small():
 
 
 @pytest.mark.parametrize("model", EXACT)
-def test_the_exported_likelihood_is_the_integral_under_the_exported_draw(small, model):
+def test_the_exported_likelihood_is_the_integral_under_the_exported_draw(small, model, monkeypatch):
+    monkeypatch.setattr(likelihood.Likelihood, "_conjugate", lambda *_: False)
     rows = variants.covariates(len(small))
     corpus = small if issubclass(model, models.LDA) else small.with_data(covariates=rows)
     data = pt.fit(model(2), corpus, SVI(3) if model is StockDirichlet else SHORT, threads=1).to_arviz(draws=4)
@@ -121,6 +122,23 @@ def test_the_exported_likelihood_is_the_integral_under_the_exported_draw(small, 
     assert errors.std() < 0.15
     replicated, observed = (data[group]["distinct_words"] for group in ("posterior_predictive", "observed_data"))
     assert abs(replicated.mean() - observed.mean()) < 1.5
+
+
+@pytest.mark.parametrize("b", [None, 3.0])
+def test_with_the_topics_integrated_out_loo_is_a_ratio_of_evidences(b):
+    """The evidence of any documents is their likelihood's mean under the prior. The last word is one document's."""
+    counts, rng = np.array([[3, 1, 0, 0], [0, 2, 2, 0], [2, 0, 1, 0], [0, 1, 0, 3]]), np.random.default_rng(0)
+    probs = rng.dirichlet([0.5] * 2, (200_000, 4)) @ rng.dirichlet([0.4] * 4, (200_000, 2)) + 1e-100
+    each = (
+        multinomial(counts, probs)
+        if b is None
+        else stats.dirichlet_multinomial.logpmf(counts, b * probs, counts.sum(1))
+    )
+    exact = special.logsumexp(each.sum(1)) - special.logsumexp(each.sum(1, keepdims=True) - each, 0)
+    model = models.LDA(2, 0.5, 0.4) if b is None else models.BurstyLDA(2, 0.5, 0.4, concentration=b)
+    fit = pt.fit(model, pt.Corpus.from_counts(counts, list("abcd")), Gibbs(620, warmup=20, thin=2), threads=1)
+    found = fit.to_arviz().log_likelihood["words"].values[0]
+    np.testing.assert_allclose(np.log(len(found)) - special.logsumexp(-found, 0), exact, atol=0.15)
 
 
 @pytest.fixture(scope="module")

@@ -91,7 +91,9 @@ class Pointwise:
         replay, (first, *_, last) = self._replay, trials
         if self._fit.draws is None and self._seeds.size > 1 and np.array_equal(first["topic_word"], last["topic_word"]):
             raise InputError("its topics are parameters with no prior, so no draw tells what a document added to them")
-        return self._each(Likelihood(replay, trials))
+        posterior = self._posterior
+        whole = self._fit.draws is not None and posterior.has_documents and len(posterior.rows) == len(self._corpus)
+        return self._each(Likelihood(replay, trials, whole))
 
     def _given_own(self) -> list[Any]:
         found = self._each(lambda values, _: self._posterior.log_likelihood(values))

@@ -3,11 +3,13 @@
 Given its own proportions, a document is always well predicted, and would be quite differently without them. So its own
 sites are integrated out: discrete ones by enumeration, Dirichlet weights by a particle filter, and any others by
 importance sampling. Trial runs measure each document's Monte Carlo error, and set its number of samples.
+Where the filter serves and the topics are Dirichlet, they are integrated out as well: see `others`.
 """
 
 import warnings
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,6 +20,7 @@ from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError, InputWarning
 from ppl_topics.models.parts.likelihoods import Mixture, SparsePoisson
 from ppl_topics.results.pointwise.importance import Integrand, free_shape
+from ppl_topics.results.pointwise.others import Others
 from ppl_topics.results.pointwise.particles import log_probabilities
 from ppl_topics.results.pointwise.replay import Replay, Sites
 from ppl_topics.results.posterior import Values
@@ -33,16 +36,21 @@ _MOST_FREE = 100  # numbers of a document; no proposal of this kind serves for m
 
 
 class Likelihood:
-    """Of everything that the program observes in a document. `trials` are a few draws, on which it is tuned."""
+    """Of everything that the program observes in a document. `trials` are a few draws, on which it is tuned.
+    `whole` says that the draws are a sampler's, and hold the own sites of all these documents."""
 
-    def __init__(self, replay: Replay, trials: Sequence[Values]) -> None:
+    def __init__(self, replay: Replay, trials: Sequence[Values], whole: bool = False) -> None:
         self._replay, program = replay, replay.program
         with program.running(), torch.enable_grad():
             self._choices = program.choices(local=True)
-            sites = replay.run(replay.batch(np.zeros(2, int)), replay.tensors(trials[0]), _random_leaf)
+            shared = replay.tensors(trials[0])
+            if "topic_word" in shared:
+                shared["topic_word"].requires_grad_()
+            sites = replay.run(replay.batch(np.zeros(2, int)), shared, _random_leaf)
             own = [site for site in program.scored(sites) if site.local and site.latent and not site.discrete]
             self._names, self._size = [site.name for site in own], sum(free_shape(site).numel() for site in own)
             self._filtered = len(own) == 1 and self._only_weighs_topics(own[0], sites)
+            self._collapsed = whole and self._filtered and self._names[0] in trials[0] and self._conjugate(sites)
         if self._size > _MOST_FREE and not self._filtered:
             raise InputError(f"a document has {self._size} free numbers in {self._own}, and {_MOST_FREE} is the limit")
         self._samples = np.full(len(replay.corpus), _FEWEST)
@@ -69,6 +77,27 @@ class Likelihood:
         uses += [other.fn.log_prob(other.value).sum() for other in self._others(sites)]
         plain = type(unwrapped(site.fn)).log_prob is Dirichlet.log_prob
         return plain and unused(site.value, uses)
+
+    def _conjugate(self, sites: Sites) -> bool:
+        """Whether the topics are one Dirichlet site that nothing but the words reads."""
+        program, site = self._replay.program, sites["topic_word"]
+        words = sites[program.words].fn
+        if len(self._choices) > 1 or site.name not in program.shared_latent or site.value is not words.topics:
+            return False
+        rest = [each for each in program.scored(sites) if each.name not in (site.name, program.words)]
+        uses = [each.fn.log_prob(each.value).sum() for each in rest]
+        uses.append(getattr(words, "concentration", torch.zeros(())).sum())
+        plain = type(unwrapped(site.fn)).log_prob is Dirichlet.log_prob and site.mask is None and site.scale == 1
+        return plain and site.value.dim() == 2 and unused(site.value, uses)
+
+    def _rest_of_corpus(self, values: Values, shared: dict[str, Tensor], rng: np.random.Generator) -> Others:
+        replay, everyone, inverse_b = self._replay, np.arange(len(self._samples)), []
+        for part in replay.parts(everyone):
+            sites = replay.run(batch := replay.batch(everyone[part]), shared)
+            inverse_b.append(_inverse_b(sites[replay.program.words].fn, batch).numpy())
+        weights, topics = values[self._names[0]], values["topic_word"]
+        prior = np.broadcast_to(unwrapped(sites["topic_word"].fn).concentration.double().numpy(), topics.shape)
+        return Others(replay.corpus.counts, weights, topics, np.concatenate(inverse_b), prior, rng)
 
     def _others(self, sites: Sites) -> list[Site]:
         skipped = self._replay.program.words, *self._names
@@ -98,6 +127,7 @@ class Likelihood:
         replay, rng, found = self._replay, np.random.default_rng(seed), np.full(len(rows), -np.inf)
         with replay.program.running(seed), torch.no_grad():
             shared = replay.tensors(values)
+            others = self._rest_of_corpus(values, shared, rng) if self._collapsed else None
             for part in replay.parts(rows):
                 batch, samples, scorer = replay.batch(rows[part]), self._samples[rows[part]], Scorer()
                 for choice in self._choices:
@@ -107,18 +137,26 @@ class Likelihood:
                         sites = replay.run(batch, shared, partial(_chosen_or_typical, choice, batch))
                         scored = self._others(sites) if self._filtered else replay.program.scored(sites)
                         term = np.asarray(scorer.documents(scored, batch))
-                        term = term + self._filter(sites, batch, samples, rng) if self._filtered else term
+                        if self._filtered:
+                            term = term + self._filter(sites, batch, others and others.topics(rows[part]), samples, rng)
                     found[part] = np.logaddexp(found[part], term)
         return found
 
-    def _filter(self, sites: Sites, batch: Batch, particles: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _filter(
+        self, sites: Sites, batch: Batch, topics: Any, particles: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
         assert batch.counts is not None
         fn, counts = sites[self._replay.program.words].fn, batch.counts
         alpha = unwrapped(sites[self._names[0]].fn).concentration.clamp(1e-20, 1e20)
-        inverse_b = 1 / getattr(fn, "concentration", torch.tensor(torch.inf)).expand(batch.size)
-        arrays = (each.double().contiguous().numpy() for each in (counts.values, fn.columns(counts), alpha, inverse_b))
+        arrays = counts.values, alpha, _inverse_b(fn, batch)
+        values, alpha, inverse_b = (each.double().contiguous().numpy() for each in arrays)
+        columns, slack = topics or (fn.columns(counts).double().contiguous().numpy(), np.zeros(alpha.shape))
         seeds = rng.integers(2**64, size=batch.size, dtype=np.uint64)
-        return log_probabilities(counts.offsets.numpy(), *arrays, particles, seeds)
+        return log_probabilities(counts.offsets.numpy(), values, columns, alpha, inverse_b, slack, particles, seeds)
+
+
+def _inverse_b(words: Any, batch: Batch) -> Tensor:
+    return 1 / getattr(words, "concentration", torch.tensor(torch.inf)).expand(batch.size)
 
 
 def _random_leaf(site: Site) -> Tensor:
