@@ -121,7 +121,7 @@ def test_one_parameter_on_which_chains_disagree_is_a_no_unless_it_is_not_asked_a
     fit = shifted(fitted(LDA(4, eta=0.05), Gibbs(600, warmup=100, chains=2)), "alpha", 3)
     found = pt.diagnose(fit, brief=True).intervals
     assert found.answer == "no" and "alpha" in found.reason
-    assert pt.diagnose(fit, about="prevalence", brief=True).intervals.answer == "yes"
+    assert pt.diagnose(fit, about="doc_topic.mean", brief=True).intervals.answer == "yes"
     with pytest.raises(pt.InputError, match="each name in about must be one of"):
         pt.diagnose(fit, about="alhpa")
 

@@ -1,12 +1,16 @@
-"""The commands that diagnose a fit and compare several."""
+"""The commands that diagnose a fit, extend its chains, and compare several."""
 
+import ast
+import inspect
+import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Exit, Option
 
-from ppl_topics.cli import destination
+from ppl_topics.cli import destination, fit_commands
 from ppl_topics.cli import options as opt
+from ppl_topics.cli.report_commands import EXCERPTS_NOTE, NoExcerpts
 from ppl_topics.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,10 +54,46 @@ def diagnose(
         output.print_json(found.to_dict())
     else:
         print(found)
+        for call in dict.fromkeys(answer.call for answer in found.answers if answer.call):
+            if command := _as_command(call, model, documents):
+                print(f"For {call}\n  {command}")
         for title, table in found.tables.items() if tables else ():
             print(f"\n{title}\n{table.to_string(index=False, max_rows=60, float_format='{:.4g}'.format)}")
     if strict and not found.ok:
         raise Exit(WARNED)
+
+
+def extend(
+    context: Context,
+    model: opt.Saved,
+    documents: Annotated[Path, Argument(help="The training documents.")],
+    out: Annotated[Path, Option(help="The folder for the new model and its tables and report.")],
+    source: opt.Source,
+    sweeps: Annotated[int | None, Option(help="How many more to keep.  [default: as many again]")] = None,
+    until: Annotated[str | None, Option(help="Then go on until these sites, or all, are reliable.")] = None,
+    restart: Annotated[
+        bool, Option("--restart", help="Count the run so far as warm-up, and go on from the best chain.")
+    ] = False,
+    label: opt.Label = None,
+    no_excerpts: NoExcerpts = False,
+    keep_documents: fit_commands.KeepDocuments = False,
+    overwrite: opt.Overwrite = False,
+    quiet: opt.Quiet = False,
+    as_json: opt.Json = False,
+) -> None:
+    """Let a saved sampler's chains go on, for more draws. The saved run is first repeated from its seed."""
+    from ppl_topics import inference
+    from ppl_topics.cli import output, resuming
+
+    results, fit = resuming.claim(context, out, fit_commands.FILES, overwrite), opt.open_fit(model)
+    corpus = source.read_for(fit, documents, label)
+    output.note(output.describe(corpus))
+    with resuming.checkpointed(out, overwrite):
+        longer = inference.extend(fit, sweeps, until=until, restart=restart, corpus=corpus, progress=not quiet)
+        fit_commands.present(longer, corpus, results, None, as_json, {"excerpts": not no_excerpts}, keep_documents)
+    output.note(f"The chains have now run {longer.run.steps:,} sweeps, up from {fit.run.steps:,}.")
+    if not no_excerpts and corpus.texts is not None:
+        output.note(EXCERPTS_NOTE)
 
 
 def compare(
@@ -70,7 +110,8 @@ def compare(
     ] = None,
     label: opt.Label = None,
     start: Annotated[
-        str | None, Option(help="One start for all engines: random, warm or anchors.  [default: each one's own]")
+        str | None,
+        Option(help="One start for all engines: random, warm, consensus or anchors.  [default: each one's own]"),
     ] = None,
     test: Annotated[float, Option(help="The share of the documents to hold out.")] = 0.2,
     seeds: Annotated[int, Option(help="Fits of each candidate.")] = 3,
@@ -90,12 +131,15 @@ def compare(
     results = out and destination.claim_folder(context, out, _COMPARISON_FILES, overwrite)
     names, engines = _names(model) or ["lda"], _names(engine)
     candidates, taken = [], set()
+    accepted = {name: inspect.signature(catalog.entry(name).model.__init__).parameters.keys() for name in names}
+    known = set().union(*accepted.values())
     for name in names:
         runners, settings = training.engines(name, engines or [None], alone=len(names) == 1)
         taken |= {setting for runner in runners for setting in vars(runner)}
         sizes = [opt.parsed(each) for each in topics or []]
         if not catalog.entry(name).layered:
             sizes = [size for each in sizes for size in (each if isinstance(each, list) else [each])]
+        settings = {key: value for key, value in settings.items() if key in accepted[name] or key not in known}
         models = {name: catalog.create(name, **settings)}
         chosen = dict(zip(engines or [""], runners, strict=True))
         candidates += comparison.candidates(models, chosen, sizes or None, named=len(names) > 1)
@@ -126,7 +170,29 @@ def compare(
     output.note(f"Wrote {', '.join(_COMPARISON_FILES)} to {out}" if out else "With --out, there is also a plot.")
 
 
-COMMANDS = diagnose, compare
+COMMANDS = diagnose, extend, compare
+
+
+def _as_command(call: str, model: Path, documents: Path | None) -> str | None:
+    """What a verdict's Python call is on the command line."""
+    node: Any = ast.parse(call, mode="eval").body
+    files = shlex.join([str(model), str(documents or "DOCUMENTS")])
+    given = {each.arg: each.value.value for each in node.keywords if isinstance(each.value, ast.Constant)}
+    if node.func.attr == "diagnose":
+        return f"run: ppl-topics diagnose {files}"
+    if node.func.attr == "extend":
+        until = f" --until {shlex.quote(given['until'])}" if "until" in given else ""
+        restart = " --restart" * ("restart" in given)
+        return f"run: ppl-topics extend {files}{until}{restart} --out FOLDER, with the options that read your file"
+    if node.args[1].id != "corpus":
+        return None
+    options = ["--model", node.args[0].value] if isinstance(node.args[0], ast.Constant) else []
+    options += ["--topics", str(given["num_topics"])] if "num_topics" in given else []
+    for engine in node.args[2:]:
+        settings = [("draws", each) for each in engine.args] + [(each.arg, each.value) for each in engine.keywords]
+        options += ["--engine", engine.func.attr.lower(), *(f"--set {name}={v.value}" for name, v in settings)]
+    dropped = "the engine's settings" + " or --topics" * (len(node.keywords) > len(given))
+    return f"run ppl-topics fit again without {dropped}" + f", and with: {' '.join(options)}" * bool(options)
 
 
 def _names(items: list[str] | None) -> list[str]:

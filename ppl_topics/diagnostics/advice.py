@@ -61,8 +61,9 @@ def chains(fit: Fit, corpus: Corpus | None) -> str:
 
 
 def extend(fit: Fit, until: list[str] | None = None, restart: bool = False) -> str:
-    """A loaded fit needs its documents, and the call is the same with them and without."""
-    if fit.run.settings.get("kernel") and fit.ending is None:
+    """A loaded fit needs its documents, and the call is the same with them and without. The chains of a fit that
+    was edited or trimmed cannot go on, so it needs new ones."""
+    if fit.history or "room" in fit.run.settings or (fit.run.settings.get("kernel") and fit.ending is None):
         return chains(fit, None)
     names = '"all"' if until is None else '"' + ", ".join(until) + '"'
     return f"pt.extend(fit, until={names}{', restart=True' * restart}, corpus=corpus)"

@@ -15,14 +15,14 @@ from ppl_topics.results.alignment import RECURS
 from ppl_topics.results.convergence import ENOUGH, FEWEST, R_HAT_LIMIT, ess, r_hat, stuck_chains
 from ppl_topics.results.draws import spread
 from ppl_topics.results.posterior import Posterior
-from ppl_topics.results.quantities import Quantities
+from ppl_topics.results.quantities import PREVALENCE, Quantities
 
 _CLIMB = 0.04  # nats a token. On real text the log joint rises a little for ever, while the topics hardly change
 _LABEL_FREE = {"log_joint": "log joint", "nodes": "nodes", "eta": "eta", "precision": "precision"}
 _IN_WORDS = {
     "topic_word": "the topics' words",
     "doc_topic": "the documents' proportions",
-    "prevalence": "the topics' prevalence",
+    PREVALENCE: "the topics' prevalence",
     "log_joint": "the log joint",
 }
 

@@ -40,15 +40,20 @@ def add_tables(quantities: Quantities, probability: float, into: Diagnosis) -> N
 def _word_table(quantities: Quantities, probability: float) -> pd.DataFrame:
     columns = quantities.columns
     words = np.array(quantities.posterior.fit.vocabulary, object)[columns.ravel()]
-    index = {"topic": np.repeat(np.arange(len(columns)), columns.shape[1]), "word": words}
+    index = named(quantities.posterior.fit, np.repeat(np.arange(len(columns)), columns.shape[1])) | {"word": words}
     return pd.DataFrame(index | _summary(quantities.words, probability) | _mixing(quantities, "topic_word", len(words)))
 
 
 def _document_table(quantities: Quantities, probability: float) -> pd.DataFrame:
     assert quantities.proportions is not None
     rows, topics = np.meshgrid(quantities.posterior.rows, np.arange(quantities.proportions.shape[-1]), indexing="ij")
-    index = {"document": rows.ravel(), "topic": topics.ravel()}
+    index = {"document": rows.ravel()} | named(quantities.posterior.fit, topics.ravel())
     return pd.DataFrame(index | _summary(quantities.proportions, probability))
+
+
+def named(fit: Fit, topics: np.ndarray) -> dict[str, Any]:
+    """A table's columns for these topics."""
+    return {"topic": topics, "name": np.array(fit.topic_names(), object)[topics]}
 
 
 def _summary(draws: Any, probability: float) -> dict[str, np.ndarray]:

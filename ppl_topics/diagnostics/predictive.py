@@ -18,6 +18,7 @@ from scipy import sparse
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.diagnostics.findings import Diagnosis, listed
+from ppl_topics.diagnostics.intervals import named
 from ppl_topics.models import BurstyLDA, BurstyMultinomial
 from ppl_topics.models.isolation import isolated
 from ppl_topics.models.parts.design import table_of
@@ -52,6 +53,7 @@ def check_predictions(posterior: Posterior, seed: int, into: Diagnosis) -> None:
     misfits: Any = []
     if by_topic:
         table = into.tables["Predictive checks by topic"] = _table(by_topic)
+        table.insert(1, "name", named(fit, table.topic.to_numpy())["name"])
         misfits = _failing(table).sort_values("z", ascending=False).topic.unique()
     if not text and not len(misfits):
         return into.add(

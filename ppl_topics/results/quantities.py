@@ -18,6 +18,9 @@ from ppl_topics.results.fit import Fit, top_columns
 from ppl_topics.results.posterior import Posterior
 
 EVERYTHING = "all"
+PREVALENCE = (
+    "doc_topic.mean"  # over the documents. It is named after its site, since models have sites called prevalence
+)
 DOCUMENTS, MOST_DRAWS = 300, 1000
 _MOST_VALUES = 1000  # of a site that is listed among the parameters; of a larger one, so many are judged
 _BOOKKEEPING = "step", "seconds", "kept", "diverging", "n_steps", "step_size"
@@ -79,8 +82,7 @@ class Quantities:
             if self.proportions is not None and self.posterior.has_documents:
                 largest = self.proportions.mean((0, 1)).argmax(1)
                 found["doc_topic"] = self.proportions[:, :, np.arange(len(largest)), largest]
-                # A model may have a site of that name.
-                found["mean prevalence" if "prevalence" in found else "prevalence"] = self.proportions.mean(2)
+                found[PREVALENCE] = self.proportions.mean(2)
         return {name: _flat(draws) for name, draws in found.items() if draws.size}
 
     def mixing(self, name: str) -> dict[str, np.ndarray]:

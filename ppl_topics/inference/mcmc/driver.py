@@ -21,7 +21,7 @@ from ppl_topics.inference.starts.choice import Starter, check_start, resolved
 from ppl_topics.results import Fit
 from ppl_topics.results.convergence import ENOUGH
 from ppl_topics.results.draws import Draws, fingerprint, size_of
-from ppl_topics.results.quantities import DOCUMENTS, MOST_DRAWS, Quantities, checked_names, chosen
+from ppl_topics.results.quantities import DOCUMENTS, MOST_DRAWS, PREVALENCE, Quantities, checked_names, chosen
 from ppl_topics.results.stability import stabilities
 
 _DOUBLINGS, _ASKED_DOUBLINGS = 3, 5  # of the kept sweeps at most: for a model's `reported`, and for `until`
@@ -130,7 +130,7 @@ class Driver:
         if self.until is None:
             return [name for name in getattr(job.model, "reported", ()) if name in traced and self.sweeps is None]
         drawn = list(kernel.draw(np.random.default_rng(0))) if self.until and self.draw_memory != 0 else []
-        known = [*traced, *drawn, *["prevalence"] * ("doc_topic" in drawn), "log_joint"]
+        known = [*traced, *drawn, *[PREVALENCE] * ("doc_topic" in drawn), "log_joint"]
         return chosen("until", self.until, dict.fromkeys(name for name in known if name != "log_likelihood"))
 
     def _needs_more(self, names: list[str] | None, fit: Fit, schedule: Schedule) -> bool:

@@ -16,7 +16,7 @@ from ppl_topics.inference.mcmc.gibbs import Gibbs
 from ppl_topics.inference.mcmc.keeper import Keeper
 from ppl_topics.inference.mcmc.nuts import NUTS
 from ppl_topics.inference.mcmc.recording import packed_draws
-from ppl_topics.inference.starts.choice import NAMED, PLAIN
+from ppl_topics.inference.starts.choice import NAMED, PLAIN, resolved
 from ppl_topics.results import Fit
 from ppl_topics.results.alignment import RECURS, matched_similarities, pairs, similarities
 from ppl_topics.results.convergence import ENOUGH, stuck_chains
@@ -71,9 +71,12 @@ def extend(
         return driver.sample(engine, job, kernel, engine.kernel_options, state)
 
     longer = engine.fit(job, run)
-    lengths = {"warmup": search} | ({"draws": longer.run.steps - search} if "draws" in fit.run.settings else {})
+    lengths: dict[str, Any] = {"warmup": search}
+    lengths |= {"draws": longer.run.steps - search} if "draws" in fit.run.settings else {}
     if "sweeps" in fit.run.settings:
         lengths |= {"sweeps": longer.run.steps, "until": None}
+    if fit.run.settings.get("start") == "auto" and resolved("auto", job, fit.run.settings["sweeps"]) == "warm":
+        lengths |= {"start": "warm"}  # which more sweeps would no longer stand for
     lengths |= {"restarted": True} if restart else {}
     run_ = replace(
         longer.run,

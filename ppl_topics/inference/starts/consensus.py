@@ -46,7 +46,7 @@ class Consensus(Starter):
     sweeps: of each.
     """
 
-    runs: int = 16
+    runs: int = 20
     sweeps: int = 6
 
     independent = True
