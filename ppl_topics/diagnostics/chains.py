@@ -73,24 +73,19 @@ def held_out_trace(fit: Fit, corpus: Corpus, seed: int) -> np.ndarray | None:
     seen, held = hold_out(corpus[spread(len(corpus), 300)], seed=seed)
     if not (fit.draws and fit.inferencer.is_mixture and held.nnz and "topic_word" in fit.draws.chains[0][0]):
         return None
-    topics = (_topics(posterior, c, d, aligned=False) for c, d in np.ndindex(posterior.chains, len(posterior)))
+    topics = (posterior.topics(*place) for place in np.ndindex(posterior.chains, len(posterior)))
     scores = [np.average(shared_log_probs(each, seen, held, 1), weights=held.data) for each in topics]
     return np.reshape(scores, (posterior.chains, -1))
 
 
-def _topics(posterior: Posterior, chain: int, draw: int, aligned: bool = True) -> np.ndarray:
-    topics = posterior.at(chain, draw, expected=True, aligned=aligned)["topic_word"]
-    return topics.mean(0) if topics.ndim == 3 else topics
-
-
-def check_recurrence(fit: Fit, topics: dict[str, Any], into: Diagnosis) -> np.ndarray:
+def check_recurrence(posterior: Posterior, topics: dict[str, Any], into: Diagnosis) -> np.ndarray:
     """Which of the fit's topics some chain has not found."""
-    posterior, size = Posterior(fit, documents=0, draws=6), len(topics["topic"])
+    fit, size = posterior.fit, len(topics["topic"])
     if posterior.chains < 2 or not fit.draws or "topic_word" not in fit.draws.chains[0][0]:
         return np.empty(0, int)
-    reference, draws, found, again = fit.inferencer.topics[0], range(len(posterior)), [], []
+    reference, draws, found, again = fit.inferencer.topics[0], spread(len(posterior), 6), [], []
     for chain in range(posterior.chains):
-        mean: Any = sum(_topics(posterior, chain, draw) for draw in draws) / len(draws)
+        mean: Any = sum(posterior.topics(chain, draw) for draw in draws) / len(draws)
         found.append(np.sqrt(reference * mean).sum(1))
         again.append(found_again(reference, mean, reference.mean(0), aligned=True))
     topics["chains"], topics["least similarity"] = (np.array(found) >= RECURS).sum(0), np.min(found, 0)

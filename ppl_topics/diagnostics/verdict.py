@@ -53,7 +53,7 @@ def diagnose(
     quantities = Quantities.of(fit, corpus, seed) if fit.draws or not brief else None
     wanted = None
     if fit.draws and quantities:
-        stray = chains.check_recurrence(fit, topics, result)
+        stray = chains.check_recurrence(quantities.posterior, topics, result)
         wanted = chosen("about", names, dict.fromkeys([*quantities.series, *fit.draws.local])) if names else None
         chains.check_mixing(quantities, wanted, stray, topics, result)
         if (

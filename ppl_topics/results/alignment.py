@@ -1,14 +1,17 @@
 """Topics have no order of their own, so two sets must be matched before they are compared."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ppl_topics.results.hierarchy import topics_over_words
 from ppl_topics.tracing.axes import Axes, topic_axis
 from ppl_topics.tracing.relabelling import Rule, renumbered
 
 RECURS = 0.8  # the similarity from which two chains' topics read as the same one
+_MANY = 500  # topics, beyond which an exact matching costs more than the draws
 
 
 def match_topics(reference: np.ndarray, topics: np.ndarray) -> np.ndarray:
@@ -25,7 +28,23 @@ def pairs(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def match_layers(references: Sequence[np.ndarray], factors: list[np.ndarray]) -> list[np.ndarray]:
     """`match_topics` for each layer, given a draw's (K, K below) matrices and the references' topics over words."""
-    return [match_topics(*pair) for pair in zip(references, topics_over_words(factors), strict=True)]
+    layers = zip(references, topics_over_words(factors), strict=True)
+    return [(match_topics if len(topics) <= _MANY else _match_many)(reference, topics) for reference, topics in layers]
+
+
+def _match_many(reference: np.ndarray, topics: np.ndarray) -> np.ndarray:
+    """In about linear time. Beyond its smoothing, a draw has no more entries than the corpus has tokens. Topics choose
+    their partners in turn, the best matched first, which is the best matching wherever topics recur at all."""
+    ours, theirs = (np.sqrt(each, dtype=np.float32) for each in (reference, topics))
+    floors = theirs.min(1, keepdims=True)
+    theirs -= floors
+    rest: Any = sparse.csr_matrix(theirs) if np.count_nonzero(theirs) < theirs.size / 10 else theirs
+    table, order = (rest @ ours.T + floors * ours.sum(1)).T.copy(), np.empty(len(ours), np.intp)
+    taken = np.zeros(len(theirs), np.float32)
+    for topic in np.argsort(-table.max(1), kind="stable"):
+        order[topic] = (table[topic] + taken).argmax()
+        taken[order[topic]] = -np.inf
+    return order
 
 
 def similarities(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A sampler's draws, stored compactly."""
 
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any, Self
 from zlib import crc32
 
@@ -10,6 +11,7 @@ from ppl_topics.compute.gamma import dirichlet_draws
 from ppl_topics.results.sealing import seal, unseal
 
 Packed = dict[str, np.ndarray]
+_CELLS = 2**15
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,15 @@ class Dirichlets:
         return total / total.sum(-1, keepdims=True)
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:
-        return dirichlet_draws(self.counts + np.asarray(self.prior, np.float64), rng)
+        """A few rows at a time, so that the temporaries stay in the cache."""
+        counts, prior = np.broadcast_arrays(self.counts, np.asarray(self.prior, np.float64))
+        if counts.size <= _CELLS or counts.ndim == 1:
+            return dirichlet_draws(counts + prior, rng)
+        out, step = np.empty(counts.shape), max(_CELLS // counts.shape[-1], 1)
+        for group, first in product(np.ndindex(counts.shape[:-2]), range(0, counts.shape[-2], step)):
+            rows = (*group, slice(first, first + step))
+            out[rows] = dirichlet_draws(counts[rows] + prior[rows], rng)
+        return out
 
 
 def means(draw: dict[str, Any]) -> dict[str, np.ndarray]:

@@ -118,6 +118,14 @@ class Posterior:
         values = self.aligned(values, chain, draw) if aligned else values
         return values if self._own else values | self._proportions
 
+    def topics(self, chain: int, draw: int) -> np.ndarray:
+        """(K, V) the conditional mean of a stored draw's topics, over any groups, with the fit's numbers."""
+        assert self.fit.draws is not None
+        packed, orders = self.fit.draws.chains[chain][self.indices[draw]], self.orders(chain, draw)
+        topics = self._shared(packed, self.fit.draws.local)["topic_word"]
+        topics = topics.mean() if isinstance(topics, Dirichlets) else topics
+        return (topics.mean(0) if topics.ndim == 3 else topics)[orders[0] if orders else slice(None)]
+
     def aligned(self, values: Values, chain: int, draw: int) -> Values:
         """Sites whose topics are numbered as in this stored draw, with the fit's numbers."""
         orders = self.orders(chain, draw)
