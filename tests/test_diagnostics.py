@@ -31,7 +31,7 @@ def levels(diagnosis):
 
 @pytest.fixture(scope="module")
 def chains(planted):
-    return pt.fit(models.LDA(5), planted[0], Gibbs(200, chains=4), threads=1)
+    return pt.fit(models.LDA(5), planted[0], Gibbs(200, chains=4, start="warm"), threads=1)
 
 
 def with_chain(fit, number, change):

@@ -8,6 +8,7 @@ import pyro
 import pyro.distributions as dist
 import pytest
 import torch
+from scipy import stats
 
 import ppl_topics as pt
 from benchmarks.verdict import good_fit
@@ -15,6 +16,7 @@ from ppl_topics import models
 from ppl_topics.inference import NUTS, SVI, Dirichlets, Gibbs
 from ppl_topics.inference.kernels.lda import LDAKernel
 from ppl_topics.models import LDA
+from ppl_topics.results.alignment import match_layers
 from ppl_topics.results.posterior import Posterior
 from ppl_topics.tracing.relabelling import renumbered
 from tests import harder_variants as harder
@@ -26,6 +28,13 @@ WORDS, TOPICS = CORPUS.vocabulary, TRUTH["topic_word"]
 _ZIPF = 1 / np.arange(1, 61) / (1 / np.arange(1, 61)).sum()
 NOISE = pt.Corpus.from_counts(np.random.default_rng(0).multinomial(40, _ZIPF, 200), WORDS)
 COPIES = pt.Corpus.from_counts(NOISE.counts[np.tile(np.arange(20), 10)], WORDS)
+
+NEAR_COPIES = pt.Corpus.from_counts(
+    COPIES.counts.toarray() + np.random.default_rng(1).multinomial(2, _ZIPF, 200), WORDS
+)
+BURSTS = pt.Corpus.from_counts(
+    np.random.default_rng(1).multinomial(40, np.random.default_rng(2).dirichlet(20 * _ZIPF, 300)), WORDS
+)
 
 
 def fitted(model=None, engine=None, corpus=CORPUS, seed=0):
@@ -82,6 +91,11 @@ BAD_TOPICS = {
     "noise by SVI": lambda: fitted(LDA(4), SVI(30), NOISE),
     "noise that is memorised": lambda: fitted(LDA(4, 0.05, 0.01), Gibbs(100), NOISE),
     "copies of noise": lambda: fitted(corpus=COPIES),
+    "near copies of noise": lambda: fitted(corpus=NEAR_COPIES),
+    "noise whose words repeat": lambda: fitted(corpus=BURSTS),
+    "random labels": lambda: fitted(
+        "labeled-lda", None, pt.Corpus.from_counts(CORPUS.counts, WORDS, list("abcd" * 30))
+    ),
     "three documents": lambda: fitted(corpus=CORPUS[:3]),
     "one epoch": lambda: fitted(engine=SVI(1)),
     "a rising bound": lambda: fitted(engine=SVI(8, start="random")),
@@ -95,6 +109,7 @@ BAD_INTERVALS = {
     "one default chain": fitted,
     "short chains": lambda: fitted(engine=Gibbs(100, chains=2)),
     "a trapped chain": lambda: fitted(engine=Gibbs(60, warmup=0, thin=1, chains=2, kernel=Trapped)),
+    "chains from one start": lambda: fitted(engine=Gibbs(chains=2, start="anchors", until="all")),
     "no stored draws": lambda: fitted(engine=Gibbs(100, chains=2, draw_memory=0)),
     "a guide": lambda: fitted(engine=SVI(20)),
     "a point estimate": lambda: imported(TOPICS),
@@ -227,6 +242,22 @@ def test_sites_whose_values_are_topics_are_relabelled():
     posterior = Posterior(renamed(fitted(variants.Unigrams(4), Gibbs(8), CORPUS[:30]), [3, 0, 1, 2], own))
     first, second = posterior.at(0, 0), posterior.at(1, 0)
     assert second["z"].tolist() == first["z"].tolist() == second["doc_topic"].argmax(1).tolist()
+
+
+def test_very_many_topics_are_matched_from_a_sparse_draw():
+    rng = np.random.default_rng(0)
+    topics, order = rng.dirichlet([0.02] * 400, 510), rng.permutation(510)
+    draw = Dirichlets(rng.multinomial(60, topics[order]), 0.01).mean()
+    np.testing.assert_array_equal(order[match_layers([topics], [draw])[0]], np.arange(510))
+
+
+def test_large_dirichlets_have_beta_marginals():
+    counts, prior = np.broadcast_to([0, 0, 3, 0], (2, 9000, 4)), np.array([0.002, 0.3, 0.1, 0])
+    draws = Dirichlets(counts, prior).sample(np.random.default_rng(0)).reshape(-1, 4)
+    for column, bound in (0, 1e-40), (0, 1e-3), (1, 0.05), (2, 0.9):
+        own = (counts[0, 0] + prior)[column]
+        assert (draws[:, column] < bound).mean() == pytest.approx(stats.beta.cdf(bound, own, 3.402 - own), abs=0.012)
+    assert not draws[:, 3].any()
 
 
 def test_a_cholesky_factor_is_relabelled_as_its_matrix():

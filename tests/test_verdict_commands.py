@@ -39,6 +39,7 @@ def test_the_command_that_diagnose_prints_leads_to_two_yeses(run):
         (advice.WITH_DOCUMENTS, "diagnose results DOCUMENTS"),
         (advice.fewer_topics(8), "--model lda --topics 4 --engine gibbs --set chains=4 --set until=all"),
         (advice.refit("NUTS(300, chains=4)"), "--engine nuts --set draws=300 --set chains=4"),
+        ("fit.refit(corpus, pt.inference.Gibbs(400))", "refit results DOCUMENTS --sweeps 400"),
         ("pt.extend(fit, restart=True, corpus=corpus)", "extend results DOCUMENTS --restart --out"),
     ],
 )

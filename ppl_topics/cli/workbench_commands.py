@@ -184,12 +184,16 @@ def _as_command(call: str, model: Path, documents: Path | None) -> str | None:
         until = f" --until {shlex.quote(given['until'])}" if "until" in given else ""
         restart = " --restart" * ("restart" in given)
         return f"run: ppl-topics extend {files}{until}{restart} --out FOLDER, with the options that read your file"
+    if node.func.attr == "refit":  # that command runs one chain
+        sweeps = node.args[1].args
+        return f"run: ppl-topics refit {files} --sweeps {sweeps[0].value} --out FOLDER" if sweeps else None
     if node.args[1].id != "corpus":
         return None
     options = ["--model", node.args[0].value] if isinstance(node.args[0], ast.Constant) else []
     options += ["--topics", str(given["num_topics"])] if "num_topics" in given else []
     for engine in node.args[2:]:
-        settings = [("draws", each) for each in engine.args] + [(each.arg, each.value) for each in engine.keywords]
+        settings = [("draws" if engine.func.attr == "NUTS" else "sweeps", each) for each in engine.args]
+        settings += [(each.arg, each.value) for each in engine.keywords]
         options += ["--engine", engine.func.attr.lower(), *(f"--set {name}={v.value}" for name, v in settings)]
     dropped = "the engine's settings" + " or --topics" * (len(node.keywords) > len(given))
     return f"run ppl-topics fit again without {dropped}" + f", and with: {' '.join(options)}" * bool(options)

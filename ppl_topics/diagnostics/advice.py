@@ -18,7 +18,10 @@ _USUAL = dict.fromkeys(["sweeps", "warmup", "epochs", "learning_rate", "batch_si
 }
 
 
-def refit(engine: str) -> str:
+def refit(engine: str, fit: Fit | None = None) -> str:
+    """A `fit` that was merged, split or updated keeps what was done to it."""
+    if fit is not None and fit.history:
+        return f"fit.refit(corpus, pt.inference.{engine})"
     return f"pt.fit(fit.model, corpus, pt.inference.{engine})"
 
 
@@ -54,10 +57,10 @@ def chains(fit: Fit, corpus: Corpus | None) -> str:
     if fit.run.engine == "NUTS":
         return refit(f"NUTS({max(fit.run.settings.get('draws', 0), 300)}, chains=4)")
     if "kept" in fit.trace or has_kernel(fit.model):
-        return refit(_CHAINS)
+        return refit(_CHAINS, fit)
     if corpus is None:
         return WITH_DOCUMENTS
-    return refit(_CHAINS) if plan(fit.model, corpus[spread(len(corpus), 50)]).ok else plain_lda(fit, _CHAINS)
+    return refit(_CHAINS, fit) if plan(fit.model, corpus[spread(len(corpus), 50)]).ok else plain_lda(fit, _CHAINS)
 
 
 def extend(fit: Fit, until: list[str] | None = None, restart: bool = False) -> str:

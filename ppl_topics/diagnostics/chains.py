@@ -55,6 +55,8 @@ def _check_climb(fit: Fit, kept: np.ndarray, tokens: int | None, into: Diagnosis
     joint = joint[:, kept] if kept.sum() >= 4 else joint[:, joint.shape[1] // 2 :]
     short = fit.run.engine == "Gibbs" and steps < 100
     call = advice.DEFAULTS if short else "pt.extend(fit, restart=True, corpus=corpus)"
+    if fit.history or "room" in fit.run.settings:  # its chains cannot go on
+        call = advice.refit(f"Gibbs({max(2 * steps, 200)})", fit)
     if joint.shape[1] < 4:
         into.doubt(TOPICS, "convergence", f"{steps:,} sweeps left too few draws to show that the chain settled.", call)
     elif tokens:
@@ -93,6 +95,8 @@ def check_recurrence(posterior: Posterior, topics: dict[str, Any], into: Diagnos
     if size > 1 and (elsewhere := (np.sum(again, 0) > 1).sum()) < size / 2:
         text = f"Only {elsewhere} of the {size} topics appear in any other chain, so the rest may be chance."
         into.fail(TOPICS, "modes", text, advice.RESIZE)
+    elif not len(stray) and (since := _shared_start(fit)):
+        into.add("note", "modes", f"The chains have the same topics, but that is no sign that others would.{since}")
     elif not len(stray):
         into.add("ok", "modes", f"All {size} topics recur in all {posterior.chains} chains.")
     else:
@@ -113,7 +117,8 @@ def check_mixing(
     table = table if about is None else table[table.quantity.isin(about)]
     apart, few, loose = (table[table.state == state] for state in ("disagree", "too few draws", "not aligned"))
     more = advice.chains(fit, None)
-    if chains > 1 and fit.run.settings.get("draw_memory") in (None, 32) and not fit.run.settings.get("moves"):
+    usual = fit.run.settings.get("draw_memory") in (None, 32) and not fit.run.settings.get("moves")
+    if chains > 1 and usual and not _from_anchors(fit):
         more = advice.extend(fit, about)
 
     if len(apart):
@@ -135,8 +140,7 @@ def check_mixing(
         into.doubt(INTERVALS, "mixing", text, more)
     elif len(reliable := table[table.state == "reliable"]):
         text = f"R-hat is at most {reliable.r_hat.max():.2f}, with at least {reliable.ess.min():.0f} effective draws"
-        since = " The chains were restarted from the best of them." * bool(fit.run.settings.get("restarted"))
-        into.add("ok", "mixing", f"{text}, for {listed(map(_named, reliable.quantity), 6)}.{since}")
+        into.add("ok", "mixing", f"{text}, for {listed(map(_named, reliable.quantity), 6)}.{_shared_start(fit)}")
     if len(loose):
         text = (
             f"The chains number their topics differently, and {listed(loose.quantity)} cannot be aligned: its entries "
@@ -152,6 +156,22 @@ def check_mixing(
         into.doubt(INTERVALS, "moves", text, advice.chains(fit, None))
     if chains == 1:
         into.doubt(INTERVALS, "modes", "One chain cannot show whether other chains would agree with it.", more)
+    elif _from_anchors(fit):
+        text = "All chains began at the same anchor words, so they cannot show whether others would agree with them."
+        into.doubt(INTERVALS, "modes", text, advice.chains(fit, None))
+
+
+def _from_anchors(fit: Fit) -> bool:
+    return str(fit.run.settings.get("start")).lower().startswith("anchor")
+
+
+def _shared_start(fit: Fit) -> str:
+    """A sentence, if the chains did not find their topics apart."""
+    if fit.history:
+        return " The chains began at the earlier fit, so they speak of these topics and of no others."
+    if fit.run.settings.get("restarted"):
+        return " The chains were restarted from the best of them."
+    return " The chains began at the same anchor words." * _from_anchors(fit)
 
 
 def _remedy(fit: Fit, about: list[str] | None, stray: np.ndarray) -> tuple[str, str]:

@@ -6,6 +6,7 @@ at all, and how much they are worth. The fit should gain about as much, and shou
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy import sparse
 from ppl_topics import catalog
 from ppl_topics.corpus import Corpus
 from ppl_topics.diagnostics import advice
+from ppl_topics.diagnostics.copies import without_copies
 from ppl_topics.diagnostics.findings import TOPICS, Diagnosis, listed
 from ppl_topics.evaluation.held_out import hold_out
 from ppl_topics.inference import Gibbs
@@ -26,6 +28,7 @@ from ppl_topics.results.draws import spread
 from ppl_topics.results.inferencer import mixture_log_probs
 
 _SECOND = Gibbs(52, warmup=36, draw_memory=0)
+_THOROUGH = Gibbs(160, start="consensus", draw_memory=0)  # for where the quick one leaves doubt, as on short texts
 _MOST_TOKENS, _MOST_TOPICS = 150_000, 50  # of the second opinion
 _SCORED = 60_000  # tokens of the documents on which gains are measured
 _FEWEST_DOCUMENTS, _ENOUGH_HIDDEN = 5, 1000
@@ -69,11 +72,18 @@ def check_reality(fit: Fit, corpus: Corpus, seed: int, topics: dict[str, Any], i
         text = "There are too few different documents of two words or more to test the topics on. Find more text."
         return into.doubt(TOPICS, "signal", text, advice.OTHER_DOCUMENTS)
     plain = Corpus.from_counts(seen.counts, seen.vocabulary)
-    second = catalog.fit(LDA(min(size, _MOST_TOPICS)), plain, _SECOND, seed=seed + 1, threads=1)
+
+    @cache
+    def opinion(engine: Gibbs, count: int = min(size, _MOST_TOPICS)) -> Fit:
+        return catalog.fit(LDA(count), plain, engine, seed=seed + 1, threads=1)
+
+    second = opinion(_SECOND)
     frequencies = np.asarray(seen.counts.sum(0)).ravel() + 0.5
     frequencies /= frequencies.sum()
     rows = spread(len(seen), max(len(seen) * _SCORED // sample.num_tokens, 200))
     attainable = gain(second, plain[rows], hidden[rows])
+    if not attainable.is_clear and hidden.sum() < _ENOUGH_HIDDEN:
+        attainable = gain(second := opinion(_THOROUGH), plain[rows], hidden[rows])
     if not attainable.is_clear:
         text = (
             "Words do not go together in these documents more than by chance: topics that are fitted to part of the "
@@ -83,6 +93,13 @@ def check_reality(fit: Fit, corpus: Corpus, seed: int, topics: dict[str, Any], i
             return into.doubt(
                 TOPICS, "signal", f"{text} There may be too little text to show it.", advice.OTHER_DOCUMENTS
             )
+        return into.fail(TOPICS, "signal", f"{text} They need more text, or other words kept.", advice.OTHER_DOCUMENTS)
+    unseen = _gain_on_new_words(second, plain[rows], hidden[rows], frequencies)
+    if unseen and not unseen.is_clear and unseen.mean + _SURE * unseen.error < attainable.mean / 2:
+        text = (
+            "Words repeat within documents, but do not go together: topics predict more of the words that a document "
+            "has already used, and no others."
+        )
         return into.fail(TOPICS, "signal", f"{text} They need more text, or other words kept.", advice.OTHER_DOCUMENTS)
 
     own = gain(fit, seen[rows], hidden[rows], frequencies)
@@ -101,12 +118,15 @@ def check_reality(fit: Fit, corpus: Corpus, seed: int, topics: dict[str, Any], i
     flat = fit.model.interchangeable and "depth" not in fit.topic_notes()
     if flat and size > 2 and (twins := _twins(fit, frequencies)) >= _MANY_TWINS * size:
         fewer = max(min(size - twins, len(second.topic_word()) * 3 // 4), 2)
-        smaller = catalog.fit(LDA(fewer), plain, _SECOND, seed=seed + 1, threads=1)
-        if gain(smaller, plain[rows], hidden[rows]).mean >= _AS_WELL * attainable.mean:
+        if gain(opinion(_SECOND, fewer), plain[rows], hidden[rows]).mean >= _AS_WELL * attainable.mean:
             text = f"{twins} of the {size} topics are variants of another, and {fewer} topics predict as well."
             into.fail(TOPICS, "splits", text, advice.RESIZE)
     if whole and size <= _MOST_TOPICS and fit.inferencer.is_mixture and flat:
-        _check_second(fit, second, frequencies, topics, into)
+        again = found_again(fit.inferencer.topics[0], second.inferencer.topics[0], frequencies)
+        if again.mean() <= 0.5:
+            again = found_again(fit.inferencer.topics[0], opinion(_THOROUGH).inferencer.topics[0], frequencies)
+        topics["found again"] = again
+        _check_second(again, into)
 
 
 def check_held_out(fit: Fit, documents: Corpus, seed: int, into: Diagnosis) -> None:
@@ -137,9 +157,28 @@ def gain(fit: Fit, seen: Corpus, hidden: sparse.csr_matrix, frequencies: np.ndar
         bases = [counts / counts.sum() if frequencies is None else frequencies]
     options = (np.maximum(base[hidden.indices], 1e-12) for base in bases if base is not None)
     base = max(options, key=lambda each: np.log(each) @ hidden.data)
-    nats = np.log1p(_TRUST[:, None] * (np.nan_to_num(predicted) / base - 1)) * hidden.data
-    rows = np.repeat(np.arange(len(seen)), np.diff(hidden.indptr))
-    return Gain(*(np.bincount(rows, each, len(seen)) for each in (nats[nats.sum(1).argmax()], hidden.data)))
+    return _best_blend(np.nan_to_num(predicted) / base, hidden)
+
+
+def _gain_on_new_words(fit: Fit, seen: Corpus, hidden: sparse.csr_matrix, frequencies: np.ndarray) -> Gain | None:
+    """Of a mixture, on the hidden words that their document's other tokens lack, and given that they are such."""
+    topics, counts = fit.inferencer.topics[0], seen.counts
+    new = sparse.csr_matrix(hidden - hidden.multiply(counts > 0))
+    if new.sum() < _ENOUGH_HIDDEN / 5:
+        return None
+    proportions = FoldIn(topics, 0.1).expectation_maximisation(counts, 15, 1)
+    proportions /= proportions.sum(1, keepdims=True)
+    rows, used = np.repeat(np.arange(len(seen)), np.diff(new.indptr)), counts.sign()
+    left, base_left = 1 - (proportions * (used @ topics.T)).sum(1), 1 - used @ frequencies
+    ratios = np.exp(mixture_log_probs(proportions, topics, new)) / frequencies[new.indices] * (base_left / left)[rows]
+    return _best_blend(ratios, new)
+
+
+def _best_blend(ratios: np.ndarray, hidden: sparse.csr_matrix) -> Gain:
+    """From each entry's prediction over its baseline."""
+    nats = np.log1p(_TRUST[:, None] * (ratios - 1)) * hidden.data
+    rows = np.repeat(np.arange(size := hidden.shape[0]), np.diff(hidden.indptr))
+    return Gain(*(np.bincount(rows, each, size) for each in (nats[nats.sum(1).argmax()], hidden.data)))
 
 
 def found_again(first: np.ndarray, second: np.ndarray, frequencies: np.ndarray, aligned: bool = False) -> np.ndarray:
@@ -162,29 +201,23 @@ def _twins(fit: Fit, frequencies: np.ndarray) -> int:
     return int((np.tril(directions @ directions.T, -1) > _TWINS).any(1).sum())
 
 
-def _check_second(fit: Fit, second: Fit, frequencies: np.ndarray, topics: dict[str, Any], into: Diagnosis) -> None:
-    again = topics["found again"] = found_again(fit.inferencer.topics[0], second.inferencer.topics[0], frequencies)
-    text = f"A quick second fit finds {again.sum()} of the {len(again)} topics again."
+def _check_second(again: np.ndarray, into: Diagnosis) -> None:
+    text = f"A second fit finds {again.sum()} of the {len(again)} topics again."
     if again.all():
         into.add("ok", "second fit", text)
-    elif again.mean() >= 0.5:
+    elif again.mean() > 0.5:
         into.add("note", "second fit", f"{text} Lean less on the others: {listed(np.flatnonzero(~again))}.")
     else:
-        into.doubt(
-            TOPICS,
-            "second fit",
-            f"{text} The others may be chance.",
-            advice.RESIZE,
-        )
+        into.doubt(TOPICS, "second fit", f"{text} The others may be chance.", advice.RESIZE)
 
 
 def _sample(corpus: Corpus, seed: int, tokens: int = _MOST_TOKENS) -> tuple[Corpus, bool]:
-    """Documents of about so many tokens, and whether they are all there is. A copy would give hidden words away."""
+    """Documents of about so many tokens, and whether they are all there is."""
     rows = np.flatnonzero(corpus.lengths > 1)
     total = int(corpus.lengths[rows].sum())
     sample = corpus[rows[spread(len(rows), max(len(rows) * tokens // max(total, 1), 500))]]
     if len(sample):
-        sample = sample[sample.originals == np.arange(len(sample))]
+        sample = without_copies(sample)
     if sample.num_tokens > 2 * tokens:  # long documents
         sample = hold_out(sample, 1 - tokens / sample.num_tokens, seed)[0]
     return sample, total <= tokens

@@ -11,7 +11,7 @@ from ppl_topics.compute.gamma import dirichlet_draws
 from ppl_topics.results.sealing import seal, unseal
 
 Packed = dict[str, np.ndarray]
-_CELLS = 2**15
+_CELLS, _NEGLIGIBLE = 2**15, 120  # in a block; nats
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,19 @@ class Dirichlets:
         out, step = np.empty(counts.shape), max(_CELLS // counts.shape[-1], 1)
         for group, first in product(np.ndindex(counts.shape[:-2]), range(0, counts.shape[-2], step)):
             rows = (*group, slice(first, first + step))
-            out[rows] = dirichlet_draws(counts[rows] + prior[rows], rng)
+            out[rows] = _sparse_draws(counts[rows] + prior[rows], rng)
         return out
+
+
+def _sparse_draws(concentration: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Dirichlet rows, by Gamma(a) = Gamma(a + 1)·exp(−E/a). At a small a the second factor mostly leaves a share below
+    the least float32, and then the first, which is the costly one, is not drawn."""
+    with np.errstate(divide="ignore"):
+        depths = rng.standard_exponential(concentration.shape) / concentration
+    depths -= depths.min(-1, keepdims=True)
+    draws, cells = np.zeros(depths.shape), np.flatnonzero(depths < _NEGLIGIBLE)
+    draws.reshape(-1)[cells] = rng.standard_gamma(concentration.ravel()[cells] + 1) * np.exp(-depths.ravel()[cells])
+    return draws / draws.sum(-1, keepdims=True)
 
 
 def means(draw: dict[str, Any]) -> dict[str, np.ndarray]:
