@@ -197,6 +197,7 @@ def load(
     try:
         words = checked_words(content["vocabulary"])
         rebuilt = _rebuild_model(content["model"], model, path).resolved(words)
+        rebuilt.restore_attributes(content["model"].get("attributes", {}))
         if isinstance(rebuilt, models.Contextual):
             rebuilt = rebuilt.restored(content["model"]["design"], encoder)
         elif encoder is not None:

@@ -66,7 +66,7 @@ def test_gamma_draws(shape):
 def test_tables_have_the_crt_mean():
     tables, a, state = np.zeros((4000, 1), np.int64), 0.7, 1
     for row in tables:
-        arrays = np.array([0, 1]), np.zeros((1, 1)), np.ones(1), np.array([a]), np.array([9], np.int32)
+        arrays = np.array([0, 1]), np.zeros((1, 1)), np.array([a]), np.ones(1), np.array([a]), np.array([9], np.int32)
         state = moves.upward(np.uint64(state), *arrays, np.zeros((1, 1), np.int32), row)
     assert mean_z(tables, a * (special.digamma(a + 9) - special.digamma(a))) < Z_LIMIT < mean_z(tables, a * np.log(9))
 

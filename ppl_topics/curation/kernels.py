@@ -14,6 +14,7 @@ from ppl_topics.inference.kernels.labeled_lda import LabeledLDAKernel
 from ppl_topics.inference.kernels.lda import LDAKernel
 from ppl_topics.inference.kernels.pgbn import PGBNKernel
 from ppl_topics.inference.kernels.slda import SLDAKernel
+from ppl_topics.inference.kernels.pgbn.start import common_part
 from ppl_topics.inference.mcmc.kernel import Chain, Kernel
 from ppl_topics.inference.starts.earlier import EarlierStart
 
@@ -65,6 +66,10 @@ class ContinuedPGBN(_Continued, PGBNKernel):
         """The documents' upper weights settle while the matrices are held, which they would otherwise blur."""
         self.words.assign(topics)
         self.factors = [layer / layer.sum(1, keepdims=True) for layer in start.earlier.layers[1:]]
+        self.backgrounds |= dict(zip(self.model.background_sites, map(common_part, self.factors), strict=False))
+        for name, first in self.backgrounds.items():
+            if np.shape(parameters.get(name, ())) == first.shape:
+                first[:] = parameters[name]
         if "eta" in parameters:
             self.words.eta, *self.eta[:] = parameters["eta"].tolist()
         if np.shape(parameters.get("top_shape", ())) == self.r.shape:

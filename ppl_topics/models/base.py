@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from pyro.nn import PyroModule, pyro_method
@@ -87,6 +87,10 @@ class TopicModel(PyroModule):
     topic_names: Sequence[str] = ()
     #: The `codings` that the training documents gave. They are saved with a fit, and code new documents too.
     design: Design = Design()
+    #: Attributes that some saved fits and checkpoints lack, each with the value that those were made with.
+    implied: ClassVar[dict[str, Any]] = {}
+    #: The settings that the checkpoint which a fit goes on from lacks. The later ones leave them out too.
+    unmarked: Sequence[str] = ()
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         model = super().__new__(cls)
@@ -180,6 +184,10 @@ class TopicModel(PyroModule):
     def document_weights(self, sites: Mapping[str, Tensor]) -> Iterable[Tensor]:
         """Each layer's (B, K) topic weights, bottom first, from the values of the program's sites."""
         return [sites["doc_topic"]]
+
+    def restore_attributes(self, saved: Mapping[str, Any]) -> None:
+        """Those of `implied`, from a saved fit or a checkpoint."""
+        vars(self).update({name: type(value)(saved.get(name, value)) for name, value in self.implied.items()})
 
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments by name. A saved model is rebuilt from them."""

@@ -9,8 +9,8 @@
     HyperMiner         poincare                   Xu et al. 2022
     HyperMiner-KG      poincare    contrastive    the same paper
 
-Departures: words have a bias, the guide reads a document against the topics, and the objective is the true bound,
-with one draw and full KL terms. For those that concern a taxonomy, see `knowledge`.
+Departures: words have a bias, layers have a background, documents have their own rates, and the guide is no network.
+See `amortised`, and for those that concern a taxonomy `knowledge`.
 """
 
 import copy
@@ -29,7 +29,13 @@ from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError, InputWarning, one_of
 from ppl_topics.models.base import Shape
 from ppl_topics.models.embedded import Embedded, choose_part, describe_part
-from ppl_topics.models.gamma_belief import GammaBeliefNetwork, checked_widths, factor_site
+from ppl_topics.models.gamma_belief import (
+    BACKGROUND,
+    BACKGROUND_GAIN,
+    GammaBeliefNetwork,
+    checked_widths,
+    factor_site,
+)
 from ppl_topics.models.parts.frozen import of_parameters
 from ppl_topics.models.parts.penalties import PENALTIES, Penalty
 from ppl_topics.models.parts.tree_start import arranged
@@ -49,7 +55,10 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
     knowledge:       "corpus" starts each concept from its words, adds spare topics, and cuts WordNet to the concepts
                      that the corpus supports. "paper" has WordNet's top levels, and one topic for each concept.
     word_embeddings: pretrained vectors to start from: an array, a mapping from words, or a GloVe or word2vec file.
-    top_shape, rate: r and c. "auto" makes the r sum to 2. None learns r, or gives each document its own c.
+    amortised:       True gives the papers' form: an encoder of `hidden_dim`, and by default c = 1 and β = 0.
+    top_shape:       r. "auto" makes the r sum to 2, and None learns them.
+    rate:            c. None gives each document its own, as does "auto" unless the model is amortised.
+    background:      the most that a layer's β can be. "auto" is 3 unless the model is amortised.
     """
 
     default_penalty: ClassVar[str] = "none"
@@ -67,9 +76,18 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         word_embeddings: Any = None,
         freeze_embeddings: bool = False,
         top_shape: float | str | None = "auto",
-        rate: float | None = 1.0,
+        rate: Any = "auto",
+        background: Any = "auto",
+        amortised: bool = False,
     ) -> None:
-        super().__init__((100, 30, 8) if num_topics is None else num_topics, top_shape, rate, (1.0, 1.0), hidden_dim)
+        self._usual_rate = rate == "auto"
+        background = background if background != "auto" else 0 if amortised else BACKGROUND
+        widths = (100, 30, 8) if num_topics is None else num_topics
+        super().__init__(widths, top_shape, None if self._usual_rate else rate, (1.0, 1.0), hidden_dim, background)
+        if not isinstance(amortised, bool):
+            raise InputError(f"amortised must be True or False, not {amortised!r}")
+        self.amortised = amortised
+        self._suit_rates()
         self.set_embeddings(geometry, embedding_dim, word_embeddings, freeze_embeddings)
         # A model that is given a taxonomy should heed it, even if its paper has no penalty.
         penalty = penalty or (
@@ -89,12 +107,23 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
     def model(self, batch: Batch) -> None:
         matrices = batch.cached("factors", self.embeddings)
         factors = [pyro.deterministic(factor_site(layer), matrix) for layer, matrix in enumerate(matrices)]
+        backgrounds = {name: pyro.deterministic(name, value) for name, value in self.backgrounds().items()}
         if self.penalty is not None:
             pyro.factor("knowledge", -batch.num_docs * self.knowledge_loss())
-        self.documents(batch, factors)
+        self.documents(batch, factors, backgrounds)
 
     def guide(self, batch: Batch) -> None:
-        self.guide_documents(batch, batch.cache("factors", self.embeddings()))
+        self.guide_documents(
+            batch, batch.cache("factors", batch.cached("factors", self.embeddings)), self.backgrounds()
+        )
+
+    def backgrounds(self) -> dict[str, torch.Tensor]:
+        """The values of their sites."""
+        if not self.background_sites:
+            return {}
+        weights, *logits = (BACKGROUND_GAIN * each for each in self.background_logits)
+        sites = {name: each.softmax(0) for name, each in zip(self.background_sites, logits, strict=True)}
+        return sites | {"background_weights": self.background * weights.sigmoid()}
 
     @of_parameters
     def knowledge_loss(self) -> torch.Tensor:
@@ -153,6 +182,8 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
     def build(self, shape: Shape) -> None:
         super().build(shape)
         self.build_embeddings(shape, self.num_topics)
+        if count := len(self.background_sites):
+            self.background_logits = torch.nn.ParameterList(map(torch.zeros, [count, *self.num_topics[:-1]]))
         if self.taxonomy is not None:
             layers = zip([shape.vocab_size, *self.num_topics], self.taxonomy.parents, strict=False)
             parents = [parent for size, known in layers for parent in [*known, *[-1] * (size - len(known))]]
@@ -172,6 +203,16 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
             return ()
         names, failed = self.taxonomy.names[layer], self.taxonomy.unsupported
         return ["" if [layer, concept] in failed else name for concept, name in enumerate(names)]
+
+    def restore_attributes(self, saved: Mapping[str, Any]) -> None:
+        super().restore_attributes(saved)
+        self._suit_rates()
+
+    def _suit_rates(self) -> None:
+        """Under Gamma(3, 2) the mean of 1/c is 1, so simulated documents are as long as with c = 1."""
+        self.rate_prior = [1.0, 1.0] if self.amortised else [3.0, 2.0]
+        if self._usual_rate:
+            self.rate = 1.0 if self.amortised else None
 
     def settings(self) -> dict[str, Any]:
         tree, settings = self.taxonomy, super().settings()

@@ -372,6 +372,7 @@ class Fit:
                 "name": kind.__name__,
                 "own": not kind.__module__.startswith("ppl_topics."),
                 "settings": settings,
+                "attributes": {name: getattr(self.model, name) for name in self.model.implied},
             }
             | ({"design": self.model.design.state()} if self.model.design else {}),
             "vocabulary": self.vocabulary,

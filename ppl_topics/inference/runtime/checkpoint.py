@@ -68,6 +68,9 @@ def identity(model: TopicModel, corpus: Corpus, *parts: Any) -> dict[str, Any]:
     """Digests, under the names by which a refusal calls them. `parts` may hold more of the user's code."""
     counts, arguments = corpus.counts, inspect.signature(type(model).__init__).parameters.values()
     settings = {each.name: each.default for each in arguments if each.default is not each.empty} | model.settings()
+    settings |= {name: getattr(model, name) for name in model.implied}
+    for name in model.unmarked:
+        settings.pop(name, None)
     whole_numbers = (
         part[first : first + _CHUNK].astype(np.int64)
         for part in (counts.indptr, counts.indices, counts.data)

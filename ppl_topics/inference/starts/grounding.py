@@ -14,6 +14,7 @@ from ppl_topics.inference.starts.clusters import WarmStart
 from ppl_topics.inference.starts.knowledge import averaged, upper_layers
 from ppl_topics.inference.starts.sampled import affordable
 from ppl_topics.models import TopicModel
+from ppl_topics.models.gamma_belief import GammaBeliefNetwork
 from ppl_topics.models.sawtooth import Sawtooth
 from ppl_topics.results import storage
 from ppl_topics.taxonomy.support import supported_tree
@@ -35,15 +36,18 @@ def grounded(job: Job) -> Job:
 
 
 def as_checkpointed(model: TopicModel, checkpoint: Any) -> TopicModel:
-    """A checkpoint that has a taxonomy and no `knowledge` among its settings is of the papers' form, and stays so."""
-    if not isinstance(model, Sawtooth) or model.taxonomy is None or checkpoint is None:
+    """A checkpoint that lacks a setting is of the papers' form, and stays so."""
+    if not isinstance(model, GammaBeliefNetwork) or checkpoint is None:
         return model
     checkpoint = checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
     if checkpoint.overwrite or not checkpoint.file.exists():
         return model
-    marks = storage.read(checkpoint.file, FORMAT).get("identity")
-    if not isinstance(marks, dict) or not marks.get("the model's taxonomy") or "the model's knowledge" in marks:
+    marks, model = storage.read(checkpoint.file, FORMAT).get("identity"), copy.deepcopy(model)
+    if not isinstance(marks, dict):
         return model
-    model = copy.deepcopy(model)
-    model.knowledge = "paper"
+    model.unmarked = [name for name in model.implied if f"the model's {name}" not in marks]
+    if model.unmarked:
+        model.restore_attributes({})
+    if isinstance(model, Sawtooth) and marks.get("the model's taxonomy") and "the model's knowledge" not in marks:
+        model.knowledge, model.unmarked = "paper", [*model.unmarked, "knowledge"]
     return model

@@ -1,10 +1,11 @@
-"""Starting topics for any number of layers, from a short run of PGBN's sampler."""
+"""Starting topics for any number of layers, from short runs of the samplers."""
 
 import numpy as np
 
 from ppl_topics.compute.workers import Workers
 from ppl_topics.inference.kernels.pgbn import PGBNKernel
-from ppl_topics.inference.kernels.pruning import confined, removal_costs
+from ppl_topics.inference.kernels.pgbn.start import upper_layers
+from ppl_topics.inference.kernels.pruning import confined, pruned, removal_costs
 from ppl_topics.inference.mcmc.kernel import Chain
 from ppl_topics.inference.starts.clusters import WarmStart
 from ppl_topics.models import PGBN
@@ -24,11 +25,22 @@ def affordable(start: WarmStart, rng: np.random.Generator) -> WarmStart:
     return start.subset(order[: 1 + np.searchsorted(np.cumsum(corpus.lengths[order]), _MOST_TOKENS)])
 
 
-def layered_topics(start: WarmStart, widths: list[int], rng: np.random.Generator, threads: int) -> list[np.ndarray]:
+def stacked_topics(start: WarmStart, widths: list[int], rng: np.random.Generator, threads: int) -> list[np.ndarray]:
+    """Each layer's (K, K below) smoothed counts, from LDA alone. That is enough for a guide that passes counts."""
+    start = affordable(start, rng)
+    with Workers(threads) as workers:
+        bottom = pruned(start.corpus, widths[0], chain := Chain(rng, workers, start))
+        above = upper_layers(bottom.doc_topic[:, : widths[0]], widths, chain)
+        return [bottom.word_topic[:, : widths[0]].T + bottom.eta, *(links for links, _ in above)]
+
+
+def layered_topics(
+    start: WarmStart, widths: list[int], rng: np.random.Generator, threads: int, background: float = 0
+) -> list[np.ndarray]:
     """Each layer's (K, K below) Dirichlet concentrations, averaged over the end of a short run of PGBN's sampler."""
     start = affordable(start, rng)
     with Workers(threads) as workers:
-        kernel, draws = PGBNKernel(PGBN(widths), start.corpus, Chain(rng, workers, start)), 0
+        kernel, draws = PGBNKernel(PGBN(widths, background=background), start.corpus, Chain(rng, workers, start)), 0
         if len(widths) > 1:
             _split_largest(kernel, rng)
         means = [np.zeros_like(layer) for layer in kernel.concentrations()]

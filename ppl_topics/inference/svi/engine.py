@@ -16,6 +16,7 @@ from ppl_topics.inference.engine import Engine, Job
 from ppl_topics.inference.runtime import limits
 from ppl_topics.inference.runtime.devices import CPU, exchanging_on, move, resolve_device
 from ppl_topics.inference.starts.choice import check_start, starting_point
+from ppl_topics.inference.svi.following import Following, follows_counts
 from ppl_topics.inference.svi.inferencer import GuideInferencer
 from ppl_topics.inference.svi.optimiser import Optimiser
 from ppl_topics.inference.svi.placement import device_that_serves
@@ -39,8 +40,8 @@ class SVI(Engine):
     learning_rate: Adam's. It falls to zero over the last third of the run, as does the natural-gradient rate.
     kl_weight:     multiplies the documents' KL terms. Only 1 gives a bound on the evidence.
     draws:         draws from the guide per step.
-    collapsed:     sum Dirichlet topics out, to zeroth order, which predicts far better but makes the objective an
-                   approximation to the bound. False gives the textbook mean field, and a strict bound.
+    collapsed:     sum Dirichlet topics and a sawtooth model's weights out, to zeroth order, which predicts far better
+                   but makes the objective an approximation. False gives the textbook mean field, and a strict bound.
     device:        "auto" takes a CUDA device if there is one on which a step works. Under torchrun, the processes
                    take a machine's devices in turn.
     """
@@ -69,7 +70,7 @@ class SVI(Engine):
         check_start(self.start)
 
     def optimiser(self, variational: Variational, device: torch.device) -> Optimiser:
-        return Optimiser(variational, self.draws, device)
+        return (Following if follows_counts(variational) else Optimiser)(variational, self.draws, device)
 
     def spreads(self, job: Job) -> bool:
         return True

@@ -58,7 +58,7 @@ class _Sampler(Optimiser):
             if layer == 0:
                 by_document, links = expected_word_counts(batch.counts, theta, site.value.T.contiguous())
             else:
-                ratio = table_ratios(theta @ site.value, by_document)
+                ratio = table_ratios(unwrapped(run.sites[weight_site(layer - 1)].fn).concentration, by_document)
                 by_document, links = theta * (ratio @ site.value.T), site.value * (theta.T @ ratio)
             targets[sampled[site.name]] = batch.num_docs / batch.size * links + unwrapped(site.fn).concentration
         return targets

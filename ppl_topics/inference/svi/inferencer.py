@@ -11,19 +11,24 @@ from scipy import sparse
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
+from ppl_topics.inference.kernels.pgbn import PGBNInferencer
 from ppl_topics.inference.predict.batches import new_batches, read_layers, score_words
 from ppl_topics.inference.predict.draws import DrawsInferencer
 from ppl_topics.inference.predict.fold_in import FoldIn
 from ppl_topics.inference.predict.refinement import refine
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models.base import TopicModel
+from ppl_topics.models.gamma_belief import PGBN, GammaBeliefNetwork
 from ppl_topics.models.parts.conjugate import SampledFactor
 from ppl_topics.models.parts.frozen import freeze
 from ppl_topics.models.parts.likelihoods import log_likelihoods
+from ppl_topics.models.sawtooth import Sawtooth
 from ppl_topics.results import Inferencer
 from ppl_topics.results.hierarchy import Layered, topics_over_words
 from ppl_topics.tracing.precision import in_precision
 from ppl_topics.tracing.program import Pass
+
+_SWEEPS_A_STEP, _GUIDE_STEPS = 3, 40  # a step of refinement, and how many of them the guide's own answer is worth
 
 
 class GuideInferencer(Layered):
@@ -77,21 +82,44 @@ class GuideInferencer(Layered):
         if self._direct is not None:
             return self._direct.transform_layers(corpus, count, threads)
         with self.variational.running(threads=threads), torch.no_grad():
-            return read_layers(self.variational, self._runs(corpus), count)
+            layers = read_layers(self.variational, self._runs(corpus), count)
+        if self._sampler is None:
+            return layers
+        pairs = zip(layers, self._sampler.transform_layers(corpus, count, threads), strict=True)
+        return [self._pooled(own / own.sum(1, keepdims=True), sampled) for own, sampled in pairs]
 
     def word_log_probs(self, seen: Corpus, held_out: sparse.csr_matrix, threads: int) -> np.ndarray:
         if self._direct is not None:
             return self._direct.word_log_probs(seen, held_out, threads)
         with self.variational.running(threads=threads), torch.no_grad():
-            return score_words(self.variational, self._runs(seen), held_out).double().numpy()
+            scores = score_words(self.variational, self._runs(seen), held_out).double().numpy()
+        if self._sampler is None:
+            return scores
+        return np.log(self._pooled(np.exp(scores), np.exp(self._sampler.word_log_probs(seen, held_out, threads))))
+
+    @property
+    def _sampler(self) -> Inferencer | None:
+        """What refines a gamma belief network's proportions. Their mode is far sparser than their mean."""
+        model: Any = self.variational.model
+        kind = type(model)
+        same = kind.model in (PGBN.model, Sawtooth.model) and kind.documents is GammaBeliefNetwork.documents
+        if not (self.refinement and same):
+            return None
+        top = self.parameters.get("top_shape", np.full(len(self.factors[-1]), model.fixed_top_shape))
+        return PGBNInferencer(model, self.factors, top, self.parameters, _SWEEPS_A_STEP * self.refinement)
+
+    def _pooled(self, own: np.ndarray, sampled: np.ndarray) -> np.ndarray:
+        """The two err in unrelated ways, so their mean beats both. More steps lead to the exact posterior mean."""
+        return own + (sampled - own) * (self.refinement / (self.refinement + _GUIDE_STEPS))
 
     def _batches(self, corpus: Corpus) -> Iterator[Batch]:
         return new_batches(self.variational, corpus, self.variational.reads_numbers)
 
     def _runs(self, corpus: Corpus) -> Iterator[Pass]:
+        steps = self.refinement if self._sampler is None else 0
         for batch in self._batches(corpus):
             run = self.variational.run(batch, draw=False)
-            yield refine(self.variational, batch, run, self.refinement) if self.refinement else run
+            yield refine(self.variational, batch, run, steps) if steps else run
 
     def sample(self, corpus: Corpus | None, seed: int) -> dict[str, np.ndarray]:
         shared: dict[str, torch.Tensor] = {}

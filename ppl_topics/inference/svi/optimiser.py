@@ -26,9 +26,14 @@ class Rates:
     topics: float  # Adam's, for the parameters of the topics
     natural: float
     kl_weight: float = 1.0
+    #: How much of the run's finish has passed, and whether the upper layers of a random start may move yet.
+    finished: float = 0.0
+    upper: bool = True
 
 
 class Optimiser:
+    topic_betas = 0.9, 0.99
+
     def __init__(self, variational: Variational, draws: int, device: torch.device) -> None:
         self.variational, self.draws = variational, draws
         self.parameters = [parameter for parameter in variational.parameters() if parameter.requires_grad]
@@ -37,7 +42,10 @@ class Optimiser:
         with self.on_device:
             topical = set(variational.topic_parameters())
         #: For the other parameters, and for those of the topics.
-        self.adams = [Adam([p for p in self.parameters if (p in topical) == own], (0.9, 0.99)) for own in (False, True)]
+        self.adams = [
+            Adam([p for p in self.parameters if (p in topical) == own], self.topic_betas if own else (0.9, 0.99))
+            for own in (False, True)
+        ]
         #: Running statistics change in the forward pass, so a bad step has to put them back.
         self._statistics = [
             buffer for module in variational.modules() if getattr(module, "track_running_stats", False)
@@ -68,6 +76,9 @@ class Optimiser:
             for adam, rate in zip(self.adams, (rates.adam, rates.topics), strict=True):
                 adam.step(rate, divisor, skip)
         return bound
+
+    def run(self, batch: Batch) -> Pass:
+        return self.variational.run(batch)
 
     def targets(self, run: Pass, batch: Batch) -> dict[Any, Tensor]:
         """Prior plus expected counts: each conjugate factor's optimum if the corpus were copies of this batch."""
@@ -119,7 +130,7 @@ class Optimiser:
         targets: dict[Any, Tensor] = {}
         for draw in range(1, self.draws + 1):
             with self.on_device:
-                run = self.variational.run(batch)
+                run = self.run(batch)
                 terms = self.variational.terms(run)
             objective = total = torch.stack(list(terms.values())).sum()
             if kl_weight != 1:

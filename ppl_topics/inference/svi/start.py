@@ -10,7 +10,8 @@ from ppl_topics.compute.adam import Adam
 from ppl_topics.inference.starts.clusters import WarmStart
 from ppl_topics.inference.starts.earlier import EarlierStart
 from ppl_topics.inference.starts.knowledge import concept_topics
-from ppl_topics.inference.starts.sampled import layered_topics
+from ppl_topics.inference.starts.sampled import layered_topics, stacked_topics
+from ppl_topics.inference.svi.following import follows_counts
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models.parts.conjugate import DirichletFactor
 from ppl_topics.models.parts.factors import SimplexFactor
@@ -33,12 +34,14 @@ def warm_up(variational: Variational, start: WarmStart, rng: np.random.Generator
         topics = earlier.layers
     elif isinstance(model, Sawtooth) and model.starts_from_concepts:
         topics = model.arrange(model.found_topics or concept_topics(start, model.taxonomy, widths, rng, threads))
+    elif follows_counts(variational):
+        topics = model.arrange(stacked_topics(start, widths, rng, threads))
     elif variational.amortised:
-        topics = model.arrange(layered_topics(start, widths, rng, threads))
+        topics = model.arrange(layered_topics(start, widths, rng, threads, getattr(model, "background", 0)))
     else:  # natural gradients get from clusters to good topics as fast as the sampler would
         clusters = start.topic_counts(widths[0])
         topics = [0.05 + (clusters + clusters.mean(0) * rng.uniform(0.5, 1.5, clusters.shape)) / 2]
-    start.stages += ["Gibbs"] * (variational.amortised and not earlier)
+    start.stages += ["Gibbs"] * ((variational.amortised or follows_counts(variational)) and not earlier)
     targets = [torch.tensor(layer, dtype=torch.get_default_dtype()) for layer in topics]
     with torch.no_grad():
         model.initialize(start, targets)

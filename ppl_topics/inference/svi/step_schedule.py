@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ppl_topics.corpus.batch import Batches
 from ppl_topics.inference.runtime.schedule import Plateau, Schedule
+from ppl_topics.inference.svi.following import follows_counts
 from ppl_topics.inference.svi.optimiser import Rates
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models.parts.penalties import Penalty
@@ -35,6 +36,9 @@ _GUIDED = _Defaults(200, 0.008, 0.08, 270, 1000, held_steps=40, warm_share=0.125
 _MOST_GUIDED_EPOCHS = 100
 # With no encoder to train, a step costs mostly the topics' own update, and larger steps are better.
 _CONJUGATE = _Defaults(1000, 0.05, 0.01, 60, 2000, held_steps=0, warm_share=1)
+_FOLLOWING = _Defaults(1000, 0.03, 0.02, 120, 2000, held_steps=0, warm_share=1)
+#: From a random start, upper layers that moved at once would bind topics together before those differ.
+_UNDER_UPPER_STEPS = 120
 
 
 class StepSchedule:
@@ -42,16 +46,22 @@ class StepSchedule:
 
     def __init__(self, engine: "SVI", variational: Variational, batches: Batches, warm: bool) -> None:
         guided = warm and variational.auto.encoder is None
-        self._suits = suits = (_GUIDED if guided else _AMORTISED) if variational.amortised else _CONJUGATE
+        following = follows_counts(variational)
+        closed_form = _FOLLOWING if following else _CONJUGATE
+        self._suits = suits = (_GUIDED if guided else _AMORTISED) if variational.amortised else closed_form
         self.batch_size = engine.batch_size or suits.batch_size
         self._learning_rate, self._kl_weight = engine.learning_rate or suits.learning_rate, engine.kl_weight
         self._per_epoch = per_epoch = batches.steps(self.batch_size)
         least, most = (max(4, math.ceil(steps / per_epoch)) for steps in (suits.least_steps, suits.most_steps))
+        self._upper_from = 0
+        if following and not warm:
+            self._upper_from = min(_UNDER_UPPER_STEPS, 0.4 * (engine.epochs or math.inf) * per_epoch)
+            least = max(least, math.ceil(2.5 * _UNDER_UPPER_STEPS / per_epoch))
         most = max(most, 2 * least)
         if suits is _GUIDED:
             most = max(least, min(most, _MOST_GUIDED_EPOCHS))
         # A knowledge penalty takes thousands of steps to level off, so it is not waited for.
-        penalised = guided and isinstance(getattr(variational.model, "penalty", None), Penalty)
+        penalised = suits is _GUIDED and isinstance(getattr(variational.model, "penalty", None), Penalty)
         epochs = engine.epochs or (math.ceil(1.5 * least) if penalised else None)
         self.schedule = Schedule(epochs, 1 / 3, Plateau(suits.tolerance, least, most))
         self._held = min(suits.held_steps, (engine.epochs or least) * per_epoch // 6) if warm else 0
@@ -69,4 +79,10 @@ class StepSchedule:
         exact = per_epoch == 1 and self._suits is _CONJUGATE  # the whole corpus, with no noise to average away
         natural = 1.0 if exact else eased * min(0.3, 2 / per_epoch)
         topics = self._learning_rate * eased * self._topic_share
-        return Rates(self._learning_rate * decay, topics, natural, self._kl_weight)
+        if (
+            self._suits is _FOLLOWING
+        ):  # the embeddings start gently, and go on for a little after the counts have stopped
+            topics, natural = topics * min((taken + 1) / 10, 1), natural * decay
+        return Rates(
+            self._learning_rate * decay, topics, natural, self._kl_weight, 1 - decay, taken >= self._upper_from
+        )

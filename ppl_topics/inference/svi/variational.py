@@ -17,6 +17,7 @@ from ppl_topics.inference.svi.auto_guide import AutoGuide
 from ppl_topics.inference.svi.discrete import ChoiceFactor, Listed, summed_out
 from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.parts.conjugate import DirichletFactor, MeanFieldDirichlet, unexpanded
+from ppl_topics.models.parts.passing import SettledGamma
 from ppl_topics.tracing.enumeration import Choice, Scorer, by_document, chosen, drawn
 from ppl_topics.tracing.numbering import watching_numbers
 from ppl_topics.tracing.program import Pass, Program
@@ -60,7 +61,7 @@ class Variational(Program):
         self.auto = AutoGuide(structure, unguided, partial(self.model.make_encoder, self.shape))
         local = [name for name in latent if structure.sites[name].local]
         posteriors = self.run(batch).posteriors
-        self._integrated = {name for name, q in posteriors.items() if isinstance(unwrapped(q), MeanFieldDirichlet)}
+        self._integrated = {name for name, q in posteriors.items() if self._stands_in(q)}
         #: Whether some document-level site has a network for a guide, and no closed-form update.
         self.amortised = not all(getattr(unwrapped(posteriors[name]), "closed_form", False) for name in local)
         #: Whether the model's own guide has any of the documents' sites.
@@ -78,7 +79,8 @@ class Variational(Program):
         if a `pyro.factor` adds a penalty."""
         run = self.run(self.example_batch(), draw=False)
         penalised = any(isinstance(site.fn, Unit) for site in run.sites.values())
-        return not (self.sampled or (self.collapsed and natural_sites(run)) or penalised)
+        settled = any(isinstance(unwrapped(q), SettledGamma) for q in run.posteriors.values())
+        return not (self.sampled or (self.collapsed and (natural_sites(run) or settled)) or penalised)
 
     @staticmethod
     def _check_guide_site(site: Site, prior: Site | None, conjugate: list[str]) -> None:
@@ -143,7 +145,7 @@ class Variational(Program):
         run = self.run(batch, given={name: value for name, value in given.items() if name not in self._integrated})
         if self.summed:
             run = self._rerun(run, drawn(self.choices(local=True), self._summed_terms(run)[1]), self.auto.encode(batch))
-        integrated = {name: q for name, q in run.posteriors.items() if isinstance(unwrapped(q), MeanFieldDirichlet)}
+        integrated = {name: q for name, q in run.posteriors.items() if self._stands_in(q)}
         values = {name: given[name] if name in given else q.sample() for name, q in integrated.items()}
         return Pass(self.replay(batch, run.values | values), run.posteriors, batch) if values else run
 
@@ -227,10 +229,17 @@ class Variational(Program):
             terms.append({s.name: by_document(s, term(s, other.posteriors.get(s.name)), run.batch) for s in local})
         return summed_out(terms, self.summed[0])
 
+    def _stands_in(self, q: Any) -> bool:
+        """Whether the program gets a fixed value in place of a draw."""
+        inner = unwrapped(q)
+        return isinstance(inner, MeanFieldDirichlet) or (self.collapsed and isinstance(inner, SettledGamma))
+
     def _draw(self, q: Any) -> Tensor:
         inner = unwrapped(q)
-        if not isinstance(inner, MeanFieldDirichlet):
+        if not self._stands_in(q):
             return q.rsample()
+        if isinstance(inner, SettledGamma):
+            return inner.stand_in
         if inner.factor is None:
             return inner.geometric_mean
         # The gradient at this leaf, times the leaf, is the expected counts that a natural step needs.
@@ -246,6 +255,9 @@ class Variational(Program):
     def _divergence(self, site: Site, q: Any) -> Tensor:
         if (self.collapsed and _factor(q) is not None) or site.name in self.sampled:
             return unwrapped(q).collapsed_divergence(unwrapped(site.fn).concentration)
+        prior = unwrapped(site.fn)
+        if self.collapsed and isinstance(unwrapped(q), SettledGamma) and isinstance(prior, torch.distributions.Gamma):
+            return unwrapped(q).divergence(prior).sum(-1)
         if self._analytic.get(site.name) or isinstance(unwrapped(q), MeanFieldDirichlet):
             try:
                 same_events = unwrapped(q).event_shape == unwrapped(site.fn).event_shape

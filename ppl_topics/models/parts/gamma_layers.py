@@ -1,6 +1,6 @@
 """Passing counts up and down the layers of a gamma belief network, in expectation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -25,22 +25,32 @@ def table_ratios(shape: Tensor, counts: Tensor) -> Tensor:
     return present * ((shape + counts / present).digamma() - shape.digamma())
 
 
+def word_shares(weights: Sequence[Any], factors: Sequence[Any], backgrounds: Sequence[Any]) -> Iterator[Any]:
+    """For each layer above the first, the part of θ¹ that comes through each of its topics: (B, K) tensors or arrays.
+
+    θᵗ itself counts a topic below by the logarithm of its tokens, so passing mentions can outweigh the subject.
+    """
+    share = weights[0]
+    for theta, factor, background in zip(weights[1:], factors[1:], backgrounds, strict=False):
+        yield (share := theta * (share / (theta @ factor + background + MIN_SHAPE) @ factor.T))
+
+
 def upper_weights(
-    guesses: Sequence[Tensor], factors: Sequence[Tensor], top: Tensor | float, rates: Sequence[Tensor]
+    guesses: Sequence[Tensor], factors: Sequence[Tensor], bases: Sequence[Any], rates: Sequence[Tensor]
 ) -> list[Tensor]:
-    """The θᵗ above the first layer, from a guide's `guesses` of all, the top shape r and the `posterior_rates`.
+    """The θᵗ above the first layer, from a guide's `guesses` of all, the `bases` β·π and r, and the `posterior_rates`.
 
     On text unlike the training documents the encoder's upper guesses can be far off, where its bottom counts, which
     are read against the topics, are right. So those are passed up and down a few times.
     """
     weights = list(guesses)
-    counts = [(weights[0] * rates[0] - weights[1] @ factors[1]).clamp_min(0)]
+    counts = [(weights[0] * rates[0] - weights[1] @ factors[1] - bases[0]).clamp_min(0)]
     for _ in range(_REREADINGS):
         del counts[1:]
-        for theta, factor in zip(weights[1:], factors[1:], strict=True):
-            counts.append(theta * (table_ratios(theta @ factor, counts[-1]) @ factor.T))
-        shape = top
+        for theta, factor, base in zip(weights[1:], factors[1:], bases, strict=False):
+            counts.append(theta * (table_ratios(theta @ factor + base, counts[-1]) @ factor.T))
+        shape = bases[-1]
         for each in range(len(factors) - 1, 0, -1):
             weights[each] = (shape + counts[each]) / rates[each]
-            shape = weights[each] @ factors[each]
+            shape = weights[each] @ factors[each] + bases[each - 1]
     return weights[1:]

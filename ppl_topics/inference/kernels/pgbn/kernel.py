@@ -1,13 +1,14 @@
 """PGBN's sampler (Zhou, Cong and Chen 2015). With θ¹ and Φ¹ summed out, the words' layer is LDA in which every
 document has its own prior a¹. A sweep draws, in this order, since the later steps sum θ out:
 
-    the tokens' topics and η¹;  the rates c;  counts upwards;  ηᵗ, Φᵗ and r;  θ downwards.
+    the tokens' topics and η¹;  the rates c;  counts upwards;  ηᵗ, Φᵗ, πᵗ, βᵗ and r;  θ downwards.
 """
 
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.special import gammainc, gammaincinv
 
 from ppl_topics.compute.gamma import log_gamma_draws
 from ppl_topics.compute.simd import padded_zeros, stream
@@ -16,15 +17,16 @@ from ppl_topics.corpus import Corpus
 from ppl_topics.inference.kernels import dirichlet
 from ppl_topics.inference.kernels.lda import LDAKernel
 from ppl_topics.inference.kernels.pgbn import moves
-from ppl_topics.inference.kernels.pgbn.inferencer import PGBNInferencer, joined, rate_settings
-from ppl_topics.inference.kernels.pruning import stacked_samplers
+from ppl_topics.inference.kernels.pgbn.inferencer import PGBNInferencer, joined, joined_bases, rate_settings
+from ppl_topics.inference.kernels.pgbn.start import common_part, upper_layers
+from ppl_topics.inference.kernels.pruning import pruned
 from ppl_topics.inference.kernels.tokens import CONJUGATE, SUMMED_OUT, SWEPT
 from ppl_topics.inference.mcmc.kernel import Chain, Kernel, register
 from ppl_topics.inference.runtime.checkpoint import concentration, like
 from ppl_topics.inference.runtime.limits import Needs, needs
 from ppl_topics.inference.runtime.schedule import Plateau
 from ppl_topics.models import LDA, PGBN
-from ppl_topics.models.gamma_belief import factor_site, weight_site
+from ppl_topics.models.gamma_belief import background_site, factor_site, weight_site
 from ppl_topics.models.seeded import ETA_PRIOR
 from ppl_topics.results import Inferencer
 from ppl_topics.results.draws import Dirichlets
@@ -41,7 +43,9 @@ class _Words(LDAKernel):
 
 @register(PGBN)
 class PGBNKernel(Kernel):
-    """State: `words.topics`; `theta` (D, ΣK), whose bottom layer is unused; `rates` (D, T); `factors`; `r`; `eta`."""
+    """State: `words.topics`; `theta` (D, ΣK), whose bottom layer is unused; `rates` (D, T); `factors`; `backgrounds`;
+    `r`; `eta`. A layer's background is the last row of the `_links` above it.
+    """
 
     plateau = Plateau(tolerance=0.006, least=200, most=1500)
     matches_topics = False
@@ -62,60 +66,84 @@ class PGBNKernel(Kernel):
         cuts = balanced_cuts(np.ones(size), min(self.workers.count, 1 + size // _DOCUMENTS_PER_THREAD))
         self._shards = [slice(*span) for span in pairwise(cuts)]
 
-        self._links = [np.zeros((width, below), np.int32) for below, width in pairwise(widths)]
+        self._links = [np.zeros((width + bool(model.background), below), np.int32) for below, width in pairwise(widths)]
         self.factors = [self.rng.dirichlet(np.ones(below), width) for below, width in pairwise(widths)]
         if chain.start is not None:
             chain.start.stages.append("Gibbs")
-            bottom, *upper = stacked_samplers(corpus, widths, chain)
+            bottom = pruned(corpus, widths[0], chain)
             self.words.assign(bottom.topics)
             self.words.eta = model.eta or bottom.eta
-            for layer, sampler in enumerate(upper, 1):
-                self.factors[layer - 1] = sampler.estimates(self.rng)["topic_word"]
-                self.counts[:, self.edges[layer] : self.edges[layer + 1]] = sampler.doc_topic[:, : widths[layer]]
+            for layer, (links, uses) in enumerate(upper_layers(bottom.doc_topic[:, : widths[0]], widths, chain), 1):
+                self.factors[layer - 1] = links / links.sum(1, keepdims=True, dtype=float)
+                self.counts[:, self.edges[layer] : self.edges[layer + 1]] = np.ceil(np.log1p(uses))
+        #: The values of their sites.
+        self.backgrounds = dict(zip(model.background_sites, map(common_part, self.factors), strict=False))
+        if self.backgrounds:
+            self.backgrounds["background_weights"] = np.full(len(widths) - 1, model.background / 2)
         if not model.rate:
             self.rates[:, 0] = 5 / (5 + corpus.lengths)
         self.resample_weights()
 
     def sweep(self) -> None:
         self.words.sweep()
-        tables, exposure = self.resample_counts()
+        tables, exposures = self.resample_counts()
         self.resample_factors()
+        if self.backgrounds:
+            self.resample_background_weights(exposures)
         if not self.model.top_shape:
-            self.r = dirichlet.draw_concentration(self.model.top_shape_prior, tables, -exposure, self.rng)
+            self.r = dirichlet.draw_concentration(self.model.top_shape_prior, tables, -exposures[-1], self.rng)
         self.resample_weights()
 
-    def resample_counts(self) -> tuple[np.ndarray, float]:
-        """The rates, and the upward pass. Returns the top layer's tables and their Poisson exposure."""
-        weights, edges = joined(self.factors, self.edges), self.edges
+    def resample_counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rates, and the upward pass. Returns the top layer's tables, and the Poisson exposure of each layer's."""
+        weights, base, edges = joined(self.factors, self.edges), self._base(), self.edges
 
         def upward(job: tuple[slice, np.uint64]) -> tuple[np.ndarray, ...]:
-            rows, links, tables = job[0], np.zeros(weights.shape, np.int32), np.zeros(len(self.r), np.int64)
+            rows, links, tables = job[0], np.zeros(weights.shape, np.int32), np.zeros(len(base), np.int64)
             state = self.words.doc_topic[rows], self.theta[rows], self.shapes[rows], self.counts[rows], self.rates[rows]
-            exposure = moves.upward_all(job[1], edges, weights, self._rate_prior, *state, links, tables)
-            return links, tables, np.array(exposure)
+            exposures = moves.upward_all(job[1], edges, weights, base, self._rate_prior, *state, links, tables)
+            return links, tables, exposures
 
-        links, tables, exposure = (
+        links, tables, exposures = (
             np.sum(parts, 0, parts[0].dtype) for parts in zip(*self.workers.map(upward, self._jobs()), strict=True)
         )
         self._links = [links[edges[t] : edges[t + 1], edges[t - 1] : edges[t]].copy() for t in range(1, len(edges) - 1)]
-        return tables, exposure
+        for layer in range(len(self.model.background_sites)):
+            self._links[layer] = np.vstack(
+                [self._links[layer], tables[edges[layer] : edges[layer + 1]]], dtype=np.int32
+            )
+        return tables[edges[-2] :], exposures
 
     def resample_factors(self) -> None:
-        """ηᵗ with Φᵗ summed out, and then Φᵗ ~ Dirichlet(ηᵗ + links)."""
+        """ηᵗ with Φᵗ and πᵗ⁻¹ summed out, and then each of their rows ~ Dirichlet(ηᵗ + links)."""
         for number, links in enumerate(self._links):
             width, eta = links.shape[1], self.eta[number]
             if not self.model.eta:
                 tally = dirichlet.Tally(links, width, links.sum())
                 self.eta[number] = eta = tally.symmetric(eta, ETA_PRIOR, width, links.sum(1), self.rng)
             draws = log_gamma_draws(eta + links, self.rng)
-            self.factors[number] = np.exp(np.maximum(draws - np.logaddexp.reduce(draws, 1, keepdims=True), -200))
+            rows = np.exp(np.maximum(draws - np.logaddexp.reduce(draws, 1, keepdims=True), -200))
+            self.factors[number] = rows[: len(self.factors[number])]
+            if self.backgrounds:
+                self.backgrounds[background_site(number)] = rows[-1]
+
+    def resample_background_weights(self, exposures: np.ndarray) -> None:
+        """βᵗ ~ Gamma(1 + tables, exposure), cut off at its prior's end. Where the cut lies so far out in the left tail
+        that float64 cannot hold its probability, the log density is a line there."""
+        most, rate = self.model.background, exposures[:-1]
+        shape, uniform = 1.0 + np.array([links[-1].sum() for links in self._links]), 1 - self.rng.random(len(rate))
+        below = gammainc(shape, rate * most)
+        with np.errstate(all="ignore"):
+            linear = most * uniform ** (1 / (shape - rate * most))
+            exact = gammaincinv(shape, uniform * below) / rate
+        self.backgrounds["background_weights"] = np.where(below > 1e-280, exact, linear).clip(1e-100, most)
 
     def resample_weights(self) -> None:
-        weights = joined(self.factors, self.edges)
+        weights, base = joined(self.factors, self.edges), self._base()
 
         def downward(job: tuple[slice, np.uint64]) -> None:
             state = (array[job[0]] for array in (self.theta, self.shapes, self.counts, self.rates, self.words.priors))
-            moves.downward_all(job[1], self.edges, weights, self.r, *state)
+            moves.downward_all(job[1], self.edges, weights, base, *state)
 
         self.workers.map(downward, self._jobs())
 
@@ -137,16 +165,20 @@ class PGBNKernel(Kernel):
         )
 
     def statistics(self) -> dict[str, Any]:
-        return {"eta": np.array([self.words.eta, *self.eta]), "top_shape": self.r.copy()}
+        weights = {name: value.copy() for name, value in self.backgrounds.items() if name == "background_weights"}
+        return {"eta": np.array([self.words.eta, *self.eta]), "top_shape": self.r.copy()} | weights
 
     def concentrations(self) -> list[np.ndarray]:
         """Each Φᵗ's Dirichlet, given the counts."""
         bottom = self.words.word_topic[:, : self.edges[1]].T + self.words.eta
-        return [bottom, *(eta + links for eta, links in zip(self.eta, self._links, strict=True))]
+        upper = zip(self.eta, self._links, self.model.num_topics[1:], strict=True)
+        return [bottom, *(eta + links[:width] for eta, links, width in upper)]
 
     def estimates(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        layers = enumerate(self.concentrations())
-        return {factor_site(t): counts / counts.sum(1, keepdims=True) for t, counts in layers} | self.statistics()
+        sites = {factor_site(layer): counts for layer, counts in enumerate(self.concentrations())}
+        sites |= {name: self.eta[t] + self._links[t][-1] for t, name in enumerate(self.model.background_sites)}
+        means = {name: counts / counts.sum(-1, keepdims=True) for name, counts in sites.items()}
+        return means | self.statistics()
 
     def draw(self, rng: np.random.Generator) -> dict[str, Any]:
         """θ¹ ~ Gamma(a¹ + n, c¹ + 1)."""
@@ -156,7 +188,7 @@ class PGBNKernel(Kernel):
         weights[0] = np.exp(np.maximum(logs, -80)) / (self.rates[:, :1] + 1)
         factors = [Dirichlets(self.words.word_topic[:, bottom].T, self.words.eta), *self.factors]
         sites = self.statistics() | {factor_site(layer): factor for layer, factor in enumerate(factors)}
-        return sites | dict(zip(self.local, [*weights, self.rates], strict=True))
+        return sites | self.backgrounds | dict(zip(self.local, [*weights, self.rates], strict=True))
 
     def start_at(self, sites: dict[str, np.ndarray]) -> None:
         upper = range(1, len(self.edges) - 1)
@@ -167,13 +199,13 @@ class PGBNKernel(Kernel):
         self.eta[:], self.r[:], self.rates[:] = eta[1:], sites.get("top_shape", self.r), sites.get("rates", self.rates)
         self.factors = [sites[factor_site(layer)].astype(float) for layer in upper]
         self.theta[:] = np.hstack([sites[name] for name in self.local[:-1]])
-        self.shapes[:] = self.theta @ joined(self.factors, self.edges)
-        self.shapes[:, self.edges[-2] :] = self.r
+        self.backgrounds = {name: sites[name].astype(float) for name in self.backgrounds}
+        self.shapes[:] = self.theta @ joined(self.factors, self.edges) + self._base()
         self.words.priors[:, : self.edges[1]] = self.shapes[:, : self.edges[1]]
 
     def conclude(self, means: dict[str, np.ndarray]) -> tuple[Inferencer, dict[str, np.ndarray]]:
         factors = [np.ascontiguousarray(means.pop(factor_site(layer))) for layer in range(len(self.edges) - 1)]
-        return PGBNInferencer(self.model, factors, means["top_shape"]), means
+        return PGBNInferencer(self.model, factors, means["top_shape"], means), means
 
     def saved(self) -> dict[str, Any]:
         return {"words": self.words.saved(), "arrays": self._arrays()}
@@ -187,6 +219,7 @@ class PGBNKernel(Kernel):
     @classmethod
     def updates(cls, model: Any) -> dict[str, str]:
         upper = [site(layer) for layer in range(1, len(model.num_topics)) for site in (factor_site, weight_site)]
+        upper += model.background_sites + ["background_weights"] * bool(model.background_sites)
         learned = [
             name
             for name, fixed in (("eta", model.eta), ("top_shape", model.top_shape), ("rates", model.rate))
@@ -209,7 +242,10 @@ class PGBNKernel(Kernel):
         arrays = {name: getattr(self, name) for name in ("r", "eta", "rates", "theta", "shapes", "counts")}
         arrays |= {f"links {layer}": links for layer, links in enumerate(self._links, 1)}
         arrays |= {f"factor {layer}": factor for layer, factor in enumerate(self.factors, 1)}
-        return arrays | {"priors": self.words.priors[:, : self.edges[1]]}
+        return arrays | self.backgrounds | {"priors": self.words.priors[:, : self.edges[1]]}
+
+    def _base(self) -> np.ndarray:
+        return joined_bases(self.model, self.backgrounds, self.r)
 
     def _jobs(self) -> list[tuple[slice, np.uint64]]:
         return [(rows, stream(self.rng)) for rows in self._shards]

@@ -2,7 +2,8 @@
 
 The topics of all layers are numbered in one row, bottom first: layer t has numbers edges[t] to edges[t + 1].
 So one vector holds a document's θ, another its shapes a and a third its counts n, and the matrices above the words
-are the blocks `weights[parent, child]`. Each function returns the random stream's next state.
+are the blocks `weights[parent, child]`. `base` holds each layer's β·π, and r for the top. Each function returns the
+random stream's next state.
 """
 
 import math
@@ -19,14 +20,14 @@ PRIOR_FLOOR = 1e-20  # as FLOOR, for the words' layer, which is sampled in float
 
 @kernel
 def fill_shapes(
-    layer: int, edges: np.ndarray, weights: np.ndarray, r: np.ndarray, theta: np.ndarray, a: np.ndarray
+    layer: int, edges: np.ndarray, weights: np.ndarray, base: np.ndarray, theta: np.ndarray, a: np.ndarray
 ) -> None:
-    """aᵗ = θᵗ⁺¹·Φᵗ⁺¹, or r at the top."""
+    """aᵗ = θᵗ⁺¹·Φᵗ⁺¹ + β·πᵗ, or r at the top."""
     own = a[edges[layer] : edges[layer + 1]]
+    for child in range(len(own)):
+        own[child] = max(base[edges[layer] + child], FLOOR)
     if layer == len(edges) - 2:
-        own[:] = r
         return
-    own[:] = FLOOR
     # Most draws of small shape are lost in rounding. The large ones go first, and show which of the rest would be.
     low, high = _LARGE, np.inf
     for _ in range(2):
@@ -61,12 +62,12 @@ def resample_rates(
 
 @kernel
 def upward(
-    state: np.uint64, edges: np.ndarray, weights: np.ndarray, theta: np.ndarray, a: np.ndarray, n: np.ndarray,
-    links: np.ndarray, tables: np.ndarray,
+    state: np.uint64, edges: np.ndarray, weights: np.ndarray, base: np.ndarray, theta: np.ndarray, a: np.ndarray,
+    n: np.ndarray, links: np.ndarray, tables: np.ndarray,
 ) -> np.uint64:  # fmt: skip
     """From the bottom counts, pass CRT(n, a) tables up, each to a parent chosen in proportion to θ·Φ.
 
-    Adds the choices to `links` (parent, child), and the top layer's tables to `tables`.
+    Adds the choices to `links` (parent, child), and the tables that go to the `base` to `tables`.
     """
     n[edges[1] :] = 0
     for layer in range(len(edges) - 1):
@@ -75,11 +76,14 @@ def upward(
                 continue
             state, more = restaurant_tables(state, 1, n[child], a[child])
             if layer == len(edges) - 2:
-                tables[child - edges[layer]] += 1 + more
+                tables[child] += 1 + more
                 continue
             for _ in range(1 + more):
                 state, u = fine_uniform(state)
-                parent, left = edges[layer + 1], u * a[child]
+                parent, left = edges[layer + 1], u * a[child] - base[child]
+                if left < 0:
+                    tables[child] += 1
+                    continue
                 while parent < edges[layer + 2] - 1:
                     left -= theta[parent] * weights[parent, child]
                     if left < 0:
@@ -101,12 +105,12 @@ def exposure(c: np.ndarray, layer: int) -> float:
 
 @kernel
 def downward(
-    state: np.uint64, edges: np.ndarray, weights: np.ndarray, r: np.ndarray, c: np.ndarray, n: np.ndarray,
+    state: np.uint64, edges: np.ndarray, weights: np.ndarray, base: np.ndarray, c: np.ndarray, n: np.ndarray,
     theta: np.ndarray, a: np.ndarray,
 ) -> np.uint64:  # fmt: skip
     """θᵗ ~ Gamma(aᵗ + nᵗ, cᵗ + qᵗ) from the top down to the second layer, which leaves every aᵗ up to date."""
     for layer in range(len(c) - 1, -1, -1):
-        fill_shapes(layer, edges, weights, r, theta, a)
+        fill_shapes(layer, edges, weights, base, theta, a)
         if layer:
             rate = c[layer] + exposure(c, layer)
             for topic in range(edges[layer], edges[layer + 1]):
@@ -117,27 +121,30 @@ def downward(
 
 @kernel
 def upward_all(
-    state: np.uint64, edges: np.ndarray, weights: np.ndarray, prior: np.ndarray, bottom: np.ndarray, theta: np.ndarray,
-    a: np.ndarray, n: np.ndarray, c: np.ndarray, links: np.ndarray, tables: np.ndarray,
-) -> float:  # fmt: skip
-    """Rates and then counts, for a run of documents. An empty `prior` fixes the rates. Returns Σ qᵀ⁺¹."""
-    exposed = 0.0
+    state: np.uint64, edges: np.ndarray, weights: np.ndarray, base: np.ndarray, prior: np.ndarray, bottom: np.ndarray,
+    theta: np.ndarray, a: np.ndarray, n: np.ndarray, c: np.ndarray, links: np.ndarray, tables: np.ndarray,
+) -> np.ndarray:  # fmt: skip
+    """Rates and then counts, for a run of documents. An empty `prior` fixes the rates. Returns each Σ qᵗ⁺¹."""
+    exposed = np.zeros(c.shape[1])
     for d in range(len(theta)):
         n[d, : edges[1]] = bottom[d, : edges[1]]
         if len(prior):
             state = resample_rates(state, edges, theta[d], a[d], n[d, : edges[1]].sum(), prior, c[d])
-        state = upward(state, edges, weights, theta[d], a[d], n[d], links, tables)
-        exposed += exposure(c[d], c.shape[1])
+        state = upward(state, edges, weights, base, theta[d], a[d], n[d], links, tables)
+        q = 1.0
+        for layer in range(len(exposed)):
+            q = math.log1p(q / c[d, layer])
+            exposed[layer] += q
     return exposed
 
 
 @kernel
 def downward_all(
-    state: np.uint64, edges: np.ndarray, weights: np.ndarray, r: np.ndarray, theta: np.ndarray, a: np.ndarray,
+    state: np.uint64, edges: np.ndarray, weights: np.ndarray, base: np.ndarray, theta: np.ndarray, a: np.ndarray,
     n: np.ndarray, c: np.ndarray, priors: np.ndarray,
 ) -> None:  # fmt: skip
     for d in range(len(theta)):
-        state = downward(state, edges, weights, r, c[d], n[d], theta[d], a[d])
+        state = downward(state, edges, weights, base, c[d], n[d], theta[d], a[d])
         for k in range(edges[1]):
             priors[d, k] = max(a[d, k], PRIOR_FLOOR)
 
@@ -176,10 +183,11 @@ def _draw_topic(state: np.uint64, weight: np.ndarray, row: np.ndarray, size: int
 
 @kernel
 def infer(
-    offsets: np.ndarray, words: np.ndarray, table: np.ndarray, edges: np.ndarray, weights: np.ndarray, r: np.ndarray,
-    prior: np.ndarray, first_rates: np.ndarray, sweeps: int, out: np.ndarray,
+    offsets: np.ndarray, words: np.ndarray, table: np.ndarray, edges: np.ndarray, weights: np.ndarray,
+    base: np.ndarray, prior: np.ndarray, first_rates: np.ndarray, sweeps: int, out: np.ndarray, sums: np.ndarray,
 ) -> None:  # fmt: skip
     """Sample new documents under fixed matrices, and add the normalised a + n of the later sweeps to `out`.
+    Each layer's mean Σθ goes to `sums`.
 
     A document's stream is seeded from its words, so its result depends on nothing else.
     """
@@ -194,7 +202,7 @@ def infer(
         topics = np.empty(len(tokens), np.int32)
         theta[:], n[:] = 1, 0
         for layer in range(layers):
-            fill_shapes(layer, edges, weights, r, theta, a)
+            fill_shapes(layer, edges, weights, base, theta, a)
         for sweep in range(sweeps):
             for k in range(edges[1]):
                 weight[k] = n[k] + max(a[k], PRIOR_FLOOR)
@@ -207,10 +215,11 @@ def infer(
                 weight[topics[i]] = n[topics[i]] + a[topics[i]]
             if len(prior):
                 state = resample_rates(state, edges, theta, a, len(tokens), prior, c)
-            state = upward(state, edges, weights, theta, a, n, links, tables)
-            state = downward(state, edges, weights, r, c, n, theta, a)
+            state = upward(state, edges, weights, base, theta, a, n, links, tables)
+            state = downward(state, edges, weights, base, c, n, theta, a)
             if 3 * sweep >= sweeps:
                 for layer in range(layers):
                     mass = a[edges[layer] : edges[layer + 1]].sum() + n[edges[layer] : edges[layer + 1]].sum()
+                    sums[d, layer] += mass / (c[layer] + exposure(c, layer)) / (sweeps - (sweeps + 2) // 3)
                     for k in range(edges[layer], edges[layer + 1]):
                         out[d, k] += (a[k] + n[k]) / mass
