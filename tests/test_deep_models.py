@@ -119,14 +119,16 @@ def test_quadrature_gives_the_evidence_above_the_bound(kind):
 
 def test_one_topic_sawetm_is_bounded_by_its_closed_form_evidence():
     counts = [3, 0, 2]
-    fit, bound, error = trained_on_one_document(models.SawETM([1], top_shape=1.0, hidden_dim=4), counts)
+    fit, bound, error = trained_on_one_document(models.SawETM([1], top_shape=1.0, hidden_dim=4, amortised=True), counts)
     evidence = -6 * np.log(2) + stats.multinomial.logpmf(counts, 5, fit.topic_word()[0])
     assert evidence - 0.1 < bound < evidence + Z_LIMIT * error
 
 
 def test_analytic_and_sampled_bounds_agree(families):
     with isolated(0):
-        variational = Variational(models.SawETM([3, 2], top_shape=3.0, hidden_dim=4), Shape(WORDS), None)
+        variational = Variational(
+            models.SawETM([3, 2], top_shape=3.0, hidden_dim=4, amortised=True), Shape(WORDS), None
+        )
         analytic = bound_draws(variational, families[0])
         variational._analytic = dict.fromkeys(variational._analytic, False)
         sampled = bound_draws(variational, families[0])
@@ -296,8 +298,8 @@ def test_a_seed_fixes_the_result_on_several_threads(name):
 
 
 def test_deep_programs_simulate():
-    corpus, truth = pt.simulate(models.HyperMiner([4, 2], top_shape=10.0), 2000, vocab_size=9)
-    assert corpus.lengths.mean() == pytest.approx(20, rel=0.05)
+    corpus, truth = pt.simulate(models.HyperMiner([4, 2], top_shape=10.0, rate=1.0), 2000, vocab_size=9)
+    assert corpus.lengths.mean() == pytest.approx(20 + 1, rel=0.05), "Σr, and the background's weight"
     assert truth["doc_topic_1"].shape == (2000, 2)
 
 
@@ -308,7 +310,7 @@ def test_an_upper_layer_follows_the_layer_below_and_not_a_wrong_guess():
         "doc_topic": torch.tensor([[10.0, 10.0, 0.5, 0.5]]),
         "doc_topic_1": torch.tensor([[0.1, 2.0]]),
     }
-    first, second = [*pt.models.SawETM([4, 2]).document_weights(sites)][1][0]
+    first, second = [*pt.models.SawETM([4, 2], amortised=True).document_weights(sites)][1][0]
     assert first > 3 * second
 
 

@@ -13,8 +13,8 @@ from ppl_topics.inference.kernels.hpam import HPAMKernel
 from ppl_topics.inference.kernels.labeled_lda import LabeledLDAKernel
 from ppl_topics.inference.kernels.lda import LDAKernel
 from ppl_topics.inference.kernels.pgbn import PGBNKernel
-from ppl_topics.inference.kernels.slda import SLDAKernel
 from ppl_topics.inference.kernels.pgbn.start import common_part
+from ppl_topics.inference.kernels.slda import SLDAKernel
 from ppl_topics.inference.mcmc.kernel import Chain, Kernel
 from ppl_topics.inference.starts.earlier import EarlierStart
 

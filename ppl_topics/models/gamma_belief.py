@@ -52,7 +52,7 @@ from ppl_topics.models.parts.passing import passed
 from ppl_topics.models.parts.weibull import weibull_like_gamma
 from ppl_topics.models.seeded import ETA_PRIOR, MAX_TOPICS
 
-BACKGROUND = 3.0
+BACKGROUND = 2.0
 BACKGROUND_GAIN = 6  # how much further a step of Adam moves a background than other parameters
 _NONE: Mapping[str, Tensor] = {}
 

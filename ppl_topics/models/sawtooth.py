@@ -58,7 +58,7 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
     amortised:       True gives the papers' form: an encoder of `hidden_dim`, and by default c = 1 and β = 0.
     top_shape:       r. "auto" makes the r sum to 2, and None learns them.
     rate:            c. None gives each document its own, as does "auto" unless the model is amortised.
-    background:      the most that a layer's β can be. "auto" is 3 unless the model is amortised.
+    background:      the most that a layer's β can be. "auto" is 2 unless the model is amortised.
     """
 
     default_penalty: ClassVar[str] = "none"

@@ -1,6 +1,4 @@
-"""Starting topics for a layered model, from the LDA sampler on each layer in turn."""
-
-from collections.abc import Iterator, Sequence
+"""Starting topics from an LDA sampler that begins with too many."""
 
 import numpy as np
 
@@ -16,16 +14,6 @@ from ppl_topics.models.seeded import MAX_TOPICS
 _FIRST_SWEEPS, _ROUNDS, _ROUND_SWEEPS = 60, 12, 6
 _MOST_SPARE = 100  # topics
 _TWINS = 0.7  # Σ √(φ·φ′) over the words
-
-
-def stacked_samplers(corpus: Corpus, widths: Sequence[int], chain: Chain) -> Iterator[LDAKernel]:
-    """A burnt-in sampler for each layer. Each one above the words models the layer below as a corpus whose words are
-    that layer's topics. Counts are passed up through a logarithm, as they are in a gamma belief network."""
-    for layer, width in enumerate(widths):
-        sampler = _swept(LDAKernel(LDA(width), corpus, chain), _FIRST_SWEEPS) if layer else pruned(corpus, width, chain)
-        yield sampler
-        corpus = Corpus.from_counts(np.ceil(np.log1p(sampler.doc_topic[:, :width], dtype="f")), map(str, range(width)))
-        chain = Chain(chain.rng, chain.workers, WarmStart(corpus, chain.rng))
 
 
 def pruned(corpus: Corpus, width: int, chain: Chain) -> LDAKernel:

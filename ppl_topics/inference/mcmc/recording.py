@@ -146,7 +146,7 @@ class Record:
             "trace": {name: np.array(values) for name, values in self.trace.items()},
             "sums": self.sums,
             "stored": self.stored,
-            "replicas": [[each.data, each.indices, each.indptr, *each.shape] for each in self.replicas],
+            "replicas": packed_replicas(self.replicas),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -168,11 +168,19 @@ class Record:
             rng.bit_generator.state = state
         stored = Draws.from_state(saved["stored"])
         self.stored = dict(zip(stored.steps, stored.chains[0], strict=True))
-        self.replicas = [_restored_counts(*parts) for parts in saved.get("replicas", [])]
+        self.replicas = restored_replicas(saved.get("replicas", []))
 
     def stored_bytes(self) -> int:
         self._sizes = {step: self._sizes.get(step) or size_of(draw) for step, draw in self.stored.items()}
         return sum(self._sizes.values())
+
+
+def packed_replicas(replicas: list[sparse.csr_matrix]) -> list[Any]:
+    return [[each.data, each.indices, each.indptr, *each.shape] for each in replicas]
+
+
+def restored_replicas(saved: list[Any]) -> list[sparse.csr_matrix]:
+    return [_restored_counts(*parts) for parts in saved]
 
 
 def _restored_counts(data: np.ndarray, indices: np.ndarray, offsets: np.ndarray, *shape: int) -> sparse.csr_matrix:

@@ -27,7 +27,6 @@ def affordable(start: WarmStart, rng: np.random.Generator) -> WarmStart:
 
 def stacked_topics(start: WarmStart, widths: list[int], rng: np.random.Generator, threads: int) -> list[np.ndarray]:
     """Each layer's (K, K below) smoothed counts, from LDA alone. That is enough for a guide that passes counts."""
-    start = affordable(start, rng)
     with Workers(threads) as workers:
         bottom = pruned(start.corpus, widths[0], chain := Chain(rng, workers, start))
         above = upper_layers(bottom.doc_topic[:, : widths[0]], widths, chain)
@@ -38,7 +37,6 @@ def layered_topics(
     start: WarmStart, widths: list[int], rng: np.random.Generator, threads: int, background: float = 0
 ) -> list[np.ndarray]:
     """Each layer's (K, K below) Dirichlet concentrations, averaged over the end of a short run of PGBN's sampler."""
-    start = affordable(start, rng)
     with Workers(threads) as workers:
         kernel, draws = PGBNKernel(PGBN(widths, background=background), start.corpus, Chain(rng, workers, start)), 0
         if len(widths) > 1:

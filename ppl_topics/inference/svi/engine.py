@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -11,6 +11,7 @@ import torch
 
 from ppl_topics.compute.allocator import reusing_memory
 from ppl_topics.corpus.batch import Batches
+from ppl_topics.corpus.vocabulary import column_sums
 from ppl_topics.errors import DivergenceError, positive, whole
 from ppl_topics.inference.engine import Engine, Job
 from ppl_topics.inference.runtime import limits
@@ -20,12 +21,13 @@ from ppl_topics.inference.svi.following import Following, follows_counts
 from ppl_topics.inference.svi.inferencer import GuideInferencer
 from ppl_topics.inference.svi.optimiser import Optimiser
 from ppl_topics.inference.svi.placement import device_that_serves
-from ppl_topics.inference.svi.start import warm_up
+from ppl_topics.inference.svi.start import samples_start, warm_up
 from ppl_topics.inference.svi.step_schedule import StepSchedule
 from ppl_topics.inference.svi.training import Training
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models.isolation import isolated, torch_threads
 from ppl_topics.results import Fit
+from ppl_topics.results.stability import stabilities
 
 _ONE_THREAD_BELOW = 1_000_000  # on smaller steps torch's threads gain nothing, and on a busy machine they spin
 #: For an exact model class whose guide needs more than its program: what sets that up and then calls `SVI.run`.
@@ -42,6 +44,8 @@ class SVI(Engine):
     draws:         draws from the guide per step.
     collapsed:     sum Dirichlet topics and a sawtooth model's weights out, to zeroth order, which predicts far better
                    but makes the objective an approximation. False gives the textbook mean field, and a strict bound.
+    start:         as for `Gibbs`. "auto" is a consensus only for a model whose start runs a sampler anyway, as the
+                   neural and deep ones' do.
     device:        "auto" takes a CUDA device if there is one on which a step works. Under torchrun, the processes
                    take a machine's devices in turn.
     """
@@ -53,7 +57,7 @@ class SVI(Engine):
     kl_weight: float = 1.0
     draws: int = 1
     collapsed: bool = True
-    start: Any = "warm"
+    start: Any = "auto"
     device: str | torch.device = "auto"
 
     kind = "variational approximation"
@@ -89,8 +93,9 @@ class SVI(Engine):
             variational = Variational.of(job.model, corpus, self.collapsed)
             if self._step_size(job, variational) > _ONE_THREAD_BELOW:
                 stack.enter_context(torch_threads(job.threads))
-            if job.control.saved is None and (start := starting_point(self.start, job, start_rng)) is not None:
-                warm_up(variational, start, start_rng, job.threads)
+            replicas, chosen = [], "warm" if self.start == "auto" and not samples_start(variational) else self.start
+            if job.control.saved is None and (start := starting_point(chosen, job, start_rng)) is not None:
+                replicas = warm_up(variational, start, start_rng, job.threads)
             batches_on = cache(partial(Batches, corpus.counts, labels, corpus.covariates))
             if self.device == "auto" and device != CPU:
                 size = self._batch_size(variational)
@@ -99,7 +104,8 @@ class SVI(Engine):
             optimiser, batches = self.optimiser(variational, device), batches_on(device)
             step_schedule = StepSchedule(self, variational, batches, warm=self.start != "random")
             processes = exchanging_on(device, job.processes)
-            records = Training(optimiser, batches, step_schedule, order_rng, processes).run(job)
+            training = Training(optimiser, batches, step_schedule, order_rng, processes, replicas)
+            records = training.run(job)
             move(variational, CPU)
             names = ["objective"] + ["elbo"] * variational.eval().is_bound()
 
@@ -108,6 +114,8 @@ class SVI(Engine):
         inferencer = GuideInferencer(variational)
         how = len(records), step_schedule.schedule.levelled_off, str(device)
         fit = self.result(job, inferencer, inferencer.parameters, trace, *how)
+        if training.replicas and len(topics := fit.topic_word()) > 1:
+            fit = replace(fit, stabilities=stabilities(topics, training.replicas, column_sums(corpus.counts)[1]))
         if not optimiser.healthy:
             step = int(optimiser.applied) + 1
             message = f"SVI stopped at step {step}: its loss or gradient was not finite. Try a lower learning_rate"

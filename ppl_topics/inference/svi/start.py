@@ -10,7 +10,7 @@ from ppl_topics.compute.adam import Adam
 from ppl_topics.inference.starts.clusters import WarmStart
 from ppl_topics.inference.starts.earlier import EarlierStart
 from ppl_topics.inference.starts.knowledge import concept_topics
-from ppl_topics.inference.starts.sampled import layered_topics, stacked_topics
+from ppl_topics.inference.starts.sampled import affordable, layered_topics, stacked_topics
 from ppl_topics.inference.svi.following import follows_counts
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models.parts.conjugate import DirichletFactor
@@ -21,23 +21,32 @@ _FITTING_STEPS, _FITTING_RATES = 90, (0.05, 0.1, 0.1)
 _NEAR = 0.5  # nats a layer
 
 
-def warm_up(variational: Variational, start: WarmStart, rng: np.random.Generator, threads: int) -> None:
-    """Gradients alone rarely leave the optimum in which topics repeat each other, so they start near a better one."""
+def samples_start(variational: Variational) -> bool:
+    """Whether a sampler finds its first topics, with nothing but the documents to go by."""
+    model = variational.model
+    guided = isinstance(model, Sawtooth) and model.starts_from_concepts
+    return (variational.amortised or follows_counts(variational)) and not guided
+
+
+def warm_up(variational: Variational, start: WarmStart, rng: np.random.Generator, threads: int) -> list[Any]:
+    """Gradients alone rarely leave the optimum in which topics repeat each other, so they start near a better one.
+    Returns the start's `replicas`."""
     earlier = start.earlier if isinstance(start, EarlierStart) else None
     if earlier and earlier.tensors is not None:
         variational.load_state_dict(earlier.tensors)
-        return
+        return []
     model, batch = variational.model, variational.example_batch()
     with torch.no_grad():
         widths = [len(matrix) for matrix in model.factors(variational.run(batch, draw=False).values)]
+    sample = affordable(start, rng) if samples_start(variational) and not earlier else start
     if earlier:
         topics = earlier.layers
     elif isinstance(model, Sawtooth) and model.starts_from_concepts:
         topics = model.arrange(model.found_topics or concept_topics(start, model.taxonomy, widths, rng, threads))
     elif follows_counts(variational):
-        topics = model.arrange(stacked_topics(start, widths, rng, threads))
+        topics = model.arrange(stacked_topics(sample, widths, rng, threads))
     elif variational.amortised:
-        topics = model.arrange(layered_topics(start, widths, rng, threads, getattr(model, "background", 0)))
+        topics = model.arrange(layered_topics(sample, widths, rng, threads, getattr(model, "background", 0)))
     else:  # natural gradients get from clusters to good topics as fast as the sampler would
         clusters = start.topic_counts(widths[0])
         topics = [0.05 + (clusters + clusters.mean(0) * rng.uniform(0.5, 1.5, clusters.shape)) / 2]
@@ -60,6 +69,7 @@ def warm_up(variational: Variational, start: WarmStart, rng: np.random.Generator
             else:
                 unset[layer] = target / target.sum()
     _fit_parameters(variational, unset)
+    return sample.replicas
 
 
 def _over_groups(topics: Tensor) -> Tensor:

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from ppl_topics.compute.processes import ProcessGroup
 from ppl_topics.corpus.batch import Batch, Batches
 from ppl_topics.errors import whole
 from ppl_topics.inference.engine import Job
+from ppl_topics.inference.mcmc.recording import packed_replicas, restored_replicas
 from ppl_topics.inference.runtime.checkpoint import digest, like
 from ppl_topics.inference.svi.optimiser import Optimiser
 from ppl_topics.inference.svi.step_schedule import StepSchedule
@@ -26,9 +28,10 @@ class Training:
         step_schedule: StepSchedule,
         rng: np.random.Generator,
         processes: ProcessGroup,
+        replicas: list[sparse.csr_matrix],
     ) -> None:
         self.optimiser, self.batches, self.step_schedule, self.rng = optimiser, batches, step_schedule, rng
-        self.processes = processes
+        self.processes, self.replicas = processes, replicas  # those of the start; see `WarmStart`
         self.variational, self.schedule = optimiser.variational, step_schedule.schedule
         self.per_epoch, self.taken = batches.steps(step_schedule.batch_size), 0
         self.records: list[tuple[int, float, float]] = []
@@ -96,6 +99,7 @@ class Training:
             "schedule": self.schedule.saved(),
             "records": np.array(self.records).reshape(-1, 3),
             "taken": self.taken,
+            "replicas": packed_replicas(self.replicas),
             "bound": self._bound.item(),
             "shuffle": self._shuffle,
             "generator": self.processes.joined(_generator_state(self._bound.device)),
@@ -113,6 +117,7 @@ class Training:
         records = like(saved["records"], np.empty((self.taken // self.per_epoch, 3)))
         self.records = [(int(epoch), bound, seconds) for epoch, bound, seconds in records.tolist()]
         self._bound.fill_(saved["bound"])
+        self.replicas = restored_replicas(saved.get("replicas", []))
         self.rng.bit_generator.state = self._shuffle = saved["shuffle"]
         _restore_generator(np.split(saved["generator"], self.processes.size)[self.processes.rank], self._bound.device)
 
