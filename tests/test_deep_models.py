@@ -299,7 +299,7 @@ def test_a_seed_fixes_the_result_on_several_threads(name):
 
 def test_deep_programs_simulate():
     corpus, truth = pt.simulate(models.HyperMiner([4, 2], top_shape=10.0, rate=1.0), 2000, vocab_size=9)
-    assert corpus.lengths.mean() == pytest.approx(20 + 1, rel=0.05), "Σr, and the background's weight"
+    assert corpus.lengths.mean() == pytest.approx(20 + 2 * special.expit(2), rel=0.05), "Σr, and the background's weight"
     assert truth["doc_topic_1"].shape == (2000, 2)
 
 
@@ -322,7 +322,7 @@ def test_the_command_line_prints_named_layers(families, tmp_path, capsys):
     assert main(["fit", str(tmp_path / "in.txt"), *options]) == 0
     assert "Layer 4" in (printed := capsys.readouterr().out)
     assert "organism.n.01" in printed
-    assert "physical_entity.n.01" in (tmp_path / "out" / "topics.csv").read_text()
+    assert "living_thing.n.01" in (tmp_path / "out" / "topics.csv").read_text()
 
 
 class Watcher(TorchDispatchMode):

@@ -146,11 +146,14 @@ def test_an_old_fit_keeps_every_name():
 
 def test_a_checkpoint_without_the_setting_goes_on_in_the_papers_form(corpus, tmp_path):
     path, settings = tmp_path / "a.ppk", {"taxonomy": TRUE, "hidden_dim": 4, "embedding_dim": 4, "threads": 1}
-    engine = SVI(2, start="random")
+    engine, papers = SVI(4, start="random"), {"knowledge": "paper", "amortised": True}
     with tiny.ctrl_c_at(2), pytest.raises(pt.Interrupted):
-        pt.fit("topicnet", corpus, engine, knowledge="paper", checkpoint=path, **settings)
+        pt.fit("topicnet", corpus, engine, checkpoint=path, **papers, **settings)
     content = storage.read(path, FORMAT)
-    del content["identity"]["the model's knowledge"]
+    for name in ("knowledge", "amortised", "background"):
+        del content["identity"][f"the model's {name}"]
     storage.write(path, content, FORMAT)
+    with tiny.ctrl_c_at(2), pytest.raises(pt.Interrupted):  # and from the checkpoint that this one leaves
+        pt.fit("topicnet", corpus, engine, checkpoint=path, **settings)
     resumed = pt.fit("topicnet", corpus, engine, checkpoint=path, **settings)
-    tiny.assert_same(resumed, pt.fit("topicnet", corpus, engine, knowledge="paper", **settings))
+    tiny.assert_same(resumed, pt.fit("topicnet", corpus, engine, **papers, **settings))

@@ -121,9 +121,9 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         """The values of their sites."""
         if not self.background_sites:
             return {}
-        weights, *logits = (BACKGROUND_GAIN * each for each in self.background_logits)
-        sites = {name: each.softmax(0) for name, each in zip(self.background_sites, logits, strict=True)}
-        return sites | {"background_weights": self.background * weights.sigmoid()}
+        weights, *logits = self.background_logits
+        sites = {name: (BACKGROUND_GAIN * each).softmax(0) for name, each in zip(self.background_sites, logits, strict=True)}
+        return sites | {"background_weights": self.background * (2 + 2 * weights).sigmoid()}  # near the most at first
 
     @of_parameters
     def knowledge_loss(self) -> torch.Tensor:

@@ -13,6 +13,7 @@ from ppl_topics.inference.starts.clusters import WarmStart
 from ppl_topics.models.lda import LDA
 
 _DAMPING = 0.75  # the power of a count that is passed up, so that long documents do not decide alone
+_COMMON = 4  # how sharply a topic that is in more documents than most is played down, and left to the background
 _WIDE, _SWEEPS = 50, 40  # a wider layer has topics to spare, and needs no pruning
 
 
@@ -23,7 +24,9 @@ def upper_layers(uses: np.ndarray, widths: Sequence[int], chain: Chain) -> Itera
     Every layer is an LDA whose words are the bottom topics. One that modelled the layer next below would have a few
     tokens a document to go on. Layers are then linked by the documents that they share.
     """
-    counts = np.floor(uses.astype(np.float32) ** _DAMPING + 0.3)
+    rarity = np.log((len(uses) + 2) / (np.count_nonzero(uses, 0) + 1), dtype=np.float32)
+    weights = np.minimum(rarity / np.median(rarity), 1) ** _COMMON
+    counts = np.floor((weights * uses) ** _DAMPING + 0.3)
     corpus, below = Corpus.from_counts(counts, map(str, range(widths[0]))), None
     for width in widths[1:]:
         own = Chain(chain.rng, chain.workers, WarmStart(corpus, chain.rng))
