@@ -1,6 +1,7 @@
 """The neural and deep models: speed beside TopMost, memory, and quality under default settings.
+`hierarchies` has the layered models' quality.
 
-Fits use one thread, so that two parts can run at once on two cores; `steps`, `kernel` and `transform` should run alone.
+Fits use one thread, so that two parts can run at once on two cores; `steps` and `kernel` should run alone.
 """
 
 import itertools
@@ -21,9 +22,9 @@ from benchmarks.common import main, row, splits, timed
 from ppl_topics import catalog
 from ppl_topics.compute.allocator import reusing_memory
 from ppl_topics.corpus.batch import Batches
-from ppl_topics.inference import SVI, Gibbs
+from ppl_topics.inference import SVI
 from ppl_topics.inference.runtime.devices import resolve_device
-from ppl_topics.inference.svi.optimiser import Optimiser, Rates
+from ppl_topics.inference.svi.optimiser import Rates
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models import Gaussian, Shape
 from ppl_topics.models.isolation import isolated
@@ -35,7 +36,7 @@ SAWTOOTH = "sawetm", "gaussian-sawetm", "hyperminer"
 
 def our_stepper(name: str, corpus: pt.Corpus, device: torch.device, **settings: Any) -> Callable[[], None]:
     variational = Variational(catalog.create(name, **settings), Shape.of(corpus), None).to(device)
-    optimiser, rng = Optimiser(variational, 1, device), np.random.default_rng(0)
+    optimiser, rng = SVI().optimiser(variational, device), np.random.default_rng(0)
     batches = Batches(corpus.counts, device=device)
     stream = itertools.chain.from_iterable(batches.shuffled(200, rng) for _ in itertools.count())
     return lambda: optimiser.step(next(stream), Rates(0.002, 0.002, 0.03))
@@ -163,52 +164,6 @@ def shown(values: np.ndarray) -> str:
     return f"{values[0]:,.0f} / {values[1]:.3f} / {values[2]:.3f}"
 
 
-def parent_closeness(fit: pt.Fit) -> float:
-    """How often a parent is closer to one of its children than to a topic that is not, in Hellinger distance between
-    word distributions."""
-    graph, wins = fit.graph(), []
-    for layer in range(1, fit.num_layers):
-        for parent, near in enumerate(np.sqrt(fit.topic_word(layer)) @ np.sqrt(fit.topic_word(layer - 1)).T):
-            child = np.array([graph.has_edge((layer, parent), (layer - 1, topic)) for topic in range(len(near))])
-            wins += (near[child, None] > near[~child]).ravel().tolist()
-    return float(np.mean(wins))
-
-
-def parent_labels(fit: pt.Fit, test: pt.Corpus) -> tuple[float, float]:
-    """The model never sees labels. Cosines between topics' label profiles: parent and child, and other such pairs."""
-    labels, graph = test.labels[:, None] == np.unique(test.labels), fit.graph()
-    profiles = [np.sqrt(labels.T @ layer) for layer in fit.transform_layers(test, threads=1)]
-    profiles = [(profile - profile.mean(0)) / np.linalg.norm(profile - profile.mean(0), axis=0) for profile in profiles]
-    pairs: dict[bool, list[float]] = {True: [], False: []}
-    for layer in range(1, fit.num_layers):
-        for (parent, child), value in np.ndenumerate(profiles[layer].T @ profiles[layer - 1]):
-            pairs[graph.has_edge((layer, parent), (layer - 1, child))].append(value)
-    return float(np.mean(pairs[True])), float(np.mean(pairs[False]))
-
-
-def layered(model: str, name: str) -> None:
-    group = fits(model, name, (100, 30, 8))
-    values, slowest = scores(group, name, "hyperminer"), max(fit.run.seconds for fit in group)
-    met = values[0] <= 1630 and values[1] >= 0.30 and values[2] >= 0.60
-    row(f"{model}, 100, 30, 8: perplexity / NPMI / diversity", shown(values), target="1,630 / .30 / .60", met=met)
-    row(
-        f"{model}: seconds of the slowest fit, one thread",
-        f"{slowest:.0f}",
-        target="180 on two",
-        met=slowest <= 180,
-    )
-    target, met = ("60 / 55", values[3] >= 60 and values[4] >= 55) if model in SAWTOOTH else ("", None)
-    row(
-        f"{model}: purity / NMI, HyperMiner's protocol",
-        f"{values[3]:.1f} / {values[4]:.1f}",
-        target=target,
-        met=met,
-    )
-    related, unrelated = parent_labels(group[0], splits(name)[1])
-    closeness = f"{np.mean([parent_closeness(fit) for fit in group]):.1%}; {related:.2f} against {unrelated:.2f}"
-    row(f"{model}: parent nearer its child than another topic; correlation of their labels", closeness)
-
-
 def wide(name: str) -> None:
     values = scores(fits("hyperminer", name, (560, 325, 83, 12, 2)), name)
     met = values[0] <= 1675 and values[2] >= 0.30
@@ -250,33 +205,7 @@ def flat(model: str, name: str) -> None:
     )
 
 
-def hierarchy(name: str) -> None:
-    """SawETM's top topics, each with its two heaviest children and theirs."""
-    graph = fits("sawetm", name, (100, 30, 8))[0].graph()
-
-    def show(node: tuple[int, int]) -> None:
-        print("    " * (2 - node[0]) + " ".join(graph.nodes[node]["words"].split()[:8]))
-        for child in sorted(graph[node], key=lambda child: -graph.edges[node, child]["weight"])[:2]:
-            show(child)
-
-    for topic in range(8):
-        show((2, topic))
-
-
-def transform(name: str) -> None:
-    train, test = splits(name)
-    encoder, sampler = pt.fit("sawetm", train, SVI(2)), pt.fit("pgbn", train, Gibbs(20))
-    sampler.transform(test[:2])
-    ours, theirs = (
-        timed(lambda: encoder.transform(test, threads=1), 3)[0],
-        timed(lambda: sampler.transform(test, threads=1))[0],
-    )
-    measure = "seconds to transform the test split: SawETM's encoder, and PGBN's 60 sweeps"
-    row(measure, f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.0f}×", "15×", theirs >= 15 * ours)
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (steps, kernel, transform, memory, wide, short, hierarchy)}
-    parts |= {model: partial(layered, model) for model in (*SAWTOOTH, "pgbn")}
+    parts = {part.__name__: part for part in (steps, kernel, memory, wide, short)}
     parts |= {model: partial(flat, model) for model in ("prodlda", "nvitm", "etm", "hyperetm", "whai")}
     main(__doc__, parts, ["20ng"])

@@ -82,10 +82,16 @@ def test_planted_structure_is_recovered_and_survives_saving(name, families, tmp_
     np.testing.assert_allclose(loaded.transform(odd, refine=3 * fit.inferencer.has_guide).sum(1), 1)
 
 
-def test_training_alone_finds_topics_from_a_random_start(families):
+def test_training_alone_finds_topics_for_an_encoder(families):
     corpus, _, _ = families
     fit = pt.fit(
-        "sawetm", corpus, SVI(100, start="random", learning_rate=0.02), num_topics=[6, 3], hidden_dim=16, threads=1
+        "sawetm",
+        corpus,
+        SVI(100, start="random", learning_rate=0.02),
+        num_topics=[6, 3],
+        hidden_dim=16,
+        amortised=True,
+        threads=1,
     )
     assert pt.perplexity(fit, corpus) < 25
 
@@ -299,7 +305,9 @@ def test_a_seed_fixes_the_result_on_several_threads(name):
 
 def test_deep_programs_simulate():
     corpus, truth = pt.simulate(models.HyperMiner([4, 2], top_shape=10.0, rate=1.0), 2000, vocab_size=9)
-    assert corpus.lengths.mean() == pytest.approx(20 + 2 * special.expit(2), rel=0.05), "Σr, and the background's weight"
+    assert corpus.lengths.mean() == pytest.approx(20 + 2 * special.expit(2), rel=0.05), (
+        "Σr, and the background's weight"
+    )
     assert truth["doc_topic_1"].shape == (2000, 2)
 
 

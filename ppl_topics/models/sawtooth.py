@@ -122,7 +122,9 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         if not self.background_sites:
             return {}
         weights, *logits = self.background_logits
-        sites = {name: (BACKGROUND_GAIN * each).softmax(0) for name, each in zip(self.background_sites, logits, strict=True)}
+        sites = {
+            name: (BACKGROUND_GAIN * each).softmax(0) for name, each in zip(self.background_sites, logits, strict=True)
+        }
         return sites | {"background_weights": self.background * (2 + 2 * weights).sigmoid()}  # near the most at first
 
     @of_parameters

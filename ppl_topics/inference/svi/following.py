@@ -6,6 +6,7 @@ documents are read against the tables, and the embeddings follow them by gradien
 variational EM with a partial M-step. As the run winds down, the embeddings' own topics take the tables' place.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -49,16 +50,16 @@ class Following(Optimiser):
             if not self.counts:
                 self.counts = self._first_counts(batch, matrices)
                 processes.share([(0, counts) for counts in self.counts])
-        logs = [(matrix + TINY).log() for matrix in matrices]
-        torch.autograd.backward(logs, [counts / -batch.num_docs for counts in self.counts])
         with torch.no_grad():
-            self._tables = [
-                self._table(counts, matrix, rates) for counts, matrix in zip(self.counts, matrices, strict=True)
+            floored = [matrix + TINY for matrix in matrices]
+            slopes = [
+                (counts / matrix).mul_(-1 / batch.num_docs) for counts, matrix in zip(self.counts, floored, strict=True)
             ]
-            self._offsets = [log - (table + TINY).log() for log, table in zip(logs, self._tables, strict=True)]
-            if self.variational.collapsed:
-                loosening = (TEMPER - 1) * (logs[0] - self._offsets[0])
-                self._tables[0], self._offsets[0] = self._tables[0] * loosening.exp(), self._offsets[0] - loosening
+            self._tables = [self._table(*pair, rates) for pair in zip(self.counts, floored, strict=True)]
+            if self.variational.collapsed:  # in base 2, which is the faster
+                self._tables[0].log2_().mul_(TEMPER).exp2_()
+            self._ratios = [matrix.div_(table).log2_() for matrix, table in zip(floored, self._tables, strict=True)]
+        torch.autograd.backward(matrices, slopes)
         if self.draws > 1:  # the draws' gradients are summed
             for parameter in (each for each in self.parameters if each.grad is not None):
                 parameter.grad *= self.draws
@@ -66,8 +67,8 @@ class Following(Optimiser):
 
     def _table(self, counts: Tensor, matrix: Tensor, rates: Rates) -> Tensor:
         if self._tied:
-            return matrix.detach()
-        table = counts / counts.sum(1, keepdim=True)
+            return matrix.clone()
+        table = counts * counts.sum(1, keepdim=True).reciprocal_()
         return table.lerp_(matrix, rates.finished) if rates.finished else table
 
     @torch.no_grad()
@@ -75,7 +76,7 @@ class Following(Optimiser):
         """The topics, each as large as this batch finds it."""
         sizes = self._sizes(self.variational.run(batch), batch)
         return [
-            matrix * (size + size.mean() / 4 + ETA * matrix.shape[1])
+            (matrix + 1e-20) * (size + size.mean() / 4 + ETA * matrix.shape[1])
             for matrix, size in zip(matrices, sizes, strict=True)
         ]
 
@@ -93,8 +94,8 @@ class Following(Optimiser):
     def _backward(self, batch: Batch, kl_weight: float) -> tuple[Tensor, dict[Any, Tensor]]:
         """The bound is carried over from the tables to the model's own topics."""
         bound, targets = super()._backward(batch, kl_weight)
-        gaps = ((targets[layer] * offset).sum() for layer, offset in enumerate(self._offsets))
-        return bound + sum(gaps) / batch.num_docs, targets
+        gaps = (ratio.mul_(targets[layer]).sum() for layer, ratio in enumerate(self._ratios))
+        return bound + sum(gaps) * math.log(2) / batch.num_docs, targets
 
     @torch.no_grad()
     def targets(self, run: Pass, batch: Batch) -> dict[Any, Tensor]:
@@ -112,7 +113,7 @@ class Following(Optimiser):
         for layer, counts in enumerate(self.counts):
             target = targets.pop(layer)
             if rates.upper or not layer:
-                self.assign(counts, counts.lerp(target.add_(ETA), rates.natural))
+                self.assign(counts, torch.lerp(counts, target.add_(ETA), rates.natural, out=target))
         super().move_factors(targets, rates)
 
     def saved(self) -> dict[str, Any]:
