@@ -27,7 +27,7 @@ import torch
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError, InputWarning, one_of
-from ppl_topics.models.base import Shape
+from ppl_topics.models.base import Shape, TopicModel
 from ppl_topics.models.embedded import Embedded, choose_part, describe_part
 from ppl_topics.models.gamma_belief import (
     BACKGROUND,
@@ -56,6 +56,7 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
                      that the corpus supports. "paper" has WordNet's top levels, and one topic for each concept.
     word_embeddings: pretrained vectors to start from: an array, a mapping from words, or a GloVe or word2vec file.
     amortised:       True gives the papers' form: an encoder of `hidden_dim`, and by default c = 1 and β = 0.
+                     Left out, it is true only of a subclass with an encoder of its own.
     top_shape:       r. "auto" makes the r sum to 2, and None learns them.
     rate:            c. None gives each document its own, as does "auto" unless the model is amortised.
     background:      the most that a layer's β can be. "auto" is 2 unless the model is amortised.
@@ -78,8 +79,10 @@ class Sawtooth(Embedded, GammaBeliefNetwork):
         top_shape: float | str | None = "auto",
         rate: Any = "auto",
         background: Any = "auto",
-        amortised: bool = False,
+        amortised: bool | None = None,
     ) -> None:
+        if amortised is None:
+            amortised = type(self).make_encoder is not TopicModel.make_encoder
         self._usual_rate = rate == "auto"
         background = background if background != "auto" else 0 if amortised else BACKGROUND
         widths = (100, 30, 8) if num_topics is None else num_topics

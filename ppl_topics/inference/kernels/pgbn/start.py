@@ -27,7 +27,7 @@ def upper_layers(uses: np.ndarray, widths: Sequence[int], chain: Chain) -> Itera
     rarity = np.log((len(uses) + 2) / (np.count_nonzero(uses, 0) + 1), dtype=np.float32)
     weights = np.minimum(rarity / np.median(rarity), 1) ** _COMMON
     counts = np.floor((weights * uses) ** _DAMPING + 0.3)
-    corpus, below = Corpus.from_counts(counts, map(str, range(widths[0]))), None
+    corpus, below = Corpus.from_counts(counts if counts.any() else uses, map(str, range(widths[0]))), None
     for width in widths[1:]:
         own = Chain(chain.rng, chain.workers, WarmStart(corpus, chain.rng))
         sampler = pruned(corpus, width, own) if width <= _WIDE else LDAKernel(LDA(width), corpus, own)
