@@ -31,7 +31,7 @@ CASES = {
     "own": (user_models.GammaPoisson(4), Gibbs(20), {}),
     "contextual": ("contextual", Gibbs(12), {"num_topics": 4}),
     "anchor": ("anchor", AnchorWords(anchors=["a0", "b0", "c0", "d0"]), {"num_topics": 4}),
-    "pgbn": ("pgbn", Gibbs(20), {"num_topics": [4, 2]}),
+    "pgbn": ("pgbn", Gibbs(20), {"num_topics": [4, 4]}),
     "whai": ("pgbn", Hybrid(3), {"num_topics": [4, 2], "hidden_dim": 8}),
     "topicnet": ("topicnet", SVI(3), {"taxonomy": TREE}),
     "graphlda": ("graphlda", Gibbs(10), {"num_topics": [4]}),

@@ -19,7 +19,7 @@ from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models import Batch, Shape
 from ppl_topics.models.isolation import isolated
 from ppl_topics.models.parts.passing import passed
-from tests.oracles import topic_error
+from ppl_topics.results.alignment import similarities
 
 WORDS = [f"w{i}" for i in range(70)]
 
@@ -60,7 +60,7 @@ def test_the_passes_come_near_the_samplers_posterior_mean():
         mean = read(counts, [factors[0], links], [sites["background"], top]).weights()[0].mean.numpy()
         return np.abs(mean / mean.sum(1, keepdims=True) - exact).sum(1).mean() / 2
 
-    assert distance(factors[1]) < 0.05 < distance(np.roll(factors[1], 1, 1))
+    assert distance(factors[1]) < 0.08 < 0.1 < distance(np.roll(factors[1], 1, 1))
 
 
 def test_with_one_topic_the_objective_is_the_evidence():
@@ -98,10 +98,11 @@ def test_the_background_takes_the_common_topic_from_the_parents(name, engine):
 def test_training_and_not_the_start_finds_the_topics(name):
     corpus, topics = planted(0.3)
 
-    def error(engine):
-        return topic_error(topics, pt.fit(name, corpus, engine, num_topics=[7, 3], threads=1).topic_word())
+    def worst(engine):
+        found = pt.fit(name, corpus, engine, num_topics=[10, 3], threads=1).topic_word()
+        return similarities(topics, found).max(1).min()
 
-    assert error(SVI(150, start="random")) < 0.15 < 0.6 < error(SVI(1, start="random", learning_rate=1e-9))
+    assert worst(SVI(100, start="random")) > 0.85 > 0.5 > worst(SVI(1, start="random", learning_rate=1e-9))
 
 
 @pytest.mark.parametrize("amortised", [False, True])

@@ -56,7 +56,10 @@ def clustering(corpus: str, protocol: Protocol) -> None:
         f"{experiment.sizes()} Purity and NMI are in percent: first with the authors' 30 clusters, on which the claims"
         " are counted, and then with as many clusters as classes. NPMI and diversity are of the bottom layer.",
     )
-    ours = {title: experiment.scores(scores, title.lower(), len(WIDTHS), **MODELS[title][0]) for title in MODELS}
+    ours = {
+        title: experiment.scores(scores, title.lower(), len(WIDTHS), **MODELS[title][0])
+        for title in protocol.chosen(MODELS)
+    }
     published = {title: figures for title, (_, figures) in MODELS.items() if corpus == "20ng"}
     header = ["Model", "Purity", "NMI", "Purity, classes", "NMI, classes", "NPMI", "Diversity"]
     comparison(header, ours, published, [*[".1f"] * 4, ".3f", ".2f"])

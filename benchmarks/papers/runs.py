@@ -4,7 +4,7 @@ import argparse
 import inspect
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache, partial
 from typing import Any
@@ -37,6 +37,11 @@ class Protocol:
     epochs: int | None = _option(None, "for the neural models (default: until the bound levels off)")
     sweeps: int | None = _option(None, "for the samplers (default: until the log joint levels off)")
     threads: int = _option(1, "for each fit (default: 1)")
+    models: tuple[str, ...] | None = None
+
+    def chosen(self, rows: Iterable[str]) -> list[str]:
+        """Of a table's rows, such as "SawETM, 5", those that `models` names whole or by their model."""
+        return [row for row in rows if not self.models or {row, row.split(", ")[0]} & set(self.models)]
 
     def narrowed(self, widths: Sequence[int]) -> tuple[int, ...]:
         scale = min((self.widest or widths[0]) / widths[0], 1)
@@ -119,8 +124,13 @@ class Experiment:
         return fit
 
     def _key(self, model: str, depth: int, settings: Mapping[str, Any]) -> Any:
-        """More seeds add to the fits that there are."""
-        return vars(self) | {"protocol": vars(self.protocol) | {"seeds": None}}, model, depth, sorted(settings.items())
+        """More seeds or models add to the fits that there are."""
+        return (
+            vars(self) | {"protocol": vars(self.protocol) | {"seeds": None, "models": None}},
+            model,
+            depth,
+            sorted(settings.items()),
+        )
 
 
 @cache
@@ -137,10 +147,11 @@ def count(text: str) -> int:
 def main(description: str | None, parts: Mapping[str, Callable[[Protocol], None]]) -> None:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
-    for option in fields(Protocol):
+    parser.add_argument("--models", nargs="+", metavar="ROW", help='only these rows, such as LDA or "SawETM, 5"')
+    for option in fields(Protocol)[:-1]:
         parser.add_argument(f"--{option.name}", type=count, default=option.default, metavar="N", **option.metadata)
     options = vars(parser.parse_args())
-    chosen, protocol = options.pop("only"), Protocol(**options)
+    chosen, protocol = options.pop("only"), Protocol(**options | {"models": tuple(options["models"] or ()) or None})
     print(f"# {description}\n{protocol}", flush=True)
     for part in chosen:
         parts[part](protocol)

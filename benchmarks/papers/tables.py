@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import spearmanr
 
+_FEWEST_RANKED = 5
+
 
 def section(title: str, text: str) -> None:
     print(f"\n## {title}\n\n{text}", flush=True)
@@ -38,8 +40,8 @@ def comparison(
     for name, values in ours.items():
         theirs = [*published.get(name, ()), *[None] * len(forms)]
         rows.append([name, *map(cell, values.T, forms, theirs)])
-    if published:
-        both = np.array([[ours[name].mean(0)[:known], figures] for name, figures in published.items()])
+    if published and len(ours) >= _FEWEST_RANKED:
+        both = np.array([[values.mean(0)[:known], published[name]] for name, values in ours.items()])
         agreement = [f"{spearmanr(*both[:, :, column].T).statistic:.2f}" for column in range(known)]
         rows.append(["Rank correlation with the paper", *agreement, *[""] * (len(forms) - known)])
     table(header, rows)
@@ -54,7 +56,8 @@ def holds(scores: Mapping[Any, Any], pairs: Iterable[tuple[Any, Any]]) -> str:
 def claims(
     pairs: Mapping[str, Sequence[tuple[Any, Any]]], ours: Mapping[Any, Any], published: Mapping[Any, Any] | None = None
 ) -> None:
-    """Each claim is a list of (better, worse) rows."""
+    """Each claim is a list of (better, worse) rows. Those that were not both fitted are left out."""
+    pairs = {claim: kept for claim, own in pairs.items() if (kept := [p for p in own if set(p) <= ours.keys()])}
     sides = {"Holds here in": ours} | ({"In the paper": published} if published else {})
     rows = [[claim, *(holds(scores, own) for scores in sides.values())] for claim, own in pairs.items()]
     table(["Claim", *sides], rows)

@@ -85,10 +85,10 @@ def perplexity(protocol: Protocol) -> None:
     section(
         "Perplexity by depth",
         f"{experiment.sizes()} As in the paper, a fit sees four fifths of each training document and predicts the rest."
-        " An encoder's proportions are the centre of its guide, where the paper averages draws. The last column gives"
+        " A guide's proportions are its means, where the paper averages draws. The last column gives"
         " every mixture model the same fold-in.",
     )
-    ours = {row: experiment.scores(perplexities, keep=True, **_model(row)) for row in PERPLEXITY}
+    ours = {row: experiment.scores(perplexities, keep=True, **_model(row)) for row in protocol.chosen(PERPLEXITY)}
     published = {row: [figure] for row, figure in PERPLEXITY.items()}
     comparison(["Model, depth", "Perplexity", "Topics alone"], ours, published, [",.0f"] * 2)
     pairs = {
@@ -118,7 +118,10 @@ def labels(protocol: Protocol) -> None:
         " not at hand, so the limits are those of its tree for 2,000 words. Scores are in percent, from"
         " `pt.classification` and `pt.clustering`, which take the square root of the proportions.",
     )
-    ours = {row: np.hstack([each.scores(label_scores, **_model(row)) for each in experiments]) for row in LABELS}
+    ours = {
+        row: np.hstack([each.scores(label_scores, **_model(row)) for each in experiments])
+        for row in protocol.chosen(LABELS)
+    }
     header = [f"{corpus} {score}" for corpus in ("20ng", "R8") for score in ("classified", "clustered", "NMI")]
     comparison(["Model, depth", *header], ours, LABELS, [".1f"] * 6)
     pairs = {
@@ -142,7 +145,9 @@ def quality(protocol: Protocol) -> None:
         f"{experiment.sizes()} Quality is NPMI times diversity. The paper has only a plot, so its claims are counted,"
         " layer by layer.",
     )
-    ours = {title: experiment.scores(qualities, **_model(f"{title}, 7")) for title in (*DEEP, "TopicNet")}
+    ours = {
+        title: experiment.scores(qualities, **_model(f"{title}, 7")) for title in protocol.chosen([*DEEP, "TopicNet"])
+    }
     comparison(["Model", *(f"Layer {layer}" for layer in range(1, 8))], ours, {}, [".3f"] * 7)
     means = {(title, layer): value for title in ours for layer, value in enumerate(ours[title].mean(0), 1)}
 
@@ -164,7 +169,7 @@ def test_time(protocol: Protocol) -> None:
     section(
         "Test time",
         f"Milliseconds for `transform` of {len(documents):,} test documents on one thread, the best of two, with the"
-        " first seed's fits of the perplexity table. PGBN samples, and the others have an encoder, which the paper says"
+        " first seed's fits of the perplexity table. PGBN samples, and the others have a guide, which the paper says"
         " is fast. No published times were at hand.",
     )
 
@@ -172,7 +177,7 @@ def test_time(protocol: Protocol) -> None:
         fit = experiment.kept(**_model(row))
         return f"{1000 * timed(partial(fit.transform, documents, threads=1), 2)[0]:,.0f}"
 
-    rows = [[title, *(milliseconds(f"{title}, {depth}") for depth in (1, 5, 15))] for title in DEEP]
+    rows = [[title, *(milliseconds(f"{title}, {depth}") for depth in (1, 5, 15))] for title in protocol.chosen(DEEP)]
     table(["Model", "1 layer", "5 layers", "15 layers"], rows)
 
 
