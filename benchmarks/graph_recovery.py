@@ -15,9 +15,11 @@ def visit_probabilities(transitions: np.ndarray) -> np.ndarray:
     return np.linalg.solve(np.eye(len(transitions)) - transitions[:, :-1].T, np.eye(len(transitions))[0])
 
 
-def simulation(seed: int, num_docs: int = 4000, doc_length: int = 250) -> tuple[Any, dict[str, np.ndarray]]:
+def simulation(
+    seed: int, num_docs: int = 4000, doc_length: int = 250, anchor: str | None = None
+) -> tuple[Any, dict[str, np.ndarray]]:
     """A root and three layers of three, redrawn until every node has a visit probability of 5% or more."""
-    model = pt.models.GraphLDA(3, alpha=10, beta=10, eta=0.025)
+    model = pt.models.GraphLDA(3, alpha=10, beta=10, eta=0.025, anchor=anchor)
     for attempt in count(100_000 * seed):
         truth = pt.simulate(model, 1, 0, 1000, attempt)[1]
         if visit_probabilities(truth["transitions"]).min() >= 0.05:

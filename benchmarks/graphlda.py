@@ -1,5 +1,6 @@
 """GraphLDA, hLDA and hPAM: recovery, scaling, the paper's Wikipedia experiments, and tomotopy."""
 
+import time
 from collections import Counter
 from functools import cache
 from itertools import pairwise
@@ -7,39 +8,49 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 import ppl_topics as pt
 from benchmarks.common import DATA, main, records, row, splits, timed, token_lists, vectorizer
 from benchmarks.graph_recovery import recovery, simulation, true_paths, visit_probabilities
 from ppl_topics.inference import SVI, Chain, Gibbs
 from ppl_topics.inference.kernels.graph_lda import GraphKernel
-from ppl_topics.inference.kernels.graph_lda.sampler import Sampler
+from ppl_topics.inference.kernels.graph_lda.sampler import Sampler, moves_for
 from ppl_topics.inference.kernels.graph_lda.state import Documents
+from ppl_topics.inference.kernels.graph_lda.tree_start import tree_paths
 from ppl_topics.inference.kernels.hlda import HLDAKernel
 from ppl_topics.inference.kernels.hpam import HPAMKernel
 from ppl_topics.inference.starts.clusters import WarmStart
-from ppl_topics.models import HLDA, HPAM, LDA, GraphLDA
+from ppl_topics.models import HLDA, HPAM, GraphLDA
 
 SEEDS = range(1000, 1010)  # the start was developed on seeds below 100
 HELD_OUT_SWEEPS, HELD_OUT_SAMPLES = 1000, 2  # the paper has 10,000 and 10
 
 
-def _recover(title: str, target: int | None, engine: Any = None, labelled: bool = False) -> None:
+def _fit(model: Any, corpus: Any, engine: Any = None, **settings: Any) -> tuple[float, Any]:
+    """Processor seconds on one thread, and the fit."""
+    began, fit = time.process_time(), pt.fit(model, corpus, engine, threads=1, **settings)
+    return time.process_time() - began, fit
+
+
+def _recover(
+    title: str, target: int | None, engine: Any = None, anchor: str = "root", labelled: bool = False, limit: int = 30
+) -> None:
     pt.fit("graphlda", simulation(0, 50, 20)[0], engine)  # compiles
     passed, slowest = 0, 0.0
     for seed in SEEDS:
-        (corpus, truth), settings = simulation(seed), {}
+        (corpus, truth), settings = simulation(seed, anchor=anchor), dict[str, Any](anchor=anchor)
         if labelled:  # the initial graph is what the labelled paths show
             known = true_paths(truth)[: len(corpus) // 4]
             corpus = corpus.with_data(known + [None] * (len(corpus) - len(known)))
             settings["taxonomy"] = sorted({edge for path in known for edge in pairwise(path)})
-        seconds, fit = timed(lambda c=corpus, s=settings: pt.fit("graphlda", c, engine, threads=1, **s))
+        seconds, fit = _fit("graphlda", corpus, engine, **settings)
         result, busiest = recovery(fit, truth), visit_probabilities(truth["transitions"])[1:].max()
         passed, slowest = passed + result.passed, max(slowest, seconds)
         scores = f"{result.kept} kept, {result.matched} matched (TV ≤ {result.distance:.3f}), "
         scores += f"recall {result.recall:.2f}, precision {result.precision:.2f}, paths {result.accuracy:.3f}"
         row(f"{title}, seed {seed} (busiest node {busiest:.0%})", scores, result=f"{seconds:.1f} s", met=result.passed)
-    met = None if target is None else passed >= target and slowest <= 30
+    met = None if target is None else passed >= target and slowest <= limit
     row(title, f"{passed} of {len(SEEDS)}", "", f"slowest {slowest:.1f} s", f"{target} of 10" if target else "", met)
 
 
@@ -68,9 +79,9 @@ def scaling(_: str) -> None:
 def articles() -> list[dict[str, Any]]:
     """All of IT and Mathematics, filled to 518 from Science."""
     documents = records("wiki-schools")
-    subjects = [{label.split("/")[0] for label in document["labels"]} for document in documents]
-    chosen = [i for i, own in enumerate(subjects) if own & {"IT", "Mathematics"}]
-    science = [i for i, own in enumerate(subjects) if "Science" in own and i not in chosen]
+    tops = [{label.split("/")[0] for label in document["labels"]} for document in documents]
+    chosen = [i for i, own in enumerate(tops) if own & {"IT", "Mathematics"}]
+    science = [i for i, own in enumerate(tops) if "Science" in own and i not in chosen]
     chosen += np.random.default_rng(0).choice(science, 518 - len(chosen), replace=False).tolist()
     return [documents[i] for i in sorted(chosen)]
 
@@ -81,10 +92,66 @@ def counted(train: list[dict[str, Any]], *others: list[dict[str, Any]]) -> list[
     return [pt.Corpus.from_counts(matrix, counter.get_feature_names_out()) for matrix in matrices]
 
 
+def _sample(name: str, size: int) -> tuple[Any, list[str]]:
+    """Training documents, drawn with seed 0, and their labels."""
+    documents = [document for document in records(name) if document["split"] == "train"]
+    chosen = [documents[i] for i in np.random.default_rng(0).permutation(len(documents))[:size]]
+    counter = vectorizer(name)
+    counts = counter.fit_transform(document["text"] for document in chosen)
+    return pt.Corpus.from_counts(counts, counter.get_feature_names_out()), [document["label"] for document in chosen]
+
+
+def subjects(name: str) -> None:
+    """Whether the first steps of two default fits are the labels' subjects, and each other's."""
+    (corpus, labels), steps = _sample(name, 1500), []
+    for seed in (0, 1):
+        seconds, fit = _fit("graphlda", corpus, seed=seed)
+        steps.append([(*path, -1)[1] for path in fit.paths()])
+        score, graph = normalized_mutual_info_score(labels, steps[-1]), fit.graph()
+        busiest = max(count for *_, count in graph.out_edges(0, data="count")) / len(corpus)
+        measure = f"{name}, seed {seed} ({len(graph)} nodes, busiest {busiest:.0%}): first step's NMI"
+        row(measure, f"{score:.3f}", result=f"{seconds:.0f} s")
+    row(f"{name}: adjusted Rand index of the seeds", f"{adjusted_rand_score(*steps):.2f}")
+    for _, node, count in sorted(graph.out_edges(0, data="count"), key=lambda edge: -edge[2])[:12]:
+        below = [child for _, child, uses in graph.out_edges(node, data="count") if uses >= 20]
+        title, *titles = (" ".join(graph.nodes[each]["words"].split()[:4]) for each in (node, *below))
+        row(f"{count} through {title}", "; ".join(titles))
+
+
+def posterior(name: str) -> None:
+    """The log joint per token, 60 sweeps after a tree of clusters, and after its leaves under arbitrary parents."""
+    corpus, labels = _sample(name, 1500)
+    for anchor in ("leaf", "root"):
+        model, rng = GraphLDA(anchor=anchor), np.random.default_rng(0)
+        tree = tree_paths(corpus, model.slots(), rng)
+        routes, route = np.unique(tree, axis=0, return_inverse=True)
+        for step in (1, 2):
+            routes[routes[:, step] > 0, step] = rng.permutation(routes[routes[:, step] > 0, step])
+        for title, path in (("tree", tree), ("arbitrary parents", routes[route.ravel()])):
+            sampler = Sampler(model, Documents.of(corpus.counts), None, rng)
+            sampler.load(path)
+            sampler.run(moves_for(model, ["levels", "tau", "eta"]), 15)
+            sampler.run(moves_for(model), 60)
+            score = normalized_mutual_info_score(labels, sampler.state.path[:, 1])
+            row(
+                f"{name}, {anchor} anchor, {title}",
+                f"{sampler.log_joint() / corpus.num_tokens:.3f}",
+                result=f"{score:.2f}",
+            )
+
+
+def newsgroups(_: str) -> None:
+    corpus = splits("20ng")[0]
+    seconds, fit = _fit("graphlda", corpus)
+    score = normalized_mutual_info_score(corpus.labels, [(*path, -1)[1] for path in fit.paths()])
+    measure = f"20ng: {fit.run.steps} sweeps, {len(fit.graph())} nodes, first step's NMI {score:.2f}"
+    row(measure, f"{seconds:.0f} s", target="180 s", met=seconds < 180)
+
+
 def wikipedia(_: str) -> None:
     (corpus,) = counted(articles())
     pt.fit(GraphLDA(2), corpus[:20], Gibbs(2))
-    seconds, fit = timed(lambda: pt.fit(GraphLDA(25), corpus, Gibbs(10_000, warmup=9000, thin=100), threads=1))
+    seconds, fit = _fit(GraphLDA(25, anchor="leaf"), corpus, Gibbs(10_000, warmup=9000, thin=100))
     measure = f"10,000 sweeps, {corpus.num_tokens:,} tokens, {len(fit.topic_word())} nodes"
     row(measure, f"{seconds:.0f} s", target="300 s", met=seconds < 300)
 
@@ -95,12 +162,11 @@ def held_out(_: str) -> None:
     train, test = counted(*([d for d, held in zip(articles(), test, strict=True) if held == side] for side in (0, 1)))
     engine = Gibbs(HELD_OUT_SWEEPS, warmup=HELD_OUT_SWEEPS * 9 // 10, thin=HELD_OUT_SWEEPS // 100)
     for title, model in {
-        "GraphLDA": GraphLDA(25),
-        "GraphLDA, Dirichlet levels": GraphLDA(25, levels="dirichlet"),
-        "GraphLDA, Dirichlet levels, 4 paths": GraphLDA(25, levels="dirichlet", paths=4),
+        "GraphLDA": GraphLDA(25, anchor="leaf"),
+        "GraphLDA, root anchor": GraphLDA(25),
+        "GraphLDA, Dirichlet levels": GraphLDA(25, anchor="leaf", levels="dirichlet"),
         "hLDA": HLDA(25, depth=3),
         "hPAM": HPAM(25),
-        "LDA": LDA(76),
     }.items():
         fit = pt.fit(model, train, engine, threads=1)
         scores = [score(fit, test, samples=HELD_OUT_SAMPLES) for score in (pt.empirical_likelihood, pt.left_to_right)]
@@ -157,8 +223,8 @@ def peers(_: str) -> None:
 def _update(**settings: Any) -> None:
     """The articles under their categories, and then 400 abstracts. The vocabulary is the library's own."""
     graph = pt.taxonomy.read_graph(DATA / "wiki-schools-categories.tsv")
-    subjects = ("IT", "Mathematics", "Science")
-    labels = [[label for label in d["labels"] if label.split("/")[0] in subjects] for d in articles()]
+    tops = ("IT", "Mathematics", "Science")
+    labels = [[label for label in d["labels"] if label.split("/")[0] in tops] for d in articles()]
     used = {node for own in labels for label in own for node in (label, *nx.ancestors(graph, label))}
     corpus = pt.Corpus.from_texts([d["text"] for d in articles()], labels, min_df=5, max_df=0.5)
     old = pt.fit("graphlda", corpus, taxonomy=graph.subgraph(used), threads=1, **settings)
@@ -191,8 +257,16 @@ def _update(**settings: Any) -> None:
 if __name__ == "__main__":
     parts = {
         "recovery": lambda _: _recover("recovery", 9),
-        "labelled": lambda _: _recover("recovery, a quarter labelled", 10, labelled=True),
+        "recovery-leaf": lambda _: _recover("recovery, leaf anchor", 9, anchor="leaf"),
+        "root-alone": lambda _: _recover("from the root alone", 8, Gibbs(start="random"), limit=60),
+        "root-alone-leaf": lambda _: _recover(
+            "from the root alone, leaf anchor", 8, Gibbs(start="random"), "leaf", limit=60
+        ),
+        "labelled": lambda _: _recover("recovery, a quarter labelled", 10, anchor="leaf", labelled=True),
         "svi": lambda _: _recover("recovery under SVI", None, SVI()),
+        "subjects": subjects,
+        "posterior": posterior,
+        "newsgroups": newsgroups,
         "scaling": scaling,
         "wikipedia": wikipedia,
         "held-out": held_out,

@@ -18,6 +18,7 @@ from ppl_topics.inference import NUTS, SVI, AnchorWords, Engine, Gibbs, Hybrid
 from ppl_topics.inference.anchors.inferencer import AnchorInferencer
 from ppl_topics.inference.engine import Job
 from ppl_topics.inference.kernels.graph_lda import GraphInferencer
+from ppl_topics.inference.kernels.graph_lda.older import with_saved_anchor
 from ppl_topics.inference.kernels.hlda import TreeInferencer
 from ppl_topics.inference.kernels.hpam import PachinkoInferencer
 from ppl_topics.inference.kernels.pgbn import PGBNInferencer
@@ -163,7 +164,7 @@ def fit(
         raise InputError(f"{min(settings)!r} goes to the model's or the engine's constructor, not to fit")
     if not isinstance(engine, Engine | None):
         raise InputError(f"engine must be an engine object, such as inference.Gibbs(), not {engine!r}")
-    model = as_checkpointed(model, checkpoint)
+    model = with_saved_anchor(as_checkpointed(model, checkpoint), checkpoint)
     job = grounded(Job.checked(model, corpus, seed, threads, progress, checkpoint, distributed))
     return trimmed((engine or default_engine(job.model, job.corpus, distributed)).fit(job))
 

@@ -3,7 +3,7 @@ full ordering of a slot's targets and over every level, and integrates τ numeri
 
 import math
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise, permutations, product
 
 import numpy as np
@@ -11,18 +11,19 @@ from pyro import poutine
 from scipy import special, stats
 
 import ppl_topics as pt
+from ppl_topics.inference.kernels.graph_lda import reroute
 from ppl_topics.inference.kernels.graph_lda.sampler import Sampler, moves_for
 from ppl_topics.inference.kernels.graph_lda.state import Documents
 from ppl_topics.models import Batch, GraphLDA, graph_lda
 from ppl_topics.models.isolation import isolated
-from tests.oracles import frequency_z
+from tests.oracles import frequency_z, mutant
 
 DOCUMENTS = ((0, 0), (0, 1), (2,))
 FIXED = {"alpha": 2.0, "beta": 1.5, "eta": 0.3}
 
 
 def tiny(num_topics=2, **settings):
-    return GraphLDA(num_topics, **{"depth": 2} | FIXED | settings)
+    return GraphLDA(num_topics, **{"depth": 2, "anchor": "leaf"} | FIXED | settings)
 
 
 def corpus_of(documents, labels=None, vocab_size=3):
@@ -123,7 +124,7 @@ def joint(model, documents=DOCUMENTS, labels=None):
     """{state: p(state, words)}. A state is every path; under a learned width, the widths and the paths' pattern."""
     likelihood, result = cache(lambda paths: sum(levels_joint(model, paths, documents).values())), Counter()
     labels = [label if r == 0 else None for label in labels or [None] * len(documents) for r in range(model.paths)]
-    for widths in [model.widths] if model.widths else product(range(1, graph_lda.MAX_WIDTH + 1), repeat=model.depth):
+    for widths in [model.widths] if model.widths else product(range(1, model.max_width + 1), repeat=model.depth):
         slots, prior = model.slots(widths), stats.poisson.pmf(np.array(widths) - 1, graph_lda.WIDTH_RATE).prod()
         for paths in product(*([p for p in all_paths(slots) if allowed(model, slots, p, label)] for label in labels)):
             value = walks(model, slots, paths) * likelihood(pattern(paths))
@@ -139,6 +140,12 @@ def placed(model, documents=DOCUMENTS, labels=None, vocab_size=3, seed=0):
     sampler.load(sampler.state.path)
     sampler.insert()
     return sampler
+
+
+@cache
+def one_way_reroute():
+    """Broken on purpose: its ratio lacks the chance of proposing the way back."""
+    return partial(mutant(reroute, "value + _propose_route(s, picked, HOME, 0.0)", "value").reroute, tries=20)
 
 
 def enumeration_z(model, moves, sweeps, documents=DOCUMENTS, labels=None, **replaced):

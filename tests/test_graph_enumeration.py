@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import ppl_topics as pt
-from ppl_topics.inference.kernels.graph_lda import levels, path_moves, sticks
+from ppl_topics.inference.kernels.graph_lda import levels, path_moves, reroute, sticks
 from ppl_topics.inference.kernels.graph_lda.sampler import MOVES
 from ppl_topics.models import GraphLDA, graph_lda
-from tests.graph_oracles import FIXED, enumeration_z, evidence_z, joint, levels_joint, placed, tiny
+from tests.graph_oracles import FIXED, enumeration_z, evidence_z, joint, levels_joint, one_way_reroute, placed, tiny
 from tests.oracles import frequency_z, mutant
 
 SWEEPS, LIMIT = 125_000, 5
@@ -47,12 +47,19 @@ def test_variants_match_enumeration(name):
     assert enumeration_z(model, MOVES, SWEEPS if name in ("skip", "root anchor", "labels") else 40_000, **data) < LIMIT
 
 
+@pytest.mark.parametrize("name", ["paper", "root anchor", "skip", "labels", "two dirichlet paths"])
+def test_rerouting_alone_matches_enumeration(name):
+    model, data = VARIANTS.get(name, (tiny(), {}))
+    moves = ["reroute", "stick_order", *(["levels"] if model.paths > 1 else [])]  # tokens keep to their path otherwise
+    moves += ["path_and_levels", "levels", "tau"] if "labels" in data else []  # for the labelled paths
+    assert enumeration_z(model, moves, 15_000, reroute=lambda s: reroute.reroute(s, 20), **data) < LIMIT
+
+
 @pytest.fixture
 def narrow(monkeypatch):
     """A prior on the width that is small enough to enumerate."""
-    monkeypatch.setattr(graph_lda, "MAX_WIDTH", 3)
     monkeypatch.setattr(graph_lda, "WIDTH_RATE", 1.5)
-    return tiny(None)
+    return tiny(None, max_width=3)
 
 
 def test_a_learned_width_matches_enumeration(narrow):
@@ -70,6 +77,10 @@ def test_enumeration_catches_a_proposal_without_its_normaliser():
         enumeration_z(tiny(), ALONE, 20_000, path_and_levels=lambda s: broken.resample_paths(s, True, False))
         > 2 * LIMIT
     )
+
+
+def test_enumeration_catches_a_rerouting_that_forgets_how_it_was_proposed():
+    assert enumeration_z(tiny(), ["reroute", "stick_order"], 20_000, reroute=one_way_reroute()) > 2 * LIMIT
 
 
 def levels_z(model, paths, resample=levels.resample_levels):

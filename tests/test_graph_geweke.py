@@ -9,17 +9,17 @@ import torch
 from numba import njit
 from pyro import poutine
 
-from ppl_topics.inference.kernels.graph_lda import levels, metropolis, split_merge, sticks
+from ppl_topics.inference.kernels.graph_lda import levels, metropolis, reroute, split_merge, sticks
 from ppl_topics.inference.kernels.graph_lda.sampler import moves_for
 from ppl_topics.inference.kernels.graph_lda.topics import ALL, hold, put_in, take_out
 from ppl_topics.models import Batch, GraphLDA
 from ppl_topics.models.isolation import isolated
-from tests.graph_oracles import placed
+from tests.graph_oracles import one_way_reroute, placed
 from tests.oracles import geweke_z, mutant
 
 DOCS, LENGTH, WORDS, LIMIT = 4, 5, 4, 4
 MODELS = {
-    "paper": GraphLDA(depth=2),
+    "paper": GraphLDA(depth=2, anchor="leaf"),
     "extended": GraphLDA(3, depth=2, levels="dirichlet", paths=2, anchor="root", skip=True),
 }
 
@@ -109,6 +109,15 @@ def z_score(name, sweeps, only=None, **replaced):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_chain_keeps_the_programs_prior(name):
     assert z_score(name, 20_000) < LIMIT
+
+
+def test_rerouting_keeps_it_with_no_other_move_on_documents():
+    others = ["reroute", "stick_order", "alpha", "beta", "eta", "width"]
+    assert z_score("paper", 10_000, others, reroute=partial(reroute.reroute, tries=20)) < LIMIT
+
+
+def test_it_fails_if_rerouting_forgets_how_it_was_proposed():
+    assert z_score("paper", 10_000, reroute=one_way_reroute()) > 2 * LIMIT
 
 
 def test_it_fails_without_the_normaliser_of_the_levels():

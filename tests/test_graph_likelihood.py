@@ -95,9 +95,12 @@ def z_scores(fit, expected, seeds=10):
 
 
 CASES = {
-    "graph": (GraphLDA(2, depth=2, eta=0.2), graph_probability),
-    "skip": (GraphLDA(2, depth=2, eta=0.2, skip=True), graph_probability),
-    "two dirichlet paths": (GraphLDA(2, depth=1, levels="dirichlet", paths=2, eta=0.2), graph_probability),
+    "graph": (GraphLDA(2, depth=2, eta=0.2, anchor="leaf"), graph_probability),
+    "skip": (GraphLDA(2, depth=2, eta=0.2, skip=True, anchor="leaf"), graph_probability),
+    "two dirichlet paths": (
+        GraphLDA(2, depth=1, levels="dirichlet", paths=2, eta=0.2, anchor="leaf"),
+        graph_probability,
+    ),
     "hlda": (HLDA(4, eta=0.2), tree_probability),
     "hpam": (HPAM(2, eta=0.2), pachinko_probability),
 }

@@ -10,11 +10,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.metrics import adjusted_rand_score
 
 import ppl_topics as pt
 from ppl_topics.cli import main
 from ppl_topics.inference import SVI, Gibbs
 from ppl_topics.inference.kernels.graph_lda import sampler, sticks
+from ppl_topics.inference.kernels.graph_lda.tree_start import tree_paths
 from ppl_topics.models import HLDA, HPAM, GraphLDA
 from tests.graph_oracles import placed
 from tests.oracles import topic_error
@@ -46,13 +48,15 @@ def planted_graph():
     """A root, two children, and two grandchildren of which one is shared."""
     given = {"order": [[1, 2, 5], [3, 4, 5], [4, 5, 3], [5, 0, 0], [5, 0, 0]], "sticks": np.full((5, 3), 0.45)}
     given["order"][3:] = [[5, 0, 1]] * 2
-    return pt.simulate(GraphLDA(2, depth=2, alpha=1, beta=1, eta=0.03), 300, 100, 300, given=given)
+    return pt.simulate(GraphLDA(2, depth=2, alpha=1, beta=1, eta=0.03, anchor="leaf"), 300, 100, 300, given=given)
 
 
-@pytest.mark.parametrize("engine", [Gibbs(40), SVI(20, batch_size=150)], ids=["gibbs", "svi"])
+@pytest.mark.parametrize(
+    "engine", [Gibbs(40), SVI(20, batch_size=150), Gibbs(40, start="random")], ids=["gibbs", "svi", "root alone"]
+)
 def test_a_planted_graph_is_recovered(planted_graph, engine):
     corpus, truth = planted_graph
-    fit = pt.fit("graphlda", corpus, engine, threads=1)
+    fit = pt.fit("graphlda", corpus, engine, anchor="leaf", threads=1)
     order = pt.results.match_topics(truth["topic_word"], fit.topic_word())
     assert topic_error(truth["topic_word"], fit.topic_word()) < 0.1
     true = [tuple(order[path[path >= 0]]) for path in truth["path"]]
@@ -85,6 +89,42 @@ def test_labels_bind_paths_and_name_nodes(zoo, zoo_fit):
     } == set(TREE)
     for *edge, count in graph.edges(data="count"):
         assert count == sum(tuple(edge) in pairwise(path) for path in paths)
+
+
+def test_the_anchor_is_the_leaf_only_where_labels_can_name_it():
+    assert (GraphLDA().anchor, GraphLDA(taxonomy=TREE).anchor, GraphLDA(anchor="leaf").anchor) == (
+        "root",
+        "leaf",
+        "leaf",
+    )
+
+
+def test_an_older_checkpoint_goes_on_at_its_anchor(tmp_path):
+    from tests.test_altered_files import FIXTURES, KEPT, small
+
+    (path := tmp_path / "c").write_bytes((FIXTURES / "graph-1.ppk").read_bytes())
+    model, engine = KEPT["graph"]
+    with pytest.raises(pt.InputError, match="anchor changed"):
+        pt.fit(GraphLDA([3, 2], anchor="root"), small(), engine, checkpoint=path)
+    assert (pt.fit(model, small(), engine, checkpoint=path).model.anchor, model.anchor) == ("leaf", "root")
+    assert {pt.load(FIXTURES / f"graphlda-{version}.ppt").model.anchor for version in (1, 2)} == {"leaf"}
+
+
+def test_the_tree_start_puts_fine_subjects_below_broad_ones():
+    rng, fine = np.random.default_rng(0), np.arange(484) % 22
+    rates = np.hstack([3 * np.eye(11)[fine // 2].repeat(5, 1), np.eye(22)[fine].repeat(5, 1)])
+    corpus = pt.Corpus.from_counts(rng.poisson(rates + 0.01), [f"w{i}" for i in range(165)])
+    path = tree_paths(corpus, GraphLDA(25, depth=2).slots(), rng)
+    assert adjusted_rand_score(fine // 2, path[:, 1]) == 1 and adjusted_rand_score(fine, path[:, 2]) > 0.9
+
+
+def test_an_update_makes_room_in_a_full_graph(zoo, tmp_path):
+    old = pt.fit("graphlda", zoo, Gibbs(10), max_width=2, threads=1).named({1: "First"})
+    old.update(texts("gill fin scale reef", 15), Gibbs(20), threads=1).save(tmp_path / "a.ppt", keep_documents=True)
+    new = pt.load(tmp_path / "a.ppt")
+    assert (old.model.max_width, new.model.max_width) == (2, 34) and new.paths()[:60] == old.paths()
+    assert all(path[-1] >= len(old.graph()) for path in new.paths()[60:])
+    assert new.graph().nodes[1]["name"] == "First"
 
 
 def test_a_fit_by_svi_can_be_updated(zoo):
@@ -178,7 +218,8 @@ def test_sweeps_keep_the_counts_and_transitions_right(width, paths, skip, alpha,
 
 def test_chosen_moves_run_and_report_their_acceptance(zoo, zoo_fit):
     rates = {name.removeprefix("accept_"): rate for name, rate in zoo_fit.trace.items() if "accept" in name}
-    assert set(rates) == {"path_and_levels", "tau", "stick_order", "split", "merge", "alpha", "beta", "eta", "width"}
+    groups = {"split", "merge", "reroute"}
+    assert set(rates) == {"path_and_levels", "tau", "stick_order", "alpha", "beta", "eta", "width"} | groups
     assert 0 < rates["tau"][0, -1] < 1
     trace = pt.fit("graphlda", zoo, Gibbs(12, moves=["levels", "tau"]), num_topics=2).trace
     assert [name for name in trace if "accept" in name] == ["accept_tau"]

@@ -22,11 +22,11 @@ TREE = [("all", "a"), ("all", "b"), ("a", "c"), ("b", "c"), ("a", "d"), ("all", 
 #: The limit is on the mean total variation from the posterior mean. These short documents spread over more paths
 #: than the search tries, and several paths are found one by one.
 CASES = {
-    "graph": (GraphLDA(3, depth=2), 0.02),
+    "graph": (GraphLDA(3, depth=2, anchor="leaf"), 0.02),
     "skip, from the root": (GraphLDA(2, depth=3, skip=True, anchor="root"), 0.04),
-    "frozen": (GraphLDA(taxonomy=TREE, frozen=True), 0.02),
-    "dirichlet": (GraphLDA(3, depth=2, levels="dirichlet", gamma=[2, 1, 1.5]), 0.03),
-    "two paths": (GraphLDA(3, depth=2, paths=2), 0.08),
+    "frozen": (GraphLDA(taxonomy=TREE, frozen=True, anchor="leaf"), 0.02),
+    "dirichlet": (GraphLDA(3, depth=2, levels="dirichlet", gamma=[2, 1, 1.5], anchor="leaf"), 0.03),
+    "two paths": (GraphLDA(3, depth=2, paths=2, anchor="leaf"), 0.08),
     "hlda": (HLDA(4, alpha=[2, 1, 1.5]), 0.03),
     "hpam, sparse": (HPAM([4, 2], alpha=0.5, sub_alpha=0.3), 0.05),
     "hpam": (HPAM([4, 2], alpha=2, sub_alpha=0.5), 0.017),

@@ -5,7 +5,8 @@ What differs from the paper:
 - Only its abstract and a summary were at hand, so there are claims to compare with, and no figures.
 - Its Wikipedia articles were not available. 518 on IT, mathematics and science stand in for them, and the update adds
   abstracts from ICML.
-- The sampler is our own, and starts from a flat topic model.
+- The sampler is our own. Simulated graphs grow from the root alone, and held-out fits start from clusters of documents.
+- Levels count from the leaf here. The library's default, which counts from the root, has a row of its own.
 - Held-out likelihood has 1,000 sweeps and two samples, where the paper has 10,000 and ten.
 """
 
@@ -21,7 +22,7 @@ def _rows(part: str) -> list[list[str]]:
 
 def recovery() -> None:
     section("Simulated graphs", "The paper recovers a known graph, both without labels and with some.")
-    table(["Fit", "Graphs recovered"], [_rows(part)[-1][:2] for part in ("recovery", "labelled")])
+    table(["Fit", "Graphs recovered"], [_rows(part)[-1][:2] for part in ("root-alone-leaf", "labelled")])
 
 
 def held_out() -> None:

@@ -1,7 +1,7 @@
 """GraphLDA (Chambers, Smyth and Steyvers 2010): a concept graph, and a path through it for each document.
 
     α, β, η ~ Exponential(means 10, 10, 1)   unless given        alpha, beta, eta
-    K_ℓ − 1 ~ Poisson(10), K_ℓ ≤ 64          unless given        width        (L,)
+    K_ℓ − 1 ~ Poisson(10), K_ℓ ≤ max_width   unless given        width        (L,)
     φ_t  ~ Dirichlet(η)                      for each slot       topic_word   (T, V)
     σ_t  ~ a uniform order of t's targets                        order        (T, M)
     ν_tj ~ Beta(α, β)                                            sticks       (T, M)
@@ -42,18 +42,20 @@ from ppl_topics.models.parts.likelihoods import TINY, SparseMultinomial
 from ppl_topics.models.parts.walks import Orderings, Walk, break_sticks
 
 PRIOR_MEANS = {"alpha": 10.0, "beta": 10.0, "eta": 1.0, "gamma": 1.0}
-WIDTH_RATE, MAX_WIDTH = 10.0, 64
+WIDTH_RATE = 10.0
 
 
 class GraphLDA(Hyperparameterised):
     """
     num_topics: unnamed slots in each layer: one number, or one per layer, bottom first. Left out, it is learned.
+    max_width:  the most unnamed slots that a learned layer can have. An update raises it if it needs room.
     depth:      layers below the root. By default 3, or as many as `num_topics` or `taxonomy` has.
     taxonomy:   an initial graph: a networkx.DiGraph, (parent, child) pairs or a file of them. With one, a
                 document's label is the node where its path ends, a list of such nodes, or a tuple: its whole path.
     frozen:     keep to the taxonomy's nodes and edges.
     skip:       let an edge jump layers. It is set if one of the taxonomy's does.
-    anchor:     whether level 0, the heaviest, is a path's "leaf" or its "root".
+    anchor:     whether level 0, the heaviest, is a path's "leaf" or its "root". By default it is the leaf with a
+                taxonomy, whose labels name a path's end, and otherwise the root, which then takes the common words.
     levels:     "geometric" with τ ~ Beta(*tau_prior), or "dirichlet": each path's weights ~ Dirichlet(gamma).
     paths:      paths for each document, mixed with Dirichlet(kappa / paths) weights. A label binds the first.
     """
@@ -62,11 +64,12 @@ class GraphLDA(Hyperparameterised):
         self,
         num_topics: int | Sequence[int] | None = None,
         *,
+        max_width: int = 64,
         depth: int | None = None,
         taxonomy: Any = None,
         frozen: bool = False,
         skip: bool = False,
-        anchor: str = "leaf",
+        anchor: str | None = None,
         levels: str = "geometric",
         paths: int = 1,
         alpha: Hyperparameter = None,
@@ -85,7 +88,8 @@ class GraphLDA(Hyperparameterised):
             raise InputError("frozen=True keeps to the nodes of a taxonomy: give one, and leave num_topics out")
         self.frozen, self.skip = bool(frozen), bool(skip or (self.named and self.named.skips))
         self.depth, self.widths = self._layers(num_topics, depth)
-        self.anchor = one_of("anchor", anchor, ("leaf", "root"))
+        self.max_width, usual = whole("max_width", max_width, most=2**16), "leaf" if self.named else "root"
+        self.anchor = one_of("anchor", usual if anchor is None else anchor, ("leaf", "root"))
         self.levels = one_of("levels", levels, ("geometric", "dirichlet"))
         self.paths = whole(f"at depth {self.depth}, paths", paths, most=MAX_CELLS // (self.depth + 1))
         self.alpha, self.beta, self.eta = checked("alpha", alpha), checked("beta", beta), checked("eta", eta, WORDS)
@@ -139,14 +143,18 @@ class GraphLDA(Hyperparameterised):
             doc_topic = pyro.deterministic("doc_topic", doc_topic, event_dim=1)
             pyro.sample("words", SparseMultinomial(doc_topic, topic_word, batch.lengths), obs=batch.counts)
 
+    @property
+    def anchor_given(self) -> bool:
+        return self._arguments[1].get("anchor") is not None
+
     def width_prior(self, batch: Batch) -> Any:
-        width = torch.arange(MAX_WIDTH + 1.0, device=batch.device)
+        width = torch.arange(self.max_width + 1.0, device=batch.device)
         logits = width * np.log(WIDTH_RATE) - width.lgamma()  # no mass at zero
         return dist.Categorical(logits=logits).expand((self.depth,)).to_event(1)
 
     def slots(self, widths: Sequence[int] | None = None) -> Slots:
         """The layout with these numbers of unnamed slots, top first; by default with as many as there can be."""
-        widths = widths or self.widths or [MAX_WIDTH] * self.depth
+        widths = widths or self.widths or [self.max_width] * self.depth
         if self.named:
             return self.named.slots(widths, self.skip, self.frozen)
         plain = Slots.unnamed(widths)

@@ -216,6 +216,7 @@ class PachinkoInferencer(Inferencer):
         for i, row in enumerate(from_super[:, 1:].tolist(), 1):
             graph.add_edge(0, i, count=from_root[i])
             graph.add_edges_from((i, j, {"count": count}) for j, count in enumerate(row, 1 + supers) if count)
+        nx.set_node_attributes(graph, {node: name for (_, node), name in fit.names.items()}, "name")
         return graph
 
     def topic_notes(self, vocabulary: list[str]) -> dict[str, list[Any]]:

@@ -181,7 +181,7 @@ def fit_graph(engine: SVI, job: Job) -> Fit:
     if len(model.slots()) > _MOST_SLOTS:
         raise InputError(f"SVI fits graphs of up to {_MOST_SLOTS:,} slots; use inference.Gibbs for this one")
     rng, saved = np.random.default_rng(job.seed), job.control.saved
-    sampler = blank(model, job.corpus, rng) if saved else started(model, job.corpus, rng, flat=engine.start != "random")
+    sampler = blank(model, job.corpus, rng) if saved else started(model, job.corpus, rng, warm=engine.start != "random")
     job.control.start = ["Gibbs"]  # even the random start has its paths from the sampler
     if saved:
         with job.control.restoring():

@@ -22,6 +22,10 @@ from ppl_topics.results.fit import OTHER_DOCUMENTS
 from ppl_topics.results.sealing import seal, unseal
 
 
+def user_names(fit: Fit) -> dict[int, str]:
+    return {node: name for (_, node), name in fit.names.items()}
+
+
 class PathInferencer(Inferencer):
     """`saved` holds `draws` of the global values, `nodes`: the slot of each node of the last draw, and `path`: the
     training documents' paths in that draw. Nodes are born and die between draws, so topics are not averaged.
@@ -77,6 +81,7 @@ class PathInferencer(Inferencer):
         graph.add_edges_from(self._number[self.slots.edges].tolist(), count=0, given=True)
         for edge, count in sorted(Counter(edge for path in paths for edge in pairwise(path)).items()):
             graph.add_edge(*edge, count=count, given=graph.has_edge(*edge))
+        nx.set_node_attributes(graph, user_names(fit), "name")
         return graph
 
     def lone_topics(self) -> list[int]:

@@ -1,5 +1,6 @@
 """A fitted concept graph."""
 
+import copy
 from typing import Any, Self
 
 import networkx as nx
@@ -8,7 +9,7 @@ from scipy import sparse
 
 from ppl_topics.errors import InputError
 from ppl_topics.inference.kernels.graph_lda import checks, path_moves, sticks
-from ppl_topics.inference.kernels.graph_lda.concept_fit import PathInferencer
+from ppl_topics.inference.kernels.graph_lda.concept_fit import PathInferencer, user_names
 from ppl_topics.inference.kernels.graph_lda.placing.placer import Placer, Transitions
 from ppl_topics.inference.kernels.graph_lda.reader import Reader
 from ppl_topics.inference.kernels.graph_lda.sampler import DOCUMENT_MOVES, Sampler, moves_for
@@ -18,6 +19,8 @@ from ppl_topics.models.graph_lda import GraphLDA
 from ppl_topics.models.parts.concepts import EXIT
 from ppl_topics.results import Fit, storage
 from ppl_topics.results.fit import OTHER_DOCUMENTS
+
+_ROOM = 32  # slots that an update adds to a full layer
 
 
 def snapshot(sampler: Sampler) -> dict[str, Any]:
@@ -88,6 +91,28 @@ class GraphInferencer(PathInferencer):
     def following(self, earlier: "GraphInferencer") -> Self:
         return self._with(self.saved | {"stages": [*earlier.saved.get("stages", []), list(earlier.corpus_size)]})
 
+    def with_room(self) -> Self:
+        """For an update: the last draw under a greater `max_width`, if a layer of learned width is nearly full."""
+        old, model = self.slots, copy.deepcopy(self.model)
+        fullest = int(np.bincount(old.layer[self.nodes], ~old.permanent[self.nodes]).max())
+        if model.widths or fullest + _ROOM // 2 <= model.max_width:
+            return self
+        model.max_width, last = fullest + _ROOM, self.saved["draws"][-1]
+        new = model.slots()
+        slot = np.append(np.arange(len(old)) + (new.first - old.first)[old.layer], EXIT)
+
+        def moved(edges: np.ndarray) -> np.ndarray:
+            return np.column_stack([slot[edges[:, :2]], edges[:, 2]])
+
+        counts, active = unpacked(last["counts"], (self.vocab_size, len(old))), np.zeros(len(new), bool)
+        active[slot[:-1]] = last["active"]
+        active[new.first[2:, None] - 1 - np.arange(_ROOM // 4)] = True  # widths would grow too slowly for new documents
+        counts = sparse.csr_matrix((counts.data, slot[counts.indices], counts.indptr), (self.vocab_size, len(new)))
+        saved = self.saved | {name: slot[self.saved[name]] for name in ("nodes", "path")}
+        saved["draws"] = [last | {"counts": packed(counts), "edges": moved(last["edges"]), "active": active}]
+        saved["documents"] = saved["documents"] | {"edges": moved(saved["documents"]["edges"])}
+        return type(self)(model, saved, self.vocab_size)
+
     def with_counts(self, counts: sparse.csr_matrix) -> Self:
         """With all that an update needs, and checked."""
         if counts.shape != self.corpus_size or "closed" in self.saved:
@@ -118,7 +143,7 @@ class GraphInferencer(PathInferencer):
 
     def graph(self, fit: Fit) -> nx.DiGraph:
         graph = super().graph(fit)
-        nx.set_node_attributes(graph, self._names(), "name")
+        nx.set_node_attributes(graph, self._names() | user_names(fit), "name")
         s = self.reader(self.saved["draws"][-1]).state
         for parent, child, attributes in graph.edges(data=True):
             attributes["probability"] = sticks.transition(s, self.nodes[parent], self.nodes[child])

@@ -30,19 +30,20 @@ class GraphKernel(Kernel):
         check_size(corpus)
         self.model, self.counts = model, corpus.counts
         if sampler is None:
-            flat = chain.start is not None
+            warm = chain.start is not None
             if chain.start is not None:
                 chain.start.stages[:] = ["Gibbs"]
             sampler = (
                 start.blank(model, corpus, chain.rng)
                 if chain.resumed
-                else start.started(model, corpus, chain.rng, flat)
+                else start.started(model, corpus, chain.rng, warm)
             )
         self.sampler = sampler
         self.state = self.sampler.state
         self.choose(chain.moves)
         self.state.proposed[:] = self.state.accepted[:] = 0
         self.earlier_nodes: Any = ()
+        self._scored = len(PROPOSALS)  # a chain from an older file has no trace of the last ones
         self._keeper = Keeper(lambda: snapshot(self.sampler))
 
     def choose(self, moves: tuple[str, ...] | None) -> None:
@@ -57,7 +58,7 @@ class GraphKernel(Kernel):
     def statistics(self) -> dict[str, Any]:
         """An acceptance rate is that of all sweeps so far."""
         s, running = self.state, " ".join(dict(self._moves)).replace("split_merge", "split merge").split()
-        rates = dict(zip(PROPOSALS, s.accepted / np.maximum(s.proposed, 1), strict=True))
+        rates = dict(zip(PROPOSALS[: self._scored], s.accepted / np.maximum(s.proposed, 1), strict=False))
         values = {name: getattr(s, name) for name in learned(self.model)}
         values |= {"nodes": np.count_nonzero(s.permanent | (s.visits > 0)), "width": s.width[1:]}
         return values | {f"accept_{name}": rate for name, rate in rates.items() if name in running}
@@ -76,10 +77,12 @@ class GraphKernel(Kernel):
         return GraphInferencer.of(self.sampler, self.counts, self._keeper.draws(), self.earlier_nodes), means
 
     def saved(self) -> dict[str, Any]:
-        return self.sampler.saved() | {"kept": self._keeper.saved()}
+        scores = {name: getattr(self.state, name)[: self._scored] for name in ("proposed", "accepted")}
+        return self.sampler.saved() | scores | {"kept": self._keeper.saved()}
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.sampler.restore(saved)
+        self._scored = len(saved["proposed"])
         self._keeper.restore(saved["kept"], lambda draw: checks.draw(self.sampler.slots, draw, self.counts.shape[1]))
 
     @classmethod

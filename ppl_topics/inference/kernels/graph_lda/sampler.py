@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ppl_topics.inference.kernels import dirichlet
-from ppl_topics.inference.kernels.graph_lda import checks, levels, path_moves, split_merge, sticks, topics
+from ppl_topics.inference.kernels.graph_lda import checks, levels, path_moves, reroute, split_merge, sticks, topics
+from ppl_topics.inference.kernels.graph_lda.metropolis import TRIES
 from ppl_topics.inference.kernels.graph_lda.state import NONE, Documents, State
 from ppl_topics.models import graph_lda as program
 from ppl_topics.models.graph_lda import PRIOR_MEANS, GraphLDA
@@ -25,6 +26,7 @@ SWEEP: list[tuple[str, Move]] = [
     ("tau", levels.resample_tau),
     ("stick_order", sticks.permute_sticks),
     ("split_merge", split_merge.split_or_merge),
+    ("reroute", partial(reroute.reroute, tries=TRIES)),
     ("alpha", partial(sticks.resample_alpha, mean=PRIOR_MEANS["alpha"])),
     ("beta", partial(sticks.resample_beta, mean=PRIOR_MEANS["beta"])),
     ("eta", partial(levels.resample_eta, mean=PRIOR_MEANS["eta"])),
@@ -47,7 +49,7 @@ def moves_for(model: GraphLDA, chosen: Collection[str] | None = None) -> list[tu
     idle = set(PRIOR_MEANS) - set(learned(model))
     idle |= {"tau"} if model.levels == "dirichlet" else set()
     idle |= {"width"} if model.widths else set()
-    idle |= {"split_merge"} if model.frozen else set()
+    idle |= {"split_merge", "reroute"} if model.frozen else set()
     moves = [(name, move) for name, move in SWEEP if name not in idle and (chosen is None or name in chosen)]
     if moves[:2] == SWEEP[:2]:  # a document need be taken out only once for the two
         moves[:2] = [("path_and_levels path", lambda s: path_moves.resample_paths(s, True, True))]

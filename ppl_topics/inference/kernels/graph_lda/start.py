@@ -1,16 +1,25 @@
-"""Starting states. These are searches, not Markov moves, and no draw is kept from them.
+"""Starting states. These are searches, and no draw is kept from them.
 
-A graph is first found on a part of the documents, since a small corpus mixes better; the rest then join it.
+    by default        a tree of document clusters, or for a corpus of few topics those in layers, if that is likelier
+    start="random"    the root alone, and the sampler's own moves on more and more documents
+    with labels       the given graph, and the moves on more and more of each document's tokens
+
+All but the tree are found on a part of the documents, since a small corpus mixes better; the rest then join.
 """
+
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.inference.kernels.graph_lda import flat_start
 from ppl_topics.inference.kernels.graph_lda.inferencer import placer_of
-from ppl_topics.inference.kernels.graph_lda.sampler import Sampler, moves_for
+from ppl_topics.inference.kernels.graph_lda.reroute import reroute
+from ppl_topics.inference.kernels.graph_lda.sampler import Move, Sampler, moves_for
 from ppl_topics.inference.kernels.graph_lda.state import Documents, State
 from ppl_topics.inference.kernels.graph_lda.topics import count_documents
+from ppl_topics.inference.kernels.graph_lda.tree_start import tree_paths
 from ppl_topics.inference.kernels.samples import topic_means
 from ppl_topics.models.graph_lda import GraphLDA
 from ppl_topics.models.parts.concepts import EXIT, FREE, WHOLE_PATH
@@ -18,8 +27,15 @@ from ppl_topics.models.parts.concepts import EXIT, FREE, WHOLE_PATH
 _PART = 1000  # documents, or as many as hold `_TOKENS`
 _TOKENS = 250_000
 _FLAT_TOPICS, _MOST_FLAT_TOPICS = 24, 128
+_FEW = 0.75  # of those
 _RESTARTS, _EFFORT = 3, 20_000_000  # at most; fewer where they would pass this many tokens times topics
 _SETTLING = 4  # sweeps of the levels of the documents that join
+_TREE_SETTLING = 15  # the same for a tree, whose levels start at random
+_FIRST, _STAGE = 25, 25  # the fewest documents that start at the root, and the sweeps before their number doubles
+_EARLY, _RUNS = 250, 6  # documents in the stages that are run several times, and those times
+_RUN_TOKENS = 1_000_000  # fewer times where they would pass this
+_LOOSE_ETA = 0.15
+_REROUTES = 500  # attempts in each of those sweeps, at most
 _ANNEALING = {8: 30, 12: 30, 18: 20, 30: 15, 60: 10, 120: 5}  # tokens of each document: sweeps
 
 
@@ -33,28 +49,31 @@ def blank(model: GraphLDA, corpus: Corpus, rng: np.random.Generator) -> Sampler:
     return Sampler(model, Documents.of(corpus.counts), _labels(model, corpus), rng)
 
 
-def started(model: GraphLDA, corpus: Corpus, rng: np.random.Generator, flat: bool = True) -> Sampler:
-    """From flat topics if `flat`, no document is labelled and the graph may grow; otherwise by annealing."""
+def started(model: GraphLDA, corpus: Corpus, rng: np.random.Generator, warm: bool = True) -> Sampler:
     labels = _labels(model, corpus)
     labelled = np.zeros(len(corpus), bool) if labels is None else labels[:, 0] != FREE
-    rows = np.lexsort((rng.random(len(corpus)), ~labelled, corpus.empty))
-    rows = np.sort(rows[: max(_PART, np.searchsorted(np.cumsum(corpus.lengths[rows]), _TOKENS))])
-    some = corpus[rows]
-    if flat and not labelled.any() and not model.frozen:
-        count = int(np.clip(sum(model.widths or ()), _FLAT_TOPICS, _MOST_FLAT_TOPICS))
-        restarts = np.clip(_EFFORT // (count * some.num_tokens), 1, _RESTARTS)
-        part = max((_from_flat_topics(model, some, count, rng) for _ in range(restarts)), key=Sampler.log_joint)
-    else:
-        part = _annealed(model, some, None if labels is None else labels[rows], rng)
+    shuffled = np.lexsort((rng.random(len(corpus)), ~labelled, corpus.empty))
+    shuffled = shuffled[: max(_PART, np.searchsorted(np.cumsum(corpus.lengths[shuffled]), _TOKENS))]
+    rows = np.sort(shuffled)
+    if labelled.any() or model.frozen:
+        part = _annealed(model, corpus[rows], None if labels is None else labels[rows], rng)
+        return _joined(part, rows, corpus, labels)
+    if not warm:
+        return _joined(*_grown(model, corpus, shuffled, rng), corpus, labels)
+    tree, flat = _from_tree(model, corpus, rng), _from_few_topics(model, corpus[rows], rng)
+    return tree if flat is None else max(tree, _joined(flat, rows, corpus, labels), key=Sampler.log_joint)
 
-    sampler = Sampler(model, Documents.of(corpus.counts), labels, rng)
-    s = sampler.state
+
+def _joined(part: Sampler, rows: np.ndarray, corpus: Corpus, labels: np.ndarray | None) -> Sampler:
+    """The whole corpus, of which `part` holds these rows."""
+    sampler = Sampler(part.model, Documents.of(corpus.counts), labels, part.rng)
+    s, owners = sampler.state, part.documents.owners
     sampler.set_hyperparameters(part.hyperparameters())
     if len(rows) < len(corpus):
         _place_on(part.state, sampler, corpus)
     own = (rows[:, None] * s.paths + np.arange(s.paths)).ravel()
     s.path[own], s.tau[own] = part.state.path, part.state.tau
-    s.cells[:-1][np.isin(sampler.documents.owners, rows)] = part.state.cells[:-1]
+    s.cells[(s.start[rows] - part.state.start)[owners] + np.arange(len(owners))] = part.state.cells[:-1]
     sampler.load(s.path, s.cells[:-1])
     return sampler
 
@@ -75,12 +94,72 @@ def _place_on(part: State, sampler: Sampler, corpus: Corpus) -> None:
     s.learning = 1
 
 
-def _from_flat_topics(model: GraphLDA, corpus: Corpus, count: int, rng: np.random.Generator) -> Sampler:
+def _from_few_topics(model: GraphLDA, corpus: Corpus, rng: np.random.Generator) -> Sampler | None:
+    """Flat topics in layers, if the corpus has clearly fewer than LDA is offered. Otherwise they are arbitrary cuts
+    through finer subjects, whose shares say nothing of which is above which."""
+    count, best = int(np.clip(sum(model.widths or ()), _FLAT_TOPICS, _MOST_FLAT_TOPICS)), None
+    for _ in range(np.clip(_EFFORT // (count * corpus.num_tokens), 1, _RESTARTS)):
+        topics = flat_start.flat_topics(corpus, count, rng)
+        if topics.max() >= _FEW * count:
+            break
+        sampler = Sampler(model, Documents.of(corpus.counts), None, rng)
+        layout = len(corpus), sampler.slots, model.paths, model.anchor == "leaf"
+        sampler.load(*flat_start.layered(topics, sampler.documents.owners, *layout))
+        sampler.run(moves_for(model), 20)
+        best = max(best or sampler, sampler, key=Sampler.log_joint)
+    return best
+
+
+def _from_tree(model: GraphLDA, corpus: Corpus, rng: np.random.Generator) -> Sampler:
     sampler = Sampler(model, Documents.of(corpus.counts), None, rng)
-    topics, owners = flat_start.flat_topics(corpus, count, rng), sampler.documents.owners
-    sampler.load(*flat_start.layered(topics, owners, len(corpus), sampler.slots, model.paths, model.anchor == "leaf"))
-    sampler.run(moves_for(model), 20)
+    sampler.load(tree_paths(corpus, sampler.slots, rng).repeat(model.paths, 0))
+    sampler.run(moves_for(model, ["levels", "tau", "alpha", "beta", "eta", "gamma"]), _TREE_SETTLING)
     return sampler
+
+
+def _grown(model: GraphLDA, corpus: Corpus, rows: np.ndarray, rng: np.random.Generator) -> tuple[Sampler, np.ndarray]:
+    """These documents enter at the root, a few and then more. They enter whole, since only many tokens tell a parent
+    from its child. The early stages are cheap and decide the most, so they are run in several orders and the best goes
+    on. Also returns the rows in its order."""
+    sizes = [len(rows)]
+    while sizes[0] >= 2 * _FIRST:
+        sizes.insert(0, sizes[0] // 2)
+    early = [size for size in sizes if size <= max(_EARLY, len(rows) // 4)]
+
+    def grow(sampler: Any, order: np.ndarray, sizes: list[int]) -> tuple[Sampler, np.ndarray]:
+        for size in sizes:
+            sampler = _stage(model, Documents.of(corpus.counts[order[:size]]), sampler, rng)
+        return sampler, order
+
+    runs = np.clip(_RUN_TOKENS // corpus.lengths[rows[: early[-1]]].sum(), 1, _RUNS)
+    orders = (np.append(rng.permutation(rows[: early[-1]]), rows[early[-1] :]) for _ in range(runs))
+    best = max((grow(None, order, early) for order in orders), key=lambda run: run[0].log_joint())
+    sampler, order = grow(*best, sizes[len(early) :])
+    sampler.state.eta = model.eta or sampler.state.eta
+    sampler.run(_rerouting(model, len(rows)), _STAGE)
+    return sampler, order
+
+
+def _stage(model: GraphLDA, documents: Documents, earlier: Sampler | None, rng: np.random.Generator) -> Sampler:
+    """Add to the `earlier` documents, and sweep with η held high: a small η locks a word to its first node."""
+    sampler = Sampler(model, documents, None, rng)
+    s = sampler.state
+    if earlier is not None:
+        for name in ("path", "tau", "cells"):
+            values = getattr(earlier.state, name)
+            getattr(s, name)[: len(values)] = values
+        sampler.set_hyperparameters(earlier.hyperparameters())
+    s.eta = max(s.eta, _LOOSE_ETA)
+    sampler.load(s.path, s.cells[:-1])
+    sampler.insert()
+    sampler.run([(name, move) for name, move in _rerouting(model, len(documents)) if name != "eta"], _STAGE)
+    return sampler
+
+
+def _rerouting(model: GraphLDA, size: int) -> list[tuple[str, Move]]:
+    """A sweep of `size` documents, most of which goes to `reroute`. An attempt costs in proportion to the size."""
+    tries = min(4 * size, _REROUTES, _REROUTES * _PART // (2 * size))
+    return [*moves_for(model), ("reroute", partial(reroute, tries=tries))]
 
 
 def _annealed(model: GraphLDA, corpus: Corpus, labels: np.ndarray | None, rng: np.random.Generator) -> Sampler:

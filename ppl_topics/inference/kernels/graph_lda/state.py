@@ -13,8 +13,11 @@ from ppl_topics.inference.runtime.checkpoint import like
 from ppl_topics.models.parts.concepts import EXIT, FREE, MAX_CELLS, Slots
 
 #: The Metropolis-Hastings moves, in the order of `State.proposed` and `State.accepted`.
-PROPOSALS = ("path_and_levels", "tau", "stick_order", "split", "merge", "alpha", "beta", "eta", "gamma", "width")
-PATH_AND_LEVELS, TAU, STICK_ORDER, SPLIT, MERGE, ALPHA, BETA, ETA, GAMMA, WIDTH = range(len(PROPOSALS))
+PROPOSALS = (
+    *("path_and_levels", "tau", "stick_order", "split", "merge"),
+    *("alpha", "beta", "eta", "gamma", "width", "reroute"),
+)
+PATH_AND_LEVELS, TAU, STICK_ORDER, SPLIT, MERGE, ALPHA, BETA, ETA, GAMMA, WIDTH, REROUTE = range(len(PROPOSALS))
 NONE = -1  # the end of a list of edges; the length of a path that has not been placed
 TABULATED = 128  # nearly all word counts are below this, and are handled through their histogram
 
@@ -143,10 +146,16 @@ class State(Struct):
     marked: Floats
     choices: Ints
     affinity: Annotated[np.ndarray, "float32", 1]
-    # for splits and merges
+    # for splits, merges and changes of route
     group: IntTable
     group_word: Indices
     columns: FloatTable
+    first_step: int
+    last_step: int
+    routes: IntTable
+    inverse_sizes: Annotated[np.ndarray, "float32", 1]
+    other_tau: Floats
+    tau_grid: Annotated[np.ndarray, "float32", 2]
     # for the likelihoods of γ and η
     rising: FloatTable
     histogram: Ints
@@ -177,8 +186,9 @@ class State(Struct):
         self.zeros((steps, size), "weight", "value")
         self.zeros(2 * LANES, "products")
         self.zeros(max(size, MAX_CELLS) + 1, "running", "marked", "choices")
-        self.affinity = padded_zeros(1, size)[0]
-        self.group, self.columns = np.zeros((count, 10)), np.zeros((documents.vocab_size, 2))
+        self.affinity, self.inverse_sizes = padded_zeros(2, size)
+        self.group, self.columns = np.zeros((count, max(10, 3 + 2 * steps))), np.zeros((documents.vocab_size, 2))
+        self.routes, self.other_tau, self.tau_grid = np.zeros((2, steps + 1)), np.zeros(count), np.zeros((steps, LANES))
         self.rising, self.histogram = np.zeros((2 * steps, TABULATED + 1)), np.zeros(TABULATED)
 
     def set_documents(self, documents: Documents) -> None:
@@ -264,7 +274,9 @@ class State(Struct):
     def restore_incidentals(self, saved: dict[str, Any]) -> None:
         """What does not follow from the paths and the cells, once those are counted."""
         self.random = saved["random"]
-        self.proposed[:], self.accepted[:] = (like(saved[name], self.proposed, 0) for name in ("proposed", "accepted"))
+        known = self.proposed[: len(saved["proposed"])]  # the file may be older than the last moves
+        for name in ("proposed", "accepted"):
+            getattr(self, name)[: len(known)] = like(saved[name], known, 0)
         self.occupied[:] |= like(saved["occupied"], self.occupied)  # spare bits change the rounding of products
         require(
             not (self.occupied[:, -1].astype(np.uint64) >> np.uint64((len(self.sizes) - 1) % LANES + 1)).any(), "counts"
