@@ -177,7 +177,7 @@ def _as_command(call: str, model: Path, documents: Path | None) -> str | None:
     """What a verdict's Python call is on the command line."""
     node: Any = ast.parse(call, mode="eval").body
     files = shlex.join([str(model), str(documents or "DOCUMENTS")])
-    given = {each.arg: each.value.value for each in node.keywords if isinstance(each.value, ast.Constant)}
+    given: Any = {each.arg: each.value.value for each in node.keywords if isinstance(each.value, ast.Constant)}
     if node.func.attr == "diagnose":
         return f"run: ppl-topics diagnose {files}"
     if node.func.attr == "extend":
@@ -189,7 +189,7 @@ def _as_command(call: str, model: Path, documents: Path | None) -> str | None:
         return f"run: ppl-topics refit {files} --sweeps {sweeps[0].value} --out FOLDER" if sweeps else None
     if node.args[1].id != "corpus":
         return None
-    options = ["--model", node.args[0].value] if isinstance(node.args[0], ast.Constant) else []
+    options = ["--model", str(node.args[0].value)] if isinstance(node.args[0], ast.Constant) else []
     options += ["--topics", str(given["num_topics"])] if "num_topics" in given else []
     for engine in node.args[2:]:
         settings = [("draws" if engine.func.attr == "NUTS" else "sweeps", each) for each in engine.args]

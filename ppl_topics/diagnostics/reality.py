@@ -122,11 +122,9 @@ def check_reality(fit: Fit, corpus: Corpus, seed: int, topics: dict[str, Any], i
             text = f"{twins} of the {size} topics are variants of another, and {fewer} topics predict as well."
             into.fail(TOPICS, "splits", text, advice.RESIZE)
     if whole and size <= _MOST_TOPICS and fit.inferencer.is_mixture and flat:
-        again = found_again(fit.inferencer.topics[0], second.inferencer.topics[0], frequencies)
-        if again.mean() <= 0.5:
-            again = found_again(fit.inferencer.topics[0], opinion(_THOROUGH).inferencer.topics[0], frequencies)
-        topics["found again"] = again
-        _check_second(again, into)
+        if found_again(fit.inferencer.topics[0], second.inferencer.topics[0], frequencies).mean() <= 0.5:
+            second = opinion(_THOROUGH)
+        _check_second(fit, second, frequencies, topics, into)
 
 
 def check_held_out(fit: Fit, documents: Corpus, seed: int, into: Diagnosis) -> None:
@@ -201,7 +199,8 @@ def _twins(fit: Fit, frequencies: np.ndarray) -> int:
     return int((np.tril(directions @ directions.T, -1) > _TWINS).any(1).sum())
 
 
-def _check_second(again: np.ndarray, into: Diagnosis) -> None:
+def _check_second(fit: Fit, second: Fit, frequencies: np.ndarray, topics: dict[str, Any], into: Diagnosis) -> None:
+    again = topics["found again"] = found_again(fit.inferencer.topics[0], second.inferencer.topics[0], frequencies)
     text = f"A second fit finds {again.sum()} of the {len(again)} topics again."
     if again.all():
         into.add("ok", "second fit", text)

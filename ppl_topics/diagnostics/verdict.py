@@ -7,7 +7,7 @@ import pandas as pd
 
 from ppl_topics.compute.blas import single_threaded
 from ppl_topics.corpus import Corpus
-from ppl_topics.diagnostics import advice, chains, intervals, predictive, reality, variational
+from ppl_topics.diagnostics import advice, chains, embedded, intervals, predictive, reality, variational
 from ppl_topics.diagnostics.findings import INTERVALS, TOPICS, Diagnosis
 from ppl_topics.diagnostics.topics import check_topics
 from ppl_topics.errors import InputError, share, whole
@@ -90,7 +90,7 @@ def _check_topics(
     if size == 1:
         into.fail(TOPICS, "topics", "A single topic is only the corpus's word frequencies.", advice.RESIZE)
     elif corpus is not None:
-        reality.check_reality(fit, corpus, seed, topics, into)
+        embedded.check_reality(fit, corpus, seed, topics, into)
     if "kept" in fit.trace:
         chains.check_trace(fit, tokens, chains.held_out_trace(fit, held_out, seed) if held_out else None, into)
     elif isinstance(fit.inferencer, GuideInferencer):
