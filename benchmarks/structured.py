@@ -90,6 +90,18 @@ def topica() -> None:
         row(f"{name}: effects of a liberal blog", named_effects(fit))
 
 
+def seeded() -> None:
+    """Whether stm's effects come with its topics."""
+    seeds = [topic["prob"] + topic["frex"] for topic in json.loads((DATA / "poliblog-stm.json").read_text())["topics"]]
+    corpus = poliblog()[0]
+    fit = fitted("dmr", corpus, Gibbs(200), prevalence=FORMULA, seed_words=seeds)[1]
+    row(
+        "dmr with stm's topics as seeds",
+        f"{stm_score(fit.transform(corpus), fit.topic_word()):.3f}",
+        named_effects(fit),
+    )
+
+
 def draws() -> None:
     for name in ("dmr", "stm"):
         with warnings.catch_warnings(record=True, action="always") as caught:
@@ -187,7 +199,7 @@ def number() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (topica, draws, tomotopy, debates, bursts, number)}
+    parts = {part.__name__: part for part in (topica, seeded, draws, tomotopy, debates, bursts, number)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     print("| Measure | Ours | Peer | Result | Target | |\n|---|---|---|---|---|---|")
