@@ -253,7 +253,7 @@ class Corpus:
     @property
     def is_short(self) -> bool:
         """Whether documents have so few words, as headlines do, that those say little of what goes together."""
-        return self.num_tokens < SHORT * np.count_nonzero(self.lengths)
+        return self.num_tokens < SHORT * int(np.count_nonzero(self.lengths))
 
     @property
     def covariate_names(self) -> list[str]:

@@ -87,10 +87,10 @@ class SentenceEncoder(str):
     def __call__(self, texts: Iterable[str]) -> np.ndarray:
         """(D, width), with zeros for a blank text. The model reads only as much of a long text as it has room for."""
         model, seen = self._opened() if self.model is None else (self.model, self._seen)
-        texts = [text.encode(errors="replace").strip() for text in texts]
-        keys = [blake2b(text, digest_size=16).digest() for text in texts]
+        encoded = [text.encode(errors="replace").strip() for text in texts]
+        keys = [blake2b(text, digest_size=16).digest() for text in encoded]
         found = {key: seen[key] for key in keys if key in seen}
-        if new := {key: text.decode() for key, text in zip(keys, texts, strict=True) if key not in found}:
+        if new := {key: text.decode() for key, text in zip(keys, encoded, strict=True) if key not in found}:
             rows = model.encode(list(new.values()), show_progress_bar=len(new) >= _SHOWN and os.isatty(2))
             rows = checked_embeddings(rows, len(new)) * np.array([bool(text) for text in new.values()])[:, None]
             found |= zip(new, rows, strict=True)

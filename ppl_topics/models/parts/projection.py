@@ -83,7 +83,7 @@ class Projection:
     def _coordinates(self, rows: np.ndarray) -> np.ndarray:
         with single_threaded():
             blocks = (rows[first : first + _SAMPLE].astype(np.float64) for first in range(0, len(rows), _SAMPLE))
-            return np.vstack([_unit((_unit(b) - self.centre) @ self.weights) * b.any(1)[:, None] for b in blocks])
+            return np.vstack([_unit((_unit(b) - self.centre) @ self.weights) * b.any(1, keepdims=True) for b in blocks])
 
     def _check(self, encoder: SentenceEncoder) -> None:
         if self.probe is not None:
