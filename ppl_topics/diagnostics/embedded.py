@@ -40,9 +40,7 @@ def check_reality(fit: Fit, corpus: Corpus, seed: int, topics: dict[str, Any], i
     text = f"From its embedding alone, a held-out document's words are {gain} likelier than under the average topic."
     into.add("ok", "signal", text)
     frequencies = column_sums(train.counts)[1] + 0.5
-    again = reality.found_again(fit.inferencer.topics[0], second.inferencer.topics[0], frequencies / frequencies.sum())
-    topics["found again"] = again
-    reality._check_second(again, into)
+    reality._check_second(fit, second, frequencies / frequencies.sum(), topics, into)
 
 
 def _usable(corpus: Corpus) -> Any:
