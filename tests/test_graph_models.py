@@ -18,6 +18,7 @@ from ppl_topics.inference import SVI, Gibbs
 from ppl_topics.inference.kernels.graph_lda import sampler, sticks
 from ppl_topics.inference.kernels.graph_lda.tree_start import tree_paths
 from ppl_topics.models import HLDA, HPAM, GraphLDA
+from tests import tiny
 from tests.graph_oracles import placed
 from tests.oracles import topic_error
 
@@ -106,6 +107,8 @@ def test_an_older_checkpoint_goes_on_at_its_anchor(tmp_path):
     model, engine = KEPT["graph"]
     with pytest.raises(pt.InputError, match="anchor changed"):
         pt.fit(GraphLDA([3, 2], anchor="root"), small(), engine, checkpoint=path)
+    with tiny.ctrl_c_at(1), pytest.raises(pt.Interrupted):
+        pt.fit(model, small(), engine, checkpoint=path)
     assert (pt.fit(model, small(), engine, checkpoint=path).model.anchor, model.anchor) == ("leaf", "root")
     assert {pt.load(FIXTURES / f"graphlda-{version}.ppt").model.anchor for version in (1, 2)} == {"leaf"}
 

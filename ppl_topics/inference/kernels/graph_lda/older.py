@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 from ppl_topics.inference.runtime.checkpoint import FORMAT, Checkpoint, digest
-from ppl_topics.models import GraphLDA, TopicModel
+from ppl_topics.models import GraphLDA
 from ppl_topics.results import storage
 
 
@@ -19,11 +19,12 @@ def older_marks(checkpoint: Any) -> dict[str, Any]:
     return marks if isinstance(marks, dict) and "the model's max_width" not in marks else {}
 
 
-def with_saved_anchor(model: TopicModel, checkpoint: Any) -> TopicModel:
-    """The call that began such a fit goes on with it, at the anchor that it had."""
-    if not isinstance(model, GraphLDA) or model.anchor_given:
+def with_saved_anchor(model: Any, checkpoint: Any) -> Any:
+    """The call that began such a fit goes on with it, at the anchor that it had, however often it is stopped."""
+    if not isinstance(model, GraphLDA) or not (marks := older_marks(checkpoint)):
         return model
-    if older_marks(checkpoint).get("the model's anchor") == {"digest": digest("leaf")}:
-        model = copy.deepcopy(model)
+    model = copy.deepcopy(model)
+    model.unmarked = ["max_width"]
+    if not model.anchor_given and marks.get("the model's anchor") == {"digest": digest("leaf")}:
         model.anchor = "leaf"
     return model

@@ -95,8 +95,8 @@ def _place_on(part: State, sampler: Sampler, corpus: Corpus) -> None:
 
 
 def _from_few_topics(model: GraphLDA, corpus: Corpus, rng: np.random.Generator) -> Sampler | None:
-    """Flat topics in layers, if the corpus has clearly fewer than LDA is offered. Otherwise they are arbitrary cuts
-    through finer subjects, whose shares say nothing of which is above which."""
+    """Flat topics in layers, if the corpus has clearly fewer than LDA is offered, and the moves add few nodes to them.
+    Otherwise they are arbitrary cuts through finer subjects, whose shares say nothing of which is above which."""
     count, best = int(np.clip(sum(model.widths or ()), _FLAT_TOPICS, _MOST_FLAT_TOPICS)), None
     for _ in range(np.clip(_EFFORT // (count * corpus.num_tokens), 1, _RESTARTS)):
         topics = flat_start.flat_topics(corpus, count, rng)
@@ -106,7 +106,8 @@ def _from_few_topics(model: GraphLDA, corpus: Corpus, rng: np.random.Generator) 
         layout = len(corpus), sampler.slots, model.paths, model.anchor == "leaf"
         sampler.load(*flat_start.layered(topics, sampler.documents.owners, *layout))
         sampler.run(moves_for(model), 20)
-        best = max(best or sampler, sampler, key=Sampler.log_joint)
+        if np.count_nonzero(sampler.state.visits) < min(_FEW * count, 1.5 * (topics.max() + 2)):
+            best = max(best or sampler, sampler, key=Sampler.log_joint)
     return best
 
 

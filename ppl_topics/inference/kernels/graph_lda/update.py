@@ -12,7 +12,7 @@ from ppl_topics.errors import InputError, InputWarning
 from ppl_topics.inference.engine import Job
 from ppl_topics.inference.kernels.graph_lda.inferencer import GraphInferencer
 from ppl_topics.inference.kernels.graph_lda.kernel import GraphKernel
-from ppl_topics.inference.kernels.graph_lda.older import older_marks
+from ppl_topics.inference.kernels.graph_lda.older import older_marks, with_saved_anchor
 from ppl_topics.inference.kernels.graph_lda.sampler import Sampler
 from ppl_topics.inference.kernels.graph_lda.state import Documents
 from ppl_topics.inference.kernels.samples import check_size
@@ -80,7 +80,7 @@ def update(
     corpus = corpus.with_vocabulary(vocabulary, fit.preprocessor)
     check_size(corpus)
     earlier = earlier if older_marks(checkpoint) else earlier.with_room()
-    job = Job.checked(earlier.model, corpus, seed, threads, progress, checkpoint)
+    job = Job.checked(with_saved_anchor(earlier.model, checkpoint), corpus, seed, threads, progress, checkpoint)
     options = {"earlier": earlier, "labels": earlier.model.encode_labels(new)}
     marks = {"the earlier fit": digest([earlier.saved["path"], earlier.saved["documents"], options["labels"]])}
 
