@@ -43,6 +43,7 @@ class Following(Optimiser):
         self._tied = self.model.penalty is not None or self.model.word_embeddings.value is not None
         #: Each layer's (K, K below) running counts, from the first step on.
         self.counts: list[Tensor] = []
+        self._anchors: list[Tensor] = []
 
     def step(self, batch: Batch, rates: Rates, processes: ProcessGroup = ALONE) -> Tensor:
         with self.on_device:
@@ -50,6 +51,7 @@ class Following(Optimiser):
             if not self.counts:
                 self.counts = self._first_counts(batch, matrices)
                 processes.share([(0, counts) for counts in self.counts])
+                self._anchors = [counts.clone() for counts in self.counts] if rates.anchored else []
         with torch.no_grad():
             floored = [matrix + TINY for matrix in matrices]
             slopes = [
@@ -112,18 +114,25 @@ class Following(Optimiser):
     def move_factors(self, targets: dict[Any, Tensor], rates: Rates) -> None:
         for layer, counts in enumerate(self.counts):
             target = targets.pop(layer)
+            if self._anchors:
+                target.lerp_(self._anchors[layer], rates.anchored)
             if rates.upper or not layer:
                 self.assign(counts, torch.lerp(counts, target.add_(ETA), rates.natural, out=target))
         super().move_factors(targets, rates)
 
     def saved(self) -> dict[str, Any]:
-        return super().saved() | {"counts": [counts.numpy(force=True) for counts in self.counts]}
+        tables = {"counts": self.counts, "anchors": self._anchors}
+        return super().saved() | {name: [each.numpy(force=True) for each in own] for name, own in tables.items()}
 
+    @torch.no_grad()
     def restore(self, saved: dict[str, Any]) -> None:
         super().restore(saved)
-        with self.on_device, torch.no_grad():
-            pairs = zip(self.model.embeddings(), saved["counts"], strict=bool(saved["counts"]))
-            self.counts = [
+        with self.on_device:
+            matrices = self.model.embeddings()
+        self.counts, self._anchors = (
+            [
                 torch.empty_like(matrix).copy_(torch.tensor(like(counts, matrix.numpy(force=True), 0, 1e30)))
-                for matrix, counts in pairs
+                for matrix, counts in zip(matrices, saved[name], strict=bool(saved[name]))
             ]
+            for name in ("counts", "anchors")
+        )

@@ -29,6 +29,8 @@ class Rates:
     #: How much of the run's finish has passed, and whether the upper layers of a random start may move yet.
     finished: float = 0.0
     upper: bool = True
+    #: The share of the topics' first counts that stays in them.
+    anchored: float = 0.0
 
 
 class Optimiser:

@@ -39,6 +39,8 @@ _CONJUGATE = _Defaults(1000, 0.05, 0.01, 60, 2000, held_steps=0, warm_share=1)
 _FOLLOWING = _Defaults(1000, 0.03, 0.02, 120, 2000, held_steps=0, warm_share=1)
 #: From a random start, upper layers that moved at once would bind topics together before those differ.
 _UNDER_UPPER_STEPS = 120
+#: A start from concepts knows which documents are whose. The likelihood does not, and would let the topics drift.
+_ANCHORED = 0.3
 
 
 class StepSchedule:
@@ -53,7 +55,8 @@ class StepSchedule:
         self._learning_rate, self._kl_weight = engine.learning_rate or suits.learning_rate, engine.kl_weight
         self._per_epoch = per_epoch = batches.steps(self.batch_size)
         least, most = (max(4, math.ceil(steps / per_epoch)) for steps in (suits.least_steps, suits.most_steps))
-        self._upper_from = 0
+        self._upper_from: float = 0
+        self._anchored = _ANCHORED if following and warm and variational.model.starts_from_concepts else 0.0
         if following and not warm:
             self._upper_from = min(_UNDER_UPPER_STEPS, 0.4 * (engine.epochs or math.inf) * per_epoch)
             least = max(least, math.ceil(2.5 * _UNDER_UPPER_STEPS / per_epoch))
@@ -83,6 +86,5 @@ class StepSchedule:
             self._suits is _FOLLOWING
         ):  # the embeddings start gently, and go on for a little after the counts have stopped
             topics, natural = topics * min((taken + 1) / 10, 1), natural * decay
-        return Rates(
-            self._learning_rate * decay, topics, natural, self._kl_weight, 1 - decay, taken >= self._upper_from
-        )
+        following = 1 - decay, taken >= self._upper_from, self._anchored
+        return Rates(self._learning_rate * decay, topics, natural, self._kl_weight, *following)
