@@ -23,7 +23,9 @@ def _share_tokens(
     cold: bool,
 ) -> None:  # fmt: skip
     width = table.shape[1]
-    n[:width], own[:width] = 0, 0
+    for k in range(0, width, LANES):
+        store(n, k, splat(0))
+        store(own, k, splat(0))
     for entry in range(len(words)):
         row, rate = words[entry] * width, splat(0)
         for k in range(0, width * cold, 16):
@@ -32,12 +34,13 @@ def _share_tokens(
             rate = rate + load(weights, k) * load(table, row + k)
         scale = np.float32(1) / (total(rate) + _TINY)
         for k in range(0, width, LANES):
-            share = load(weights, k) * load(table, row + k) * scale
+            share = load(table, row + k) * scale  # but for the weight, which is the same for every entry
             tokens = share * counts[entry]
             store(n, k, load(n, k) + tokens)
             store(own, k, load(own, k) + tokens * share)
     for k in range(0, width, LANES):
-        store(own, k, load(own, k) / (load(n, k) + _TINY))
+        store(own, k, load(weights, k) * load(own, k) / (load(n, k) + _TINY))
+        store(n, k, load(weights, k) * load(n, k))
 
 
 @kernel
@@ -46,24 +49,25 @@ def _up(
     a: np.ndarray,
 ) -> None:  # fmt: skip
     """The tables of the children from `first` to `last`, shared out among their parents."""
-    gain, square, others, stride = work[_GAIN], work[_SQUARE], work[_OTHERS], links.shape[1]
+    size, stride = work.shape[1], links.shape[1]
+    gain, square = _GAIN * size, _SQUARE * size
     for k in range(first, last, LANES):
         rest, shape = load(n, k) - load(own, k), load(a, k)
         more = rest * (rest * (rest * (1 / 6) + 0.5) + 1)
         present = (load(own, k) + more) / (more + 1) + _TINY
         later = load(n, k) / present - 1
         opened = shape * logarithm(where(later, later, splat(0)) / (shape + 0.5) + 1) + 1
-        store(work[_PER_SHAPE], k, present * opened / (load(work[_SHAPE], k) + 1e-20))
-        ratio = present * opened / (load(work[_SHAPE_OTHERS], k) + 1e-20)
-        store(gain, k, ratio)
-        store(square, k, ratio * (1 / _SCALE) * ratio / opened)
+        store(work, _PER_SHAPE * size + k, present * opened / (load(work, _SHAPE * size + k) + 1e-20))
+        ratio = present * opened / (load(work, _SHAPE_OTHERS * size + k) + 1e-20)
+        store(work, gain + k, ratio)
+        store(work, square + k, ratio * (1 / _SCALE) * ratio / opened)
     for j in range(parents):
         tables, squares = splat(0), splat(0)
         for k in range(0, last - first, LANES):
             link = load(links, j * stride + k)
-            tables = tables + load(gain, first + k) * link
-            squares = squares + load(square, first + k) * link * link
-        weight, mass = others[last + j], total(tables)
+            tables = tables + load(work, gain + first + k) * link
+            squares = squares + load(work, square + first + k) * link * link
+        weight, mass = work[_OTHERS, last + j], total(tables)
         n[last + j] = weight * mass
         own[last + j] = min(weight * total(squares) * _SCALE / (mass + _TINY), weight * mass, np.float32(1))
 
@@ -74,21 +78,23 @@ def _down(
     work: np.ndarray, n: np.ndarray, own: np.ndarray, a: np.ndarray,
 ) -> tuple[np.float32, np.float32]:  # fmt: skip
     """A layer's shapes and weights, and the sums of both. `scale` is its 1/(c + q), and `above` its parents'."""
-    mean, others, stride, shapes, weights = work[_MEAN], work[_OTHERS], links.shape[1], splat(0), splat(0)
+    size, stride, shapes, weights = work.shape[1], links.shape[1], splat(0), splat(0)
     for k in range(first, last, LANES):
         whole, squares, lesser = splat(0), splat(0), load(base, k)
         for j in range(parents):
             link = load(links, j * stride + k - first)
-            part = link * mean[last + j]
-            whole, squares, lesser = whole + part, squares + part * link, lesser + link * others[last + j]
-        store(work[_SHAPE], k, whole + load(base, k))
-        store(work[_SHAPE_OTHERS], k, lesser)
-        cavity = whole - squares * load(work[_PER_SHAPE], k) * above
+            part = link * work[_MEAN, last + j]
+            whole, squares = whole + part, squares + part * link
+        for j in range(parents):  # apart, or the sums would not fit in AVX2's registers
+            lesser = lesser + load(links, j * stride + k - first) * work[_OTHERS, last + j]
+        store(work, _SHAPE * size + k, whole + load(base, k))
+        store(work, _SHAPE_OTHERS * size + k, lesser)
+        cavity = whole - squares * load(work, _PER_SHAPE * size + k) * above
         shape, rest = where(cavity, cavity, splat(0)) + load(base, k), load(n, k) - load(own, k)
         store(a, k, shape)
-        store(mean, k, (shape + load(n, k)) * scale)
-        store(others, k, (shape + where(rest, rest, splat(0))) * scale)
-        shapes, weights = shapes + shape, weights + load(mean, k)
+        store(work, _MEAN * size + k, (shape + load(n, k)) * scale)
+        store(work, _OTHERS * size + k, (shape + where(rest, rest, splat(0))) * scale)
+        shapes, weights = shapes + shape, weights + load(work, _MEAN * size + k)
     return total(shapes), total(weights)
 
 
