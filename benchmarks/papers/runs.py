@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import shlex
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -51,7 +52,11 @@ class Protocol:
         return _corpora(name, min(words, self.words or words), self.documents)
 
     def __str__(self) -> str:
-        changed = [f"--{f.name} {value}" for f in fields(self) if (value := getattr(self, f.name)) != f.default]
+        changed = [
+            f"--{f.name} {shlex.join(value) if isinstance(value, tuple) else value}"
+            for f in fields(self)
+            if (value := getattr(self, f.name)) != f.default
+        ]
         return f"Changed from the full protocol by `{' '.join(changed)}`." if changed else "The full protocol."
 
 

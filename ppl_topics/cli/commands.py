@@ -32,7 +32,7 @@ def transform(
     documents: opt.Documents,
     out: opt.TableFile = None,
     layer: opt.Layer = 0,
-    refine: Annotated[int, Option(help="Steps that improve an encoder's output.")] = 0,
+    refine: Annotated[int, Option(help="Steps that improve a guide's answer.")] = 0,
     threads: opt.Threads = None,
     overwrite: opt.Overwrite = False,
     as_json: opt.Json = False,

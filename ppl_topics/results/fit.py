@@ -186,7 +186,7 @@ class Fit:
         return replace(self, names=kept, namings=self.namings | {key: self.namings.get(key, 0) + 1 for key in given})
 
     def refined(self, steps: int = 20) -> "Fit":
-        """The same fit, but an encoder's output for a new document is improved by this many steps of optimisation."""
+        """The same fit, but a guide's answer for a new document is improved by this many steps."""
         inferencer = self.inferencer.refined(whole("steps", steps, 0))
         if steps and inferencer is self.inferencer:
             warnings.warn(f"refining is ignored, since a fit by {self.run.engine} has no encoder", InputWarning, 2)
