@@ -218,7 +218,8 @@ class Content:
         return {
             "outcomes": [clipped(name) for name in found.outcomes[:most]],
             "more": len(found.outcomes[most:]),
-            "unit": found.unit,
+            "label": found.label and clipped(found.label),
+            "unit": clipped(found.unit, 80),
             "values": rounded(found.values[:most], 3),
             "interval": None if found.interval is None else rounded(found.interval[:, :most], 3),
         }

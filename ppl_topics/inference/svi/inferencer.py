@@ -29,6 +29,7 @@ from ppl_topics.tracing.precision import in_precision
 from ppl_topics.tracing.program import Pass
 
 _SWEEPS_A_STEP, _GUIDE_STEPS = 3, 40  # a step of refinement, and how many of them the guide's own answer is worth
+_MODE_SHARE = 1 / 3
 
 
 class GuideInferencer(Layered):
@@ -81,42 +82,51 @@ class GuideInferencer(Layered):
     def transform_layers(self, corpus: Corpus, count: int, threads: int) -> list[np.ndarray]:
         if self._direct is not None:
             return self._direct.transform_layers(corpus, count, threads)
-        with self.variational.running(threads=threads), torch.no_grad():
-            layers = read_layers(self.variational, self._runs(corpus), count)
-        if self._sampler is None:
-            return layers
-        pairs = zip(layers, self._sampler.transform_layers(corpus, count, threads), strict=True)
-        return [self._pooled(own / own.sum(1, keepdims=True), sampled) for own, sampled in pairs]
+
+        def read(steps: int) -> list[np.ndarray]:
+            with self.variational.running(threads=threads), torch.no_grad():
+                return read_layers(self.variational, self._runs(corpus, steps), count)
+
+        if not self.refinement:
+            return read(0)
+        better = self._sampler.transform_layers(corpus, count, threads) if self._sampler else read(self.refinement)
+        pairs = zip(read(0), better, strict=True)
+        return [self._pooled(*(each / each.sum(1, keepdims=True) for each in pair)) for pair in pairs]
 
     def word_log_probs(self, seen: Corpus, held_out: sparse.csr_matrix, threads: int) -> np.ndarray:
         if self._direct is not None:
             return self._direct.word_log_probs(seen, held_out, threads)
-        with self.variational.running(threads=threads), torch.no_grad():
-            scores = score_words(self.variational, self._runs(seen), held_out).double().numpy()
-        if self._sampler is None:
-            return scores
-        return np.log(self._pooled(np.exp(scores), np.exp(self._sampler.word_log_probs(seen, held_out, threads))))
+
+        def score(steps: int) -> np.ndarray:
+            with self.variational.running(threads=threads), torch.no_grad():
+                return score_words(self.variational, self._runs(seen, steps), held_out).double().numpy()
+
+        if not self.refinement:
+            return score(0)
+        better = self._sampler.word_log_probs(seen, held_out, threads) if self._sampler else score(self.refinement)
+        return np.log(self._pooled(np.exp(score(0)), np.exp(better)))
 
     @property
     def _sampler(self) -> Inferencer | None:
-        """What refines a gamma belief network's proportions. Their mode is far sparser than their mean."""
+        """What refines a gamma belief network's proportions. Any other program climbs to its mode."""
         model: Any = self.variational.model
         kind = type(model)
-        same = kind.model in (PGBN.model, Sawtooth.model) and kind.documents is GammaBeliefNetwork.documents
-        if not (self.refinement and same):
+        if kind.model not in (PGBN.model, Sawtooth.model) or kind.documents is not GammaBeliefNetwork.documents:
             return None
         top = self.parameters.get("top_shape", np.full(len(self.factors[-1]), model.fixed_top_shape))
         return PGBNInferencer(model, self.factors, top, self.parameters, _SWEEPS_A_STEP * self.refinement)
 
-    def _pooled(self, own: np.ndarray, sampled: np.ndarray) -> np.ndarray:
-        """The two err in unrelated ways, so their mean beats both. More steps lead to the exact posterior mean."""
-        return own + (sampled - own) * (self.refinement / (self.refinement + _GUIDE_STEPS))
+    def _pooled(self, own: np.ndarray, refined: np.ndarray) -> np.ndarray:
+        """The two err in unrelated ways, so their mean beats both. More sweeps lead to the exact posterior mean; but a
+        mixture's mode is sparser than its mean, and never gets more than a share."""
+        if self._sampler:
+            return own + (refined - own) * (self.refinement / (self.refinement + _GUIDE_STEPS))
+        return own + (refined - own) * _MODE_SHARE if self.is_mixture else refined
 
     def _batches(self, corpus: Corpus) -> Iterator[Batch]:
         return new_batches(self.variational, corpus, self.variational.reads_numbers)
 
-    def _runs(self, corpus: Corpus) -> Iterator[Pass]:
-        steps = self.refinement if self._sampler is None else 0
+    def _runs(self, corpus: Corpus, steps: int) -> Iterator[Pass]:
         for batch in self._batches(corpus):
             run = self.variational.run(batch, draw=False)
             yield refine(self.variational, batch, run, steps) if steps else run
