@@ -37,7 +37,8 @@ def merge_redundant(tokens: Tokens, alpha: np.ndarray, eta: np.ndarray, fixed: i
     places = np.split(np.argsort(tokens.topics, kind="stable"), sizes.cumsum()[:-1])
     documents = np.repeat(np.arange(len(tokens.lengths), dtype=np.int32), tokens.lengths)
     pairs = {tuple(sorted((topic, int(overlap[topic].argmax())))) for topic in range(size) if overlap[topic].any()}
-    into, merged = np.arange(size, dtype=np.uint16), set()
+    into = np.arange(size, dtype=np.uint16)
+    merged: set[int] = set()
     for pair in sorted(pairs, key=lambda pair: (-overlap[pair], pair)):
         if pair[1] < fixed or merged.intersection(pair):
             continue

@@ -55,7 +55,7 @@ class Scale:
         level, low = density(0) - rng.standard_exponential(), -_WIDTH * rng.random()
         ends = [low, low + _WIDTH]
         for _ in range(_TRIES):
-            if density(shift := rng.uniform(*ends)) > level:
+            if density(shift := rng.uniform(ends[0], ends[1])) > level:
                 state.values[self.site.value] = np.array(math.exp(shift) * value)
                 return
             ends[shift > 0] = shift
