@@ -21,7 +21,7 @@ from ppl_topics.inference.kernels.graph_lda.tree_start import tree_paths
 from ppl_topics.inference.kernels.hlda import HLDAKernel
 from ppl_topics.inference.kernels.hpam import HPAMKernel
 from ppl_topics.inference.starts.clusters import WarmStart
-from ppl_topics.models import HLDA, HPAM, GraphLDA
+from ppl_topics.models import HLDA, HPAM, LDA, GraphLDA
 
 SEEDS = range(1000, 1010)  # the start was developed on seeds below 100
 HELD_OUT_SWEEPS, HELD_OUT_SAMPLES = 1000, 2  # the paper has 10,000 and 10
@@ -165,8 +165,10 @@ def held_out(_: str) -> None:
         "GraphLDA": GraphLDA(25, anchor="leaf"),
         "GraphLDA, root anchor": GraphLDA(25),
         "GraphLDA, Dirichlet levels": GraphLDA(25, anchor="leaf", levels="dirichlet"),
+        "GraphLDA, Dirichlet levels, 4 paths": GraphLDA(25, anchor="leaf", levels="dirichlet", paths=4),
         "hLDA": HLDA(25, depth=3),
         "hPAM": HPAM(25),
+        "LDA": LDA(76),
     }.items():
         fit = pt.fit(model, train, engine, threads=1)
         scores = [score(fit, test, samples=HELD_OUT_SAMPLES) for score in (pt.empirical_likelihood, pt.left_to_right)]
