@@ -47,8 +47,8 @@ def trained_peer(name: str, threads: int) -> tuple[float, object]:
 
 
 @cache
-def default_fit(name: str) -> pt.Fit:
-    return pt.fit(LDA(50), splits(name)[0], threads=1)
+def warm_fit(name: str) -> pt.Fit:
+    return pt.fit(LDA(50), splits(name)[0], Gibbs(start="warm"), threads=1)
 
 
 def convergence(name: str) -> None:
@@ -81,8 +81,8 @@ def quality(name: str) -> None:
         words = f"{pt.coherence(fit, train):.3f} / {pt.diversity(fit):.2f}"
         return f"{pt.perplexity(fit, test):,.0f} / {words} in {seconds:.1f} s"
 
-    ours, theirs = default_fit(name), tomotopy_fit(peer, train.vocabulary)
-    row(f"{name}: default fit, perplexity / NPMI / diversity", scores(ours, ours.run.seconds), scores(theirs, seconds))
+    ours, theirs = warm_fit(name), tomotopy_fit(peer, train.vocabulary)
+    row(f"{name}: warm start, perplexity / NPMI / diversity", scores(ours, ours.run.seconds), scores(theirs, seconds))
 
 
 def transform(name: str) -> None:
@@ -121,7 +121,7 @@ def svi(name: str) -> None:
     with threadpool_limits(1):
         theirs = timed(lambda: peer.fit(train.counts))[0]
     fit = pt.fit(LDA(50), train, SVI(device="cpu"), threads=1)
-    gibbs, ours = pt.perplexity(default_fit(name), test), pt.perplexity(fit, test)
+    gibbs, ours = pt.perplexity(warm_fit(name), test), pt.perplexity(fit, test)
     behind = pt.perplexity(pt.from_topics(peer.components_, train.vocabulary), test) / gibbs - 1
     row(
         f"{name}: SVI's perplexity against our Gibbs ({gibbs:,.0f}), K=50; the peer is scikit-learn",
