@@ -71,7 +71,8 @@ class Quantities:
         each topic's mean over the documents is added."""
         trace, found = self.posterior.fit.trace, {}
         for name in trace if "kept" in trace else ():
-            if name not in _BOOKKEEPING and name not in self.samples and trace[name].dtype.kind in "fiu":
+            rate = name.startswith("accept_")  # a running mean over all sweeps, and no draw
+            if not rate and name not in _BOOKKEEPING and name not in self.samples and trace[name].dtype.kind in "fiu":
                 draws = _flat(trace[name][:, trace["kept"][0].astype(bool)])
                 found[name] = np.sort(draws, -1)  # if it is no site, its axes are not known, and this needs none
         if self.posterior.fit.draws:
