@@ -187,7 +187,8 @@ class TopicModel(PyroModule):
 
     def restore_attributes(self, saved: Mapping[str, Any]) -> None:
         """Those of `implied`, from a saved fit or a checkpoint."""
-        vars(self).update({name: type(value)(saved.get(name, value)) for name, value in self.implied.items()})
+        for name, value in self.implied.items():
+            setattr(self, name, type(value)(saved.get(name, value)))
 
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments by name. A saved model is rebuilt from them."""

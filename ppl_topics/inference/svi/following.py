@@ -63,8 +63,8 @@ class Following(Optimiser):
             self._ratios = [matrix.div_(table).log2_() for matrix, table in zip(floored, self._tables, strict=True)]
         torch.autograd.backward(matrices, slopes)
         if self.draws > 1:  # the draws' gradients are summed
-            for parameter in (each for each in self.parameters if each.grad is not None):
-                parameter.grad *= self.draws
+            for gradient in (each.grad for each in self.parameters if each.grad is not None):
+                gradient.mul_(self.draws)
         return super().step(batch, rates, processes)
 
     def _table(self, counts: Tensor, matrix: Tensor, rates: Rates) -> Tensor:

@@ -133,10 +133,10 @@ def _compiled(
     places = [slice(first, first + width) for first, width in zip(edges, widths, strict=False)]
     table, base = padded_zeros(factors[0].shape[1], widths[0]), np.zeros(edges[-1], np.float32)
     links = padded_zeros(edges[-1] - edges[1], max(widths[:-1], default=1))
-    for layer, (factor, own) in enumerate(zip(factors, places, strict=True)):
-        base[own] = bases[layer].numpy()
+    for layer, (factor, place) in enumerate(zip(factors, places, strict=True)):
+        base[place] = bases[layer].numpy()
         if layer:
-            links[own.start - edges[1] : own.stop - edges[1], : widths[layer - 1]] = factor.numpy()
+            links[place.start - edges[1] : place.stop - edges[1], : widths[layer - 1]] = factor.numpy()
     table[:, : widths[0]] = factors[0].T.numpy()
     out = padded_zeros(3 * size, edges[-1]).reshape(3, size, edges[-1])
     arrays = counts.offsets.numpy(), counts.words.numpy().astype(np.int32), counts.values.contiguous().numpy()
