@@ -79,7 +79,7 @@ def test_a_users_kernel_fits_and_steps(planted):
 
 def test_a_stepper_follows_the_fits_chain_and_looking_changes_nothing(planted):
     fit = pt.fit(models.LDA(5), planted[0], inference.Gibbs(8), seed=3, threads=1)
-    stepper = inference.Stepper(models.LDA(5), planted[0], seed=3)
+    stepper = inference.Stepper(models.LDA(5), planted[0], inference.Gibbs(8), seed=3)
     assert stepper.step(4).state()["doc_topic"].shape == (600, 5)
     assert stepper.fit().topic_word().shape == (5, 150)
     assert stepper.step(4).log_joint() == fit.trace["log_joint"][0, -1]

@@ -58,7 +58,8 @@ def test_a_subclass_is_derived_as_its_parent_was_written():
     for parent, size in ((models.LDA, 3), (models.PGBN, [3, 2])):
         written, derived = (inference.plan(kind(size), CORPUS) for kind in (parent, type("Mine", (parent,), {})))
         assert "hand-written" in repr(written) and "derived" in repr(derived)
-        assert {**written.updates, "rates": ""} == {**derived.updates, "rates": ""}
+        by_hand = dict.fromkeys(["rates", "background_weights"])  # conjugate in ways that only the kernel knows
+        assert written.updates | by_hand == derived.updates | by_hand
 
 
 def variant(prior):

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from scipy.stats import spearmanr
 
-_FEWEST_RANKED = 5
-
 
 def section(title: str, text: str) -> None:
     print(f"\n## {title}\n\n{text}", flush=True)
@@ -40,7 +38,7 @@ def comparison(
     for name, values in ours.items():
         theirs = [*published.get(name, ()), *[None] * len(forms)]
         rows.append([name, *map(cell, values.T, forms, theirs)])
-    if published and len(ours) >= _FEWEST_RANKED:
+    if published and len(ours) > 1:
         both = np.array([[values.mean(0)[:known], published[name]] for name, values in ours.items()])
         agreement = [f"{spearmanr(*both[:, :, column].T).statistic:.2f}" for column in range(known)]
         rows.append(["Rank correlation with the paper", *agreement, *[""] * (len(forms) - known)])
