@@ -82,9 +82,7 @@ class StepSchedule:
         exact = per_epoch == 1 and self._suits is _CONJUGATE  # the whole corpus, with no noise to average away
         natural = 1.0 if exact else eased * min(0.3, 2 / per_epoch)
         topics = self._learning_rate * eased * self._topic_share
-        if (
-            self._suits is _FOLLOWING
-        ):  # the embeddings start gently, and go on for a little after the counts have stopped
+        if self._suits is _FOLLOWING:  # the embeddings start gently, and go on after the counts have settled
             topics, natural = topics * min((taken + 1) / 10, 1), natural * decay
         following = 1 - decay, taken >= self._upper_from, self._anchored
         return Rates(self._learning_rate * decay, topics, natural, self._kl_weight, *following)

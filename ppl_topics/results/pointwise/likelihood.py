@@ -8,6 +8,7 @@ Where the filter serves and the topics are Dirichlet, they are integrated out as
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -54,6 +55,11 @@ class Likelihood:
         if self._size > _MOST_FREE and not self._filtered:
             raise InputError(f"a document has {self._size} free numbers in {self._own}, and {_MOST_FREE} is the limit")
         self._samples = np.full(len(replay.corpus), _FEWEST)
+        if self._collapsed:
+            with suppress(InputError):
+                return self._tune(trials)
+            # That was too noisy. Given the topics' draws, `loo` estimates the same quantity, though with a higher k̂.
+            self._collapsed, self._samples[:] = False, _FEWEST
         if own:
             self._tune(trials)
 
