@@ -73,14 +73,19 @@ def tomotopy_fit(model: Any, vocabulary: list[str]) -> Any:
     return pt.from_topics(topics[:, [column[word] for word in vocabulary]], vocabulary, model.alpha)
 
 
-def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
+def timed(work: Callable[[], T], repeats: int = 1, clock: Callable[[], float] = time.perf_counter) -> tuple[float, T]:
     """The shortest time in seconds, and the last result."""
     times = []
     for _ in range(repeats):
-        began = time.perf_counter()
+        began = clock()
         result = work()
-        times.append(time.perf_counter() - began)
+        times.append(clock() - began)
     return min(times), result
+
+
+def spent(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
+    """`timed`, in processor seconds."""
+    return timed(work, repeats, time.process_time)
 
 
 def row(measure: str, ours: str, peer: str = "", result: str = "", target: str = "", met: bool | None = None) -> None:

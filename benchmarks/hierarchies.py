@@ -3,31 +3,19 @@
 Fits use one thread, and times are processor seconds.
 """
 
-import time
-from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 import ppl_topics as pt
-from benchmarks.common import main, row, splits
+from benchmarks.common import main, row, spent, splits
 from benchmarks.deep import SAWTOOTH, SEEDS, scores, shown
 from benchmarks.knowledge import GROUPS, taxonomy
 from benchmarks.papers.runs import Protocol
 from ppl_topics.inference import SVI
 
 WIDTHS, WIDE = (100, 30, 8), (256, 64, 16)
-
-
-def spent(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
-    """The least processor time, and the last result."""
-    times = []
-    for _ in range(repeats):
-        began = time.process_time()
-        result = work()
-        times.append(time.process_time() - began)
-    return min(times), result
 
 
 @cache

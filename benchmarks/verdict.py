@@ -6,15 +6,13 @@ Times are processor seconds on one thread.
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import ppl_topics as pt
-from benchmarks.common import main, row, splits
+from benchmarks.common import main, row, spent, splits
 from ppl_topics.inference import SVI, Gibbs
 
 _ENGINES = Gibbs(), Gibbs(chains=4), Gibbs(chains=2), SVI(), Gibbs(800, chains=2)
@@ -27,11 +25,6 @@ def good_fit(seed: int) -> pt.Fit:
     model = pt.models.LDA(size, float(rng.choice([0.05, 0.1, 0.3, 0.6])), float(rng.choice([0.02, 0.05, 0.2])))
     corpus = pt.simulate(model, documents, length, words, seed=seed)[0]
     return pt.fit(pt.models.LDA(size), corpus, _ENGINES[seed % len(_ENGINES)], seed=seed, threads=1)
-
-
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    began, result = time.process_time(), work()
-    return time.process_time() - began, result
 
 
 def followed(fit: pt.Fit, call: str) -> pt.Fit:
@@ -67,8 +60,8 @@ def calls(_: str) -> None:
 def cost(name: str) -> None:
     train = splits(name)[0]
     pt.diagnose(pt.fit("lda", train[:100], Gibbs(40, chains=2, start="consensus"), threads=1))
-    sampling, fit = timed(lambda: pt.fit("lda", train, Gibbs(chains=4), num_topics=50, threads=1))
-    seconds, found = timed(lambda: pt.diagnose(fit))
+    sampling, fit = spent(lambda: pt.fit("lda", train, Gibbs(chains=4), num_topics=50, threads=1))
+    seconds, found = spent(lambda: pt.diagnose(fit))
     sweeping = sampling * (1 - fit.run.start_seconds / fit.run.seconds)
     for what, total in (("the whole fit", sampling), (f"its {fit.run.steps} sweeps alone", sweeping)):
         measure = f"{name}: seconds to diagnose four chains at K=50, and for {what}"
@@ -85,7 +78,7 @@ def growth(_: str) -> None:
         report = partial(pt.report, path=Path(folder) / "report.html", threads=1)
         for name, work in {"diagnose": pt.diagnose, "to_arviz": pt.Fit.to_arviz, "report": report}.items():
             work(first)  # loads the code
-            few, many, again = (timed(partial(work, fit))[0] for fit in (*fits, fits[0]))
+            few, many, again = (spent(partial(work, fit))[0] for fit in (*fits, fits[0]))
             few = (few + again) / 2
             measure = f"seconds of {name} with 2,000 topics, and 200"
             row(measure, f"{many:.1f}", f"{few:.2f}", f"{many / few:.1f}", "≤ 10", many <= 10 * few)

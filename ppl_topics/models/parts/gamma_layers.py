@@ -10,13 +10,18 @@ MIN_SHAPE = 1e-10  # the gradient of log Γ(a) is about −1/a
 _REREADINGS = 10
 
 
-def posterior_rates(rates: Tensor) -> Any:
-    """cᵗ + qᵗ for each layer, from the c (..., T), where q¹ = 1 and qᵗ⁺¹ = log(1 + qᵗ/cᵗ)."""
-    exposure, found = torch.ones_like(rates[..., :1]), []
-    for rate in rates.split(1, -1):
-        found.append(rate + exposure)
-        exposure = torch.log1p(exposure / rate)
+def exposures(rates: Sequence[Tensor]) -> list[Tensor]:
+    """q¹ = 1 and qᵗ⁺¹ = log(1 + qᵗ/cᵗ), from each layer's c."""
+    found = [torch.ones_like(rates[0])]
+    for rate in rates[:-1]:
+        found.append((found[-1] / rate).log1p())
     return found
+
+
+def posterior_rates(rates: Tensor) -> Any:
+    """cᵗ + qᵗ for each layer, from the c (..., T)."""
+    layers = rates.split(1, -1)
+    return [rate + exposure for rate, exposure in zip(layers, exposures(layers), strict=True)]
 
 
 def table_ratios(shape: Tensor, counts: Tensor) -> Tensor:

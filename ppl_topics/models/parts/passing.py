@@ -29,6 +29,7 @@ from torch import Tensor
 from ppl_topics.compute.simd import padded, padded_zeros
 from ppl_topics.compute.upward_downward import pass_counts
 from ppl_topics.corpus.batch import SparseCounts
+from ppl_topics.models.parts.gamma_layers import exposures
 from ppl_topics.models.parts.likelihoods import TINY
 from ppl_topics.models.parts.sparse import embed, rates_at
 
@@ -95,7 +96,7 @@ class Passed:
 
     def weights(self) -> list[CountedGamma]:
         rates = self.rates.split(1, 1)
-        return list(map(CountedGamma, self.shapes, self.counts, self.own, rates, _exposures(rates)))
+        return list(map(CountedGamma, self.shapes, self.counts, self.own, rates, exposures(rates)))
 
     def learned_rates(self, prior: Sequence[float]) -> SettledGamma:
         shapes = prior[0] + torch.stack([layer.sum(1) for layer in self.shapes], 1)
@@ -116,13 +117,6 @@ def passed(
     rates, prior = factors[0].new_full((counts.shape[0], len(factors)), rate or 1.0), () if rate else rate_prior
     compiled = factors[0].device.type == "cpu" and factors[0].dtype == counts.values.dtype == torch.float32
     return (_compiled if compiled else _by_tensors)(counts, factors, bases, rates, prior, passes)
-
-
-def _exposures(rates: Sequence[Tensor]) -> list[Tensor]:
-    found = [torch.ones_like(rates[0])]
-    for rate in rates[:-1]:
-        found.append((found[-1] / rate).log1p())
-    return found
 
 
 def _compiled(
@@ -167,7 +161,7 @@ def _by_tensors(
             n[t + 1] = others[t + 1] * gain
             squared = others[t + 1] * (ratio.square() / opened @ squares[t + 1].T) / (gain + TINY)
             own[t + 1] = squared.minimum(n[t + 1]).clamp_max(1)
-        scales = [1 / (rate + q) if step else torch.ones_like(q) for rate, q in zip(c, _exposures(c), strict=True)]
+        scales = [1 / (rate + q) if step else torch.ones_like(q) for rate, q in zip(c, exposures(c), strict=True)]
         for t in reversed(layers):
             a[t] = zeros[t] + bases[t]
             if t < layers[-1]:
