@@ -15,11 +15,13 @@ _FOREVER = 2**62
 @dataclass(frozen=True)
 class Plateau:
     """A run has levelled off once its objective, in nats per token, averaged over its latest quarter, is within
-    `tolerance` of the quarter before. The rule scales with the run, so a slow and steady climb goes on."""
+    `tolerance` of the quarter before. The rule scales with the run, so a slow and steady climb goes on.
+    If it does not `wait` for those, the gain is taken over as many steps as at the earliest stop."""
 
     tolerance: float
     least: int
     most: int
+    wait: bool = True
 
 
 class Schedule:
@@ -71,6 +73,7 @@ class Schedule:
         half, latest = np.searchsorted(steps, [self.step / 2, 3 * self.step / 4], side="right")
         before, after = values[half:latest], values[latest:]
         gain = abs(sum(after) / len(after) - sum(before) / len(before)) if len(before) else math.inf
+        gain *= 1 if self.plateau.wait else min(self.plateau.least / self.step, 1)
         if self.step >= self.plateau.least and (gain < self.plateau.tolerance or self.step >= self.plateau.most):
             self.levelled_off = gain < self.plateau.tolerance
             self.search, self.total = self.step, self._with_finish(self.step)

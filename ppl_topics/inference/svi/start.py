@@ -25,7 +25,11 @@ def samples_start(variational: Variational) -> bool:
     """Whether a sampler finds its first topics, with nothing but the documents to go by."""
     model = variational.model
     guided = isinstance(model, Sawtooth) and model.starts_from_concepts
-    return (variational.amortised or follows_counts(variational)) and not guided
+    return _needs_sampler(variational) and not guided
+
+
+def _needs_sampler(variational: Variational) -> bool:
+    return variational.amortised or follows_counts(variational)
 
 
 def warm_up(variational: Variational, start: WarmStart, rng: np.random.Generator, threads: int) -> list[Any]:
@@ -50,7 +54,7 @@ def warm_up(variational: Variational, start: WarmStart, rng: np.random.Generator
     else:  # natural gradients get from clusters to good topics as fast as the sampler would
         clusters = start.topic_counts(widths[0])
         topics = [0.05 + (clusters + clusters.mean(0) * rng.uniform(0.5, 1.5, clusters.shape)) / 2]
-    start.stages += ["Gibbs"] * ((variational.amortised or follows_counts(variational)) and not earlier)
+    start.stages += ["Gibbs"] * (_needs_sampler(variational) and not earlier)
     targets = [torch.tensor(layer, dtype=torch.get_default_dtype()) for layer in topics]
     with torch.no_grad():
         model.initialize(start, targets)

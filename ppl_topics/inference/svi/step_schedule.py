@@ -66,7 +66,8 @@ class StepSchedule:
         # A knowledge penalty takes thousands of steps to level off, so it is not waited for.
         penalised = suits is _GUIDED and isinstance(getattr(variational.model, "penalty", None), Penalty)
         epochs = engine.epochs or (math.ceil(1.5 * least) if penalised else None)
-        self.schedule = Schedule(epochs, 1 / 3, Plateau(suits.tolerance, least, most))
+        # From a warm start, wide layers go on gaining a little each epoch by sharpening on the training documents.
+        self.schedule = Schedule(epochs, 1 / 3, Plateau(suits.tolerance, least, most, wait=not (following and warm)))
         self._held = min(suits.held_steps, (engine.epochs or least) * per_epoch // 6) if warm else 0
         self._topic_share = suits.warm_share if warm else 1
         if guided and not variational.is_mixture:  # the start's topics are a mixture's, so these have further to go

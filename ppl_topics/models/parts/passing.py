@@ -126,15 +126,18 @@ def _compiled(
     edges, size = np.cumsum([0, *map(padded, widths)]), counts.shape[0]
     places = [slice(first, first + width) for first, width in zip(edges, widths, strict=False)]
     table, base = padded_zeros(factors[0].shape[1], widths[0]), np.zeros(edges[-1], np.float32)
-    links = padded_zeros(edges[-1] - edges[1], max(widths[:-1], default=1))
+    children, parents = (padded_zeros(2 * edges[-1], max(part, default=1)) for part in (widths[:-1], widths[1:]))
     for layer, (factor, place) in enumerate(zip(factors, places, strict=True)):
         base[place] = bases[layer].numpy()
         if layer:
-            links[place.start - edges[1] : place.stop - edges[1], : widths[layer - 1]] = factor.numpy()
+            children[place, : widths[layer - 1]] = factor.numpy()
+            parents[places[layer - 1], : widths[layer]] = factor.T.numpy()
+    for links in (children, parents):
+        np.square(links[: edges[-1]], out=links[edges[-1] :])
     table[:, : widths[0]] = factors[0].T.numpy()
     out = padded_zeros(3 * size, edges[-1]).reshape(3, size, edges[-1])
     arrays = counts.offsets.numpy(), counts.words.numpy().astype(np.int32), counts.values.contiguous().numpy()
-    network = table, edges, np.array([*widths, 0]), links, base, np.array(prior, np.float32)
+    network = table, edges, np.array(widths), children, parents, base, np.array(prior, np.float32)
     pass_counts(*arrays, *network, passes, out, rates.numpy())
     n, own, a = ([torch.from_numpy(part[:, layer]) for layer in places] for part in out)
     return Passed(n, own, a, rates)

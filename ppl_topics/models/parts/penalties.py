@@ -12,6 +12,7 @@ from ppl_topics.errors import positive, whole
 from ppl_topics.models.parts.geometries import Geometry
 
 _FAR = 1e9  # stands for ∞ in masks, where the real thing would turn gradients into NaN
+_BLOCK = 2**20  # distances that a processor works on at once, to keep them in its cache
 
 
 class Penalty(ABC):
@@ -91,22 +92,32 @@ class Contrastive(Penalty):
 
     def loss(self, geometry: Geometry, embeddings: Sequence[Tensor], parents: Sequence[Tensor]) -> Tensor:
         topics, words, start = torch.cat(list(embeddings[1:])), len(embeddings[0]), 0
-        above = []  # each item's parent, numbered among all topics
+        parts = []
         for parent, upper in zip(parents, embeddings[1:], strict=True):
-            above.append(torch.where(parent >= 0, parent + start, -1))
+            parts.append(torch.where(parent >= 0, parent + start, -1))
             start += len(upper)
-        linked = _is_child(torch.cat([*above, above[0].new_full((len(embeddings[-1]),), -1)]), len(topics))
-        linked[words:] |= linked[words:].T.clone()
-        excluded = linked.clone()
-        excluded[words:].fill_diagonal_(True)  # by index: a distance to oneself is not exactly zero
+        above = torch.cat([*parts, parts[0].new_full((len(embeddings[-1]),), -1)])  # numbered among all topics
+        items, numbers = torch.cat([embeddings[0], topics]), torch.arange(len(topics), device=topics.device)
+        size = max(_BLOCK // len(items), 1) if topics.is_cpu else len(topics)
+        blocks = (
+            self._losses(geometry.divergence(items, block), above, own, words)
+            for block, own in zip(topics.split(size), numbers.split(size), strict=True)
+        )
+        return self.weight * _mean_where(*map(torch.cat, zip(*blocks, strict=True)))
 
-        distance = geometry.divergence(torch.cat([embeddings[0], topics]), topics)
+    def _losses(self, distance: Tensor, above: Tensor, topics: Tensor, words: int) -> tuple[Tensor, Tensor]:
+        """L of these topics, from their (items, topics) distances, and whether each has a neighbour."""
         with torch.no_grad():
-            farthest = distance.where(linked, -1).argmax(0, keepdim=True)
-            nearest = distance.masked_fill(excluded, _FAR).topk(min(self.negatives, len(distance)), 0, False, False)[1]
-        logits = distance.gather(0, torch.cat([farthest, nearest])) / -self.temperature
-        logits = torch.cat([logits[:1], logits[1:].masked_fill(excluded.gather(0, nearest), -_FAR)])
-        return self.weight * _mean_where(logits.logsumexp(0) - logits[0], linked.any(0))
+            parent, itself = above[words + topics, None], words + topics[:, None]
+            linked = (topics[:, None] == above).scatter_(1, torch.where(parent >= 0, words + parent, itself), True)
+            linked.scatter_(1, itself, False)
+            rows = distance.T.contiguous()  # a search along adjacent numbers is much the faster
+            reach, farthest = rows.where(linked, -1).max(1, keepdim=True)
+            others = rows.masked_fill(linked, _FAR).scatter_(1, itself, _FAR)
+            near, nearest = others.topk(min(self.negatives, len(distance)), 1, False, False)
+        logits = distance.gather(0, torch.cat([farthest, nearest], 1).T) / -self.temperature
+        logits = torch.cat([logits[:1], logits[1:].masked_fill(near.T >= _FAR, -_FAR)])
+        return logits.logsumexp(0) - logits[0], reach[:, 0] >= 0
 
 
 PENALTIES: dict[str, type[Penalty]] = {kind.name: kind for kind in (Margin, Contrastive)}
