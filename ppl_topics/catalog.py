@@ -150,13 +150,30 @@ def fit(
     distributed: bool = False,
     **settings: Any,
 ) -> Fit:
-    """Fit a model, or the model of that name with these `settings`, to a corpus or a list of texts.
+    """Fit a topic model to documents.
 
-    Without an engine, a name brings its own; a model gets Gibbs if it has a kernel, or if it has no guide of
-    its own and a kernel can be derived (see `inference.plan`), and otherwise SVI.
-    `threads` defaults to every core. The same seed, settings and number of threads give the same result.
-    With a `checkpoint` file, the same call goes on from where an unfinished fit stopped. Ctrl-C raises `Interrupted`.
-    With `distributed`, the processes that `torchrun` started share the fit: each makes this call, and gets the result.
+    The same seed, settings and number of threads give the same result. Ctrl-C raises `Interrupted`.
+
+    Args:
+        model: A model object, or a name such as "lda" or "stm".
+        corpus: A `Corpus`, a frame, texts or token lists.
+        engine: How to infer the model, such as `inference.Gibbs()`. A name brings its own. A model object gets Gibbs if
+            it has a kernel, or if it has no guide of its own and a kernel can be derived (see `inference.plan`), and
+            otherwise SVI.
+        seed: Fixes the random draws.
+        threads: By default every core.
+        progress: Show progress on standard error.
+        checkpoint: A file, from which the same call goes on where an unfinished fit stopped.
+        distributed: Share the fit among the processes that `torchrun` started. Each makes this call, and gets the
+            result.
+        **settings: The model's, if it is given by name.
+
+    Returns:
+        The fitted model.
+
+    Examples:
+        >>> pt.fit("lda", corpus, pt.inference.Gibbs(20), num_topics=3).topic_word().shape
+        (3, 916)
     """
     if isinstance(model, str):
         model, engine = create(model, **settings), engine or entry(model).engine()
@@ -170,7 +187,20 @@ def fit(
 
 
 def from_topics(topic_word: Any, vocabulary: Iterable[str], alpha: Any = 0.1) -> Fit:
-    """Another library's (K, V) topic weights as a `Fit`, so that the same metrics score them."""
+    """Make a `Fit` of another library's topics, so that the same metrics score them.
+
+    Args:
+        topic_word: (K, V) weights, none negative. Each row is normalised.
+        vocabulary: The word of each column.
+        alpha: The Dirichlet prior under which documents get their proportions: a number, or (K,).
+
+    Returns:
+        An LDA fit with no draws and no documents.
+
+    Examples:
+        >>> pt.from_topics([[3, 1, 0], [0, 1, 9]], ["tax", "plan", "war"]).top_words(1)
+        [['tax'], ['war']]
+    """
     words, topics = checked_words(vocabulary), np.array(topic_word, np.float64)
     if topics.ndim != 2 or topics.shape[1] != len(words):
         raise InputError(f"topic_word must have shape (topics, {len(words)}), not {topics.shape}")
@@ -188,11 +218,23 @@ def load(
     tokenizer: Tokenizer | None = None,
     encoder: Any = None,
 ) -> Fit:
-    """Open a saved fit. For a model of your own, pass its class (or, if its settings are not plain data, an object).
+    """Open a fit that `Fit.save` wrote. Nothing in the file is unpickled, imported or run.
 
-    An `Inferencer` of your own must have been defined or imported.
-    A fit that was made with a `tokenizer` of your own needs it again in order to take raw text.
-    A contextual fit finds its `encoder` in this machine's cache. Name it here to have it fetched, or a folder read.
+    Args:
+        path: The file.
+        model: For a model of your own, its class; or an object, if its settings are not plain data. An `Inferencer` of
+            your own must have been imported too.
+        tokenizer: Your own, if the fit was made with one and is to take raw text.
+        encoder: A contextual fit finds its encoder in this machine's cache. Name it here to have it fetched, or a
+            folder read.
+
+    Returns:
+        The fit, without its documents; see `Fit.with_corpus`.
+
+    Examples:
+        >>> fit.save("model.ppt")
+        >>> pt.load("model.ppt").top_words() == fit.top_words()
+        True
     """
     content = storage.read(Path(path).expanduser())
     try:

@@ -10,15 +10,41 @@ if TYPE_CHECKING:
 
 
 class InputError(ValueError):
-    """Data, a setting or a file that cannot be used. The message names the cause."""
+    """Data, a setting or a file that cannot be used. The message names the cause.
+
+    Examples:
+        >>> pt.models.LDA(0)
+        Traceback (most recent call last):
+        ppl_topics.errors.InputError: num_topics must be a whole number ...
+    """
 
 
 class InputWarning(UserWarning):
-    """Part of the data, or a setting, played no part in a result. The message says which."""
+    """Part of the data, or a setting, played no part in a result. The message says which.
+
+    Examples:
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="error", category=pt.InputWarning):
+        ...     pt.perplexity(fit, ["tax", corpus.texts[0]])
+        Traceback (most recent call last):
+        ppl_topics.errors.InputWarning: perplexity leaves out 1 of 2 documents...
+    """
 
 
 class DivergenceError(ArithmeticError):
-    """Training met a non-finite update at `step`. `fit` holds the parameters from just before it."""
+    """Training met an update that was not finite.
+
+    Args:
+        message: What happened.
+        step: The step at which it did.
+        fit: The parameters from just before.
+
+    Examples:
+        >>> try:
+        ...     result = pt.fit("lda", test, pt.inference.SVI(1, start="random"), num_topics=2)
+        ... except pt.DivergenceError as error:
+        ...     result = error.fit
+    """
 
     def __init__(self, message: str, step: int, fit: "Fit") -> None:
         super().__init__(message)
@@ -29,7 +55,18 @@ class DivergenceError(ArithmeticError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM stopped a fit. `fit` is what it had reached, or None if it had not got past its start."""
+    """Ctrl-C or SIGTERM stopped a fit.
+
+    Args:
+        message: What happened.
+        fit: What the fit had reached, or `None` if it had not got past its start.
+
+    Examples:
+        >>> try:
+        ...     result = pt.fit("lda", test, pt.inference.Gibbs(20), num_topics=2)
+        ... except pt.Interrupted as stop:
+        ...     result = stop.fit
+    """
 
     def __init__(self, message: str, fit: "Fit | None" = None) -> None:
         super().__init__(message)

@@ -29,17 +29,28 @@ _NESTED = {"model": "model_settings", "engine": "engine_settings", "preprocessin
 
 
 class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Takes word counts, texts, token lists or a frame with a text column, and gives topic proportions.
+    """Any topic model as a scikit-learn transformer, and a supervised one as a classifier or regressor too.
 
-    model:           a name of the catalogue, or a `TopicModel`.
-    num_topics:      left out, the model's default.
-    engine:          a name such as "svi", or an engine. Left out, the model's own.
-    model_settings, engine_settings: keywords for each. A search reaches them as `model__alpha` and `engine__sweeps`.
-    preprocessing:   options of `Corpus.from_texts`, or of `from_frame`. A search reaches `preprocessing__min_df`.
-    vocabulary:      the words of a matrix's columns, for models that need them. For texts, the words to count.
-    layer:           which layer of a deep model `transform` and `components_` give.
+    It takes word counts, texts, token lists or a frame with a text column, and gives (D, K) topic proportions. Once
+    fitted it has `fit_`, the library's `Fit`, and `components_`, its (K, V) probabilities.
 
-    Once fitted it has `fit_`, the library's `Fit`, and `components_`, its (topics, words) probabilities.
+    Args:
+        model: A name such as "lda", or a `TopicModel`.
+        num_topics: Left out, the model's default.
+        engine: A name such as "svi", or an engine. Left out, the model's own.
+        model_settings: The model's keywords. A search reaches them as in `model__alpha`.
+        engine_settings: The engine's keywords. A search reaches them as in `engine__sweeps`.
+        preprocessing: Options of `Corpus.from_texts` or `from_frame`. A search reaches `preprocessing__min_df`.
+        vocabulary: The words of a matrix's columns, which seed words and taxonomies need; without it they are x0, x1,
+            ... For texts, the words to count.
+        layer: Which layer of a deep model `transform` and `components_` give.
+        random_state: The seed.
+        threads: By default every core. With `n_jobs` in a search, set it to 1.
+        progress: Show progress on standard error.
+
+    Examples:
+        >>> pt.TopicEstimator("lda", 3, engine_settings={"sweeps": 20}).fit_transform(corpus.texts).shape
+        (331, 3)
     """
 
     def __init__(

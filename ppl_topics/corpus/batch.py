@@ -66,15 +66,30 @@ class SparseCounts:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """B documents out of `num_docs`. When a program simulates, `counts` is None and `lengths` says how much."""
+    """The documents that a model's program is given: B of the corpus's `num_docs`.
+
+    Attributes:
+        counts: (B, V) word counts, kept sparse, with `to_dense()`. `None` when the program simulates.
+        lengths: (B,) tokens in each document.
+        vocab_size: V.
+        num_docs: The size of the whole corpus.
+        labels: (B, ...) numbers, as `TopicModel.encode_labels` gives them, or `None`. `transform` withholds them.
+        covariates: (B, C), or `None`.
+        share: Of a step's documents, if other processes have the rest.
+
+    Examples:
+        >>> batch = pt.models.Batch.of(corpus[:3])
+        >>> batch.size, batch.counts.to_dense().shape
+        (3, torch.Size([3, 916]))
+    """
 
     counts: SparseCounts | None
-    lengths: Tensor  # (B,)
+    lengths: Tensor
     vocab_size: int
     num_docs: int
-    labels: Tensor | None = None  # (B, ...), as `TopicModel.encode_labels` gives them
-    covariates: Tensor | None = None  # (B, C)
-    share: float = 1.0  # of a step's documents, if other processes have the rest
+    labels: Tensor | None = None
+    covariates: Tensor | None = None
+    share: float = 1.0
     _index: Tensor | None = field(default=None, repr=False)
     _cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 

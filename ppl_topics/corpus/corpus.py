@@ -31,10 +31,30 @@ Covariates = str | Iterable[str] | Mapping[str, str | None] | None
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Corpus:
-    """Documents as word counts. Make one with `read` or one of the `from_` methods.
+    """Documents as word counts, a row for each in input order. Make one with `read` or one of the `from_` methods.
 
-    It keeps the counts of every token, also of those outside its own vocabulary. So a test corpus loses no word
-    that a fitted model knows, and a split can choose its vocabulary from the training documents alone.
+    `corpus[rows]` takes a slice, row numbers or a mask. A corpus keeps the counts of every token, also of those outside
+    its own vocabulary. So a test corpus loses no word that a fitted model knows, and a split can choose its vocabulary
+    from the training documents alone.
+
+    Attributes:
+        preprocessor: How text became words: its `languages`, `stop_words` and `phrases`.
+        labels: (D,) what each document is or scores, with `None` where that is missing.
+        covariates: (D, C) numbers that describe the documents.
+        columns: A table's other columns, unchanged, by name.
+        texts: (D,) the documents as they were given, if they were given as text.
+        skipped: A sentence for each thing that reading passed over, such as a title or a total.
+        source_rows: (D,) each document's row in its file, as a spreadsheet or editor numbers it.
+        sources: (D,) if these are passages, the number of the document that each was cut from.
+        embeddings: (D, E) sentence embeddings, with zeros for a document that has none.
+        encoder: What made the embeddings, or is to make them.
+        projected: Whether the covariates stand for the embeddings, and so could give a text away.
+
+    Examples:
+        >>> corpus.counts.shape == (len(corpus), len(corpus.vocabulary))
+        True
+        >>> len(corpus[:10]), list(corpus.columns)
+        (10, ['year', 'president', 'party'])
     """
 
     _all_counts: sparse.csr_matrix
@@ -42,16 +62,16 @@ class Corpus:
     _choice: Limits | list[str]  # a rule for the vocabulary, or the vocabulary itself
     preprocessor: Preprocessor
     labels: np.ndarray | None = None
-    covariates: np.ndarray | None = None  # (D, C)
-    columns: dict[str, np.ndarray] = field(default_factory=dict)  # a file's other columns
-    texts: np.ndarray | None = None  # (D,) the documents as they were given, if they were given as text
+    covariates: np.ndarray | None = None
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
+    texts: np.ndarray | None = None
     _own_phrases: bool = False  # whether the preprocessor's phrases were learned from these very documents
-    skipped: tuple[str, ...] = ()  # a sentence for each thing that reading passed over, such as a title or a total
-    source_rows: np.ndarray | None = None  # (D,) each document's row in its file, as a spreadsheet or editor numbers it
-    sources: np.ndarray | None = None  # (D,) if these are passages, the number of the document that each was cut from
-    embeddings: np.ndarray | None = None  # (D, E), with zeros for a document that has none
-    encoder: SentenceEncoder | None = None  # what made the embeddings, or is to make them
-    projected: bool = False  # whether the covariates stand for the embeddings, and so could give a text away
+    skipped: tuple[str, ...] = ()
+    source_rows: np.ndarray | None = None
+    sources: np.ndarray | None = None
+    embeddings: np.ndarray | None = None
+    encoder: SentenceEncoder | None = None
+    projected: bool = False
     _limits: Limits | None = None  # those that chose the vocabulary, if these are some of a corpus's documents
 
     @classmethod
@@ -80,10 +100,38 @@ class Corpus:
         max_words: int | None = DEFAULT_WORDS,
         preprocessor: Preprocessor | None = None,
     ) -> Self:
-        """Tokenise texts. `min_df` and `max_df` are numbers of documents (int) or shares of them (float).
+        """Cut texts into words, and count them. `notes` then says what was detected and removed.
 
-        A `preprocessor`, such as a fit's, takes the place of the options from `language` to `negation`.
-        With `negation`, "not very clean" counts as not_clean. Left out, it does so for supervised models alone.
+        Args:
+            texts: One for each document. `None` is an empty one.
+            labels: One for each document; `None` or NaN if it is missing.
+            covariates: (D, C) numbers that describe the documents.
+            language: A name or two-letter code, or several. By default it is detected.
+            stop_words: "auto" for the language's; or a language, a list, or `None`.
+            more_stop_words: Words to remove as well.
+            keep_words: Words that no stop list, length or frequency limit removes.
+            lowercase: Whether to ignore case.
+            min_length: In characters. A Chinese character or a Korean syllable counts as two.
+            keep_numbers: Keep plain numbers and times of day, such as 1984, 3.14 and 10pm.
+            lemmatize: Count dictionary forms, in the main language.
+            stem: Count stems, by nltk's Snowball stemmer for the main language. It has 15 languages.
+            phrases: Join pairs such as happy_hour: neighbours in 5 documents or more, with an NPMI of at least 0.5.
+            remove_boilerplate: Take out repeated sentences and placeholders.
+            negation: Count "not very clean" as not_clean. Left out, that is done for supervised models alone.
+            tokenizer: Your own function from a text to its tokens. The other options still apply.
+            passages: Cut each document into passages of at most this many words.
+            min_df: A word must be in this many documents (int), or this share of them (float). By default 1 below 100
+                documents, 2 below 2,000, and then 5.
+            max_df: The most, likewise. By default there is no limit below 2,000 documents, and then it is 0.5.
+            max_words: Keep this many of the most frequent words, or with `None` all.
+            preprocessor: A fit's, in place of the options from `language` to `negation`.
+
+        Returns:
+            A corpus with a row for each text or passage.
+
+        Examples:
+            >>> pt.Corpus.from_texts(["The ships sailed.", "A ship sails!"], language="en", stem=True).vocabulary
+            ['sail', 'ship']
         """
         limits = Limits(min_df, max_df, max_words)
         kept = np.fromiter(checks.checked_texts(texts), object)
@@ -110,7 +158,25 @@ class Corpus:
         max_df: float = 1.0,
         max_words: int | None = None,
     ) -> Self:
-        """Count lists of tokens as they are. Nothing is dropped unless asked."""
+        """Count lists of tokens as they are. Nothing is dropped unless asked.
+
+        Args:
+            documents: A list of tokens for each.
+            labels: One for each document; `None` or NaN if it is missing.
+            covariates: (D, C) numbers that describe the documents.
+            stop_words: Words to remove, or a language.
+            keep_words: Words that no limit removes.
+            min_df: As in `from_texts`.
+            max_df: As in `from_texts`.
+            max_words: As in `from_texts`.
+
+        Returns:
+            A corpus with a row for each list.
+
+        Examples:
+            >>> pt.Corpus.from_tokens([["tax", "cut", "tax"], ["war"]])
+            Corpus(2 documents, 3 words, 4 tokens, 0 empty)
+        """
         if isinstance(stop_words, str):
             stop_words = stop_list(language_name(stop_words))
         limits = Limits(min_df, max_df, max_words)
@@ -123,7 +189,21 @@ class Corpus:
     def from_counts(
         cls, matrix: Any, vocabulary: Iterable[str], labels: Iterable[Any] | None = None, *, covariates: Any = None
     ) -> Self:
-        """Take a (documents, words) matrix, sparse or dense. Its columns stay as they are."""
+        """Take word counts that something else made, such as scikit-learn's `CountVectorizer`.
+
+        Args:
+            matrix: (D, V) whole numbers, sparse or dense.
+            vocabulary: The word of each column.
+            labels: One for each document; `None` or NaN if it is missing.
+            covariates: (D, C) numbers that describe the documents.
+
+        Returns:
+            A corpus whose columns are the matrix's.
+
+        Examples:
+            >>> pt.Corpus.from_counts([[2, 0], [1, 3]], ["tax", "war"]).lengths.tolist()
+            [2, 4]
+        """
         words = checks.checked_words(vocabulary)
         counts = checks.checked_counts(matrix, len(words))
         return cls(counts, words, words, Preprocessor.matching(words)).with_data(labels, covariates)
@@ -132,7 +212,21 @@ class Corpus:
     def from_gensim(
         cls, corpus: Any, dictionary: Any, labels: Iterable[Any] | None = None, *, covariates: Any = None
     ) -> Self:
-        """Take gensim's bags of (word id, count) pairs, and its `Dictionary` or a list of the words."""
+        """Take gensim's bags of words.
+
+        Args:
+            corpus: A list of (word id, count) pairs for each document.
+            dictionary: gensim's `Dictionary`, or a list of the words.
+            labels: One for each document; `None` or NaN if it is missing.
+            covariates: (D, C) numbers that describe the documents.
+
+        Returns:
+            A corpus whose columns are the ids.
+
+        Examples:
+            >>> pt.Corpus.from_gensim([[(0, 2)], [(0, 1), (1, 3)]], ["tax", "war"]).counts.toarray().tolist()
+            [[2, 0], [1, 3]]
+        """
         pairs = bags.from_pairs(checks.as_list("corpus", corpus), bags.words_of(dictionary))
         return cls.from_counts(*pairs, labels, covariates=covariates)
 
@@ -146,8 +240,22 @@ class Corpus:
         covariates: Covariates = None,
         **options: Any,
     ) -> "Corpus":
-        """Take a pandas frame. `text`, `label` and `covariates` name columns, and so may `embeddings`, of a column with
-        a vector in each cell. Other options go to `from_texts`."""
+        """Take a pandas frame. Its other columns are kept, for formulas, reports and tables.
+
+        Args:
+            frame: A row for each document.
+            text: The column of text; by default the one called "text", or the only one.
+            label: The column of labels.
+            covariates: Columns to code as numbers; or a mapping from each to its kind, "number" or "category".
+            **options: Those of `from_texts`; and `embeddings`, a column with a vector in each cell.
+
+        Returns:
+            A corpus in the frame's order.
+
+        Examples:
+            >>> pt.Corpus.from_frame(addresses, "text", covariates=["party"]).covariates.shape
+            (7, 2)
+        """
         from ppl_topics.corpus.reading import read_frame
 
         return read_frame(frame, text, label, covariates, options)
@@ -168,8 +276,24 @@ class Corpus:
     ) -> "Corpus":
         """Read a table, a document per line, a folder of text files, another library's counts, or a store.
 
-        `text`, `label` and `covariates` name columns. Further options are those of `from_frame`. Counts have a
-        `format`, which their file's name usually tells, and a `vocabulary`: a file or a list of words.
+        Args:
+            path: The file or folder.
+            text: As in `from_frame`.
+            label: As in `from_frame`.
+            covariates: As in `from_frame`.
+            encoding: Of a text file. By default it is detected.
+            sheet: Of a workbook; by default the only one that has the text column.
+            format: "lines", "mallet" or a format of counts, where the file's name and content do not tell.
+            vocabulary: For counts, a list of the words or a file of them.
+            **options: Those of `from_frame` and `from_texts`.
+
+        Returns:
+            A corpus in the file's order. Its `skipped` lists whatever was passed over.
+
+        Examples:
+            >>> addresses.to_csv("addresses.csv", index=False)
+            >>> len(pt.Corpus.read("addresses.csv", text="text", label="party"))
+            7
         """
         from ppl_topics.corpus.reading import read_file
 
@@ -189,9 +313,22 @@ class Corpus:
         progress: bool = False,
         **options: Any,
     ) -> "Corpus":
-        """Stream a file, a folder or texts of any size into a store at `out`, and open it. `read` opens it again.
+        """Stream text of any size into a store on disk, and open it. `read` opens it again.
 
-        The options and the counts are those of `read`. `threads` is a number of processes, by default one a core.
+        Args:
+            documents: A file, a folder, or any iterable of texts.
+            out: Where to write the store.
+            text: The column of text.
+            threads: How many processes count; by default one a core.
+            progress: Show progress on standard error.
+            **options: Those of `read`.
+
+        Returns:
+            A corpus with the counts that `read` would give, which stay on disk.
+
+        Examples:
+            >>> len(pt.Corpus.prepare(addresses.text, "addresses.ppc", threads=1))
+            7
         """
         from ppl_topics.corpus.store.preparing import prepare
 
@@ -199,7 +336,19 @@ class Corpus:
 
     @classmethod
     def of(cls, documents: Any, preprocessor: Preprocessor | None = None) -> "Corpus":
-        """A corpus from a corpus, a frame, texts or token lists. Text goes through `preprocessor`, if one is given."""
+        """Make a corpus of whatever holds documents, as every function that takes them does.
+
+        Args:
+            documents: A corpus, a frame, texts or token lists.
+            preprocessor: A fit's, to treat text as that fit's was treated.
+
+        Returns:
+            The corpus.
+
+        Examples:
+            >>> pt.Corpus.of([["tax", "cut"], ["war"]]).num_tokens
+            3
+        """
         if isinstance(documents, Corpus):
             return documents if preprocessor is None else documents._treated(preprocessor)
         if hasattr(documents, "columns"):
@@ -301,10 +450,20 @@ class Corpus:
         embeddings: Any = None,
         encoder: Any = None,
     ) -> Self:
-        """The same documents with these labels, covariates or embeddings.
+        """Attach labels, covariates or sentence embeddings.
 
-        `embeddings` is a (D, E) array or a .npy file, in which a row of zeros or NaN means that a document has none.
-        `encoder` is the sentence-transformers model, or its name or folder, that made them or is to make them.
+        Args:
+            labels: One for each document; `None` or NaN if it is missing.
+            covariates: (D, C) numbers that describe the documents.
+            embeddings: A (D, E) array or a .npy file. A row of zeros or NaN means that a document has none.
+            encoder: The sentence-transformers model, or its name or folder, that made them or is to make them.
+
+        Returns:
+            The same documents with these. What is not given stays as it was.
+
+        Examples:
+            >>> corpus.with_data(covariates=corpus.lengths[:, None]).covariates.shape
+            (331, 1)
         """
         given: dict[str, Any] = {}
         if labels is not None:
@@ -320,7 +479,18 @@ class Corpus:
         return replace(self, **given)
 
     def with_columns(self, columns: Any) -> Self:
-        """The same documents with further columns, from a frame or a dict, for formulas and settings to name."""
+        """Attach further columns, for formulas and settings to name.
+
+        Args:
+            columns: A frame or a dict, with a value for each document.
+
+        Returns:
+            The same documents with these columns too.
+
+        Examples:
+            >>> list(corpus.with_columns({"late": corpus.columns["year"] > 2008}).columns)
+            ['year', 'president', 'party', 'late']
+        """
         if not hasattr(columns, "items"):
             raise InputError(f"columns come as a frame or a dict, not as a {type(columns).__name__}")
         new = {
@@ -329,7 +499,18 @@ class Corpus:
         return replace(self, columns=self.columns | new)
 
     def in_passages(self, size: int | None) -> Self:
-        """Each document cut into passages of at most `size` words, which share its label, covariates and columns."""
+        """Cut long documents into passages, at the ends of paragraphs or sentences where possible.
+
+        Args:
+            size: The most words in a passage, stop words included. `None` cuts nothing.
+
+        Returns:
+            A row for each passage, with its document's label, covariates and columns, and its number in `sources`.
+
+        Examples:
+            >>> pt.Corpus.from_texts(["Taxes fell. Wages rose.", "Peace came."]).in_passages(2).sources.tolist()
+            [0, 0, 1]
+        """
         if size is None:
             return self
         if self.texts is None:
@@ -350,7 +531,15 @@ class Corpus:
         return replace(corpus, texts=texts)._recounted(self.preprocessor.recording(passages=size))
 
     def with_negation(self) -> Self:
-        """Counted again with "not clean" as not_clean, unless the user settled that or gave the vocabulary."""
+        """Count "not clean" as not_clean, as a supervised model does before it is fitted.
+
+        Returns:
+            The texts counted again; or this corpus, if you gave `negation` or the vocabulary, or it has no texts.
+
+        Examples:
+            >>> "not_clean" in pt.Corpus.from_texts(["It was not clean."], language="en").with_negation().vocabulary
+            True
+        """
         made, limits = self.preprocessor, self._choice if isinstance(self._choice, Limits) else self._limits
         able = self.texts is not None and made.rules > 1 and not made.own_tokenizer and negation.known(made.languages)
         if made.negation is not None or limits is None or not able:
@@ -365,7 +554,19 @@ class Corpus:
         return np.fromiter(texts, object)
 
     def with_vocabulary(self, vocabulary: Sequence[str], preprocessor: Preprocessor | None = None) -> Self:
-        """The same documents mapped onto another vocabulary, by word, after treatment by its `preprocessor`."""
+        """Map the documents onto another vocabulary, by word.
+
+        Args:
+            vocabulary: The words of the new columns.
+            preprocessor: The one that made that vocabulary, if texts are to be cut into words again.
+
+        Returns:
+            The same documents. Their `unknown` counts the tokens that have no column.
+
+        Examples:
+            >>> corpus.with_vocabulary(["tax", "war"]).counts.shape
+            (331, 2)
+        """
         preprocessor = preprocessor or self.preprocessor
         if self._choice == vocabulary and preprocessor == self.preprocessor:
             return self
@@ -397,10 +598,22 @@ class Corpus:
         return replace(self, _all_counts=counts, _all_words=words, preprocessor=preprocessor)
 
     def split(self, test: Any = 0.2, seed: int = 0) -> tuple[Self, Self]:
-        """(train, test), each in input order. `test` is a share of the documents, or a mask of the test documents.
+        """Set some documents aside for testing.
 
         Frequency limits and phrases come from the training documents alone, so nothing of the test set leaks in.
-        A share is made up of whole `groups`, unless there is only one.
+
+        Args:
+            test: A share of the documents, which is made up of whole `groups` unless there is only one. Or (D,) flags
+                of the test documents, which are followed exactly.
+            seed: Fixes the random draws.
+
+        Returns:
+            (train, test), each in input order and on one vocabulary.
+
+        Examples:
+            >>> early, late = corpus.split(corpus.columns["year"] > 2010)
+            >>> len(early) + len(late) == len(corpus), early.vocabulary == late.vocabulary
+            (True, True)
         """
         if np.ndim(test) == 0:
             if len(self) < 2:

@@ -24,7 +24,17 @@ Statistics = Callable[[Mapping[str, np.ndarray], np.ndarray], Mapping[str, float
 
 @dataclass(frozen=True, repr=False)
 class Check:
-    """`table` has a z-score for each statistic. After `calibrate`, `ranks` has each one's ranks, scaled to (0, 1)."""
+    """The result of `geweke` or `calibrate`. It has `passed` if no z-score exceeds 4.5.
+
+    Attributes:
+        test: Its name.
+        table: A row for each `statistic`, with its `z`.
+        ranks: After `calibrate`, each statistic's rank in each simulation, scaled to (0, 1).
+
+    Examples:
+        >>> pt.diagnostics.Check("A test", pd.DataFrame({"statistic": ["mean"], "z": [6.0]})).passed
+        False
+    """
 
     test: str
     table: pd.DataFrame
@@ -45,7 +55,19 @@ class Check:
 
 
 def label_free(sites: Mapping[str, np.ndarray], counts: np.ndarray) -> dict[str, float]:
-    """The default statistics: each site's size and spread, and how the sites go with the (D, V) counts."""
+    """The statistics that `geweke` and `calibrate` use by default. None depends on the topics' order.
+
+    Args:
+        sites: The program's sites, by name.
+        counts: (D, V) dense word counts.
+
+    Returns:
+        By name, each site's size and spread, and how the sites go with the counts.
+
+    Examples:
+        >>> list(pt.diagnostics.label_free({"alpha": np.array([0.1, 0.3])}, np.ones((4, 3))))
+        ['mean alpha', 'mean alpha²']
+    """
     found: dict[str, float] = {}
     lengths = np.log1p(counts.sum(1))
     for name, value in sites.items():
@@ -63,14 +85,39 @@ def label_free(sites: Mapping[str, np.ndarray], counts: np.ndarray) -> dict[str,
 
 
 def batch_means(draws: Any, batches: int = 50) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of correlated draws (N, ...), and its standard error."""
+    """The mean of correlated draws, with a standard error that allows for their correlation.
+
+    Args:
+        draws: (N, ...) in the order in which they were drawn.
+        batches: How many runs to cut them into. Each should be far longer than the correlation lasts.
+
+    Returns:
+        The mean and its standard error, each (...).
+
+    Examples:
+        >>> mean, error = pt.diagnostics.batch_means(np.random.default_rng(0).normal(size=1000))
+        >>> bool(abs(mean) < 3 * error)
+        True
+    """
     draws = np.asarray(draws, float)
     means = draws[: len(draws) // batches * batches].reshape(batches, -1, *draws.shape[1:]).mean(1)
     return means.mean(0), means.std(0, ddof=1) / np.sqrt(batches)
 
 
 def geweke_z(forward: Any, chain: Any) -> np.ndarray:
-    """z-scores between statistics (N, ...) of draws from the prior, and those of a chain that also redraws its data."""
+    """The z-scores of a Geweke test, for a loop of your own.
+
+    Args:
+        forward: (N, ...) statistics of draws from the prior.
+        chain: (N, ...) the same of a chain that also redraws its data.
+
+    Returns:
+        (...) differences of the means, in standard errors.
+
+    Examples:
+        >>> pt.diagnostics.geweke_z(*np.random.default_rng(0).normal(size=(2, 1000, 3))).shape
+        (3,)
+    """
     (first, first_error), (second, second_error) = batch_means(forward), batch_means(chain)
     return (second - first) / np.maximum(np.hypot(first_error, second_error), 1e-6 * np.abs(first) + 1e-12)
 
@@ -87,10 +134,29 @@ def geweke(
     statistics: Statistics = label_free,
     seed: int = 0,
 ) -> Check:
-    """Geweke's (2004) test of a kernel, by default the model's own. The kernel needs `start_at`.
+    """Test whether a sampler has the model's posterior as its target (Geweke 2004).
 
     A chain alternates a sweep with new words from the program. If the sweep keeps the posterior, the chain's sites
     follow the prior. Keep the corpus tiny and the priors firm: much data would hold the chain still.
+
+    Args:
+        model: The program to test against.
+        kernel: A `Kernel` class that has `start_at`; by default the model's own.
+        draws: More find smaller faults.
+        num_docs: Of each simulated corpus.
+        doc_length: Tokens in each document.
+        vocab_size: Different words.
+        covariates: A few rows, for a program that reads them.
+        statistics: A function from the sites and the dense counts to a dict of numbers, which must not depend on the
+            topics' order.
+        seed: Fixes the random draws.
+
+    Returns:
+        A z-score for each statistic, and whether the test `passed`.
+
+    Examples:
+        >>> pt.diagnostics.geweke(pt.models.LDA(2, alpha=1.0, eta=1.0), draws=200).passed
+        True
     """
     kernel, rng = kernel or kernel_for(model), np.random.default_rng(whole("seed", seed, 0))
     simulate = _nonempty(_simulator(model, num_docs, doc_length, vocab_size, covariates), rng)
@@ -126,10 +192,28 @@ def calibrate(
     statistics: Statistics = label_free,
     seed: int = 0,
 ) -> Check:
-    """Simulation-based calibration (Talts et al. 2018) of any engine that gives draws.
+    """Test any engine that gives draws by simulation-based calibration (Talts et al. 2018).
 
     Each simulated corpus is fitted, and each statistic's true value is ranked among 19 draws. Under the posterior the
     ranks are uniform. Their mean shows a bias, and their spread a posterior that is too narrow (z > 0) or too wide.
+
+    Args:
+        model: The program to simulate and to fit.
+        engine: By default a short run of Gibbs. Its draws must lie far enough apart to be nearly independent.
+        simulations: More find smaller faults.
+        num_docs: As in `geweke`.
+        doc_length: As in `geweke`.
+        vocab_size: As in `geweke`.
+        covariates: As in `geweke`.
+        statistics: As in `geweke`.
+        seed: Fixes the random draws.
+
+    Returns:
+        The z-scores and the ranks, and whether the test `passed`.
+
+    Examples:
+        >>> pt.diagnostics.calibrate(pt.models.LDA(2, alpha=1.0, eta=1.0), simulations=20).passed
+        True
     """
     rng, rows = np.random.default_rng(whole("seed", seed, 0)), []
     simulate = _nonempty(_simulator(model, num_docs, doc_length, vocab_size, covariates), rng)

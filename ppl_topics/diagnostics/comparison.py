@@ -39,10 +39,20 @@ class Candidate:
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """`table` has a row for each candidate, and `runs` one for each fit, the shortened ones of the curves included.
+    """The result of `compare`. It prints as its table.
 
-    `agreement` is the mean similarity of two candidates' matched topics; on its diagonal, of one candidate's seeds.
     Fits of one seed share a start, and so often a mode. Where there are two seeds, only different ones are compared.
+
+    Attributes:
+        table: A row for each candidate.
+        runs: A row for each fit, the shortened ones of the curves included.
+        agreement: The mean similarity of two candidates' matched topics; on its diagonal, of one candidate's seeds.
+        estimator: How perplexity was measured: "shared" or "own", as in `perplexity`.
+
+    Examples:
+        >>> sizes = pt.compare("lda", corpus, pt.inference.Gibbs(20), num_topics=[2, 4], seeds=1, points=1)
+        >>> sizes.best.topics in (2, 4)
+        True
     """
 
     table: pd.DataFrame
@@ -104,16 +114,28 @@ def compare(
     jobs: int = 1,
     progress: bool = False,
 ) -> Comparison:
-    """Fit every combination of the models, the engines and the sizes.
+    """Fit every combination of some models, engines and sizes on one split, and score them alike.
 
-    model:      a model or a name, or a list of them, or a dict from labels to them.
-    engines:    engines or their names, in a list or a dict likewise. By default each model's own.
-    num_topics: sizes to try.
-    start:      one for every engine that takes a start. With "random" each has to find the topics by itself.
-    test:       a share of the corpus to hold out, or the test documents.
-    points:     on each curve. The first seed is also run for a third, a ninth, ... of its steps.
-    jobs:       fits to run at once, through joblib, and so on whatever backend is configured. Each then has one thread
-                unless `threads` says otherwise. Fits that share cores slow each other, and the times show it.
+    Args:
+        model: A model or a name, or a list of them, or a dict from labels to them.
+        corpus: The documents.
+        engines: Engines or their names, in a list or a dict likewise. By default each model's own.
+        num_topics: Sizes to try.
+        start: One for every engine that takes a start. With "random" each has to find the topics by itself.
+        test: A share of the corpus to hold out, or the test documents.
+        seeds: Fits of each candidate.
+        points: On each curve. The first seed is also run for a third, a ninth, ... of its steps.
+        threads: For each fit.
+        jobs: Fits to run at once, through joblib, and so on whatever backend is configured. Each then has one thread
+            unless `threads` says otherwise. Fits that share cores slow each other, and the times show it.
+        progress: Show progress on standard error.
+
+    Returns:
+        The scores and times, as tables.
+
+    Examples:
+        >>> len(pt.compare("lda", corpus, pt.inference.Gibbs(20), num_topics=[2, 4], seeds=1, points=1).table)
+        2
     """
     return run(candidates(model, engines, num_topics), corpus, test, seeds, points, threads, jobs, progress, start)
 

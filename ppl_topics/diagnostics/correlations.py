@@ -16,8 +16,23 @@ _DRAWS = 200
 
 
 def topic_correlations(fit: Fit, probability: float = 0.95, *, seed: int = 0) -> pd.DataFrame:
-    """A row for each pair of topics, highest first: the correlation of their log ratios to a document's average topic,
-    with its credible interval. Since those ratios sum to zero, unrelated topics have about −1 / (K − 1)."""
+    """Which topics go together, in a `ctm` or `stm` fit.
+
+    The correlation is between two topics' log ratios to a document's average topic. Since those ratios sum to zero,
+    unrelated topics have about −1 / (K − 1).
+
+    Args:
+        fit: A fitted model.
+        probability: Of the intervals.
+        seed: Fixes the random draws.
+
+    Returns:
+        A row for each pair, highest first: `topic`, `name`, `other`, `other_name`, `correlation`, `low` and `high`.
+
+    Examples:
+        >>> len(pt.topic_correlations(pt.fit("ctm", test, pt.inference.Gibbs(16, start="random"), num_topics=3)))
+        3
+    """
     if "correlation" not in fit.parameters:
         raise InputError(f"{type(fit.model).__name__} has no correlations between topics; ctm and stm have")
     tail = (1 - share("probability", probability)) / 2
@@ -35,7 +50,21 @@ def topic_correlations(fit: Fit, probability: float = 0.95, *, seed: int = 0) ->
 
 
 def correlation_graph(fit: Fit, least: float = 0.0, probability: float = 0.95) -> "nx.Graph":
-    """A node for each topic, with its `name`, and an edge for each pair whose interval lies above `least`."""
+    """`topic_correlations` as a networkx graph.
+
+    Args:
+        fit: A fitted model.
+        least: Two topics are joined if their correlation's interval lies above this.
+        probability: Of the intervals.
+
+    Returns:
+        A node for each topic, with its `name`. An edge has the correlation as its `weight`, and `low` and `high`.
+
+    Examples:
+        >>> correlated = pt.fit("ctm", test, pt.inference.Gibbs(16, start="random"), num_topics=3)
+        >>> len(pt.diagnostics.correlation_graph(correlated))
+        3
+    """
     import networkx as nx
 
     table, graph = topic_correlations(fit, probability), nx.Graph()

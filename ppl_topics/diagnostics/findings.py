@@ -15,11 +15,23 @@ _REASONS = {TOPICS: "signal", INTERVALS: "mixing"}  # the check that must have p
 
 @dataclass(frozen=True)
 class Finding:
-    """A "warning" makes the answer to its `question` no. A "note" is a limit to keep in mind; if it has a `question`,
-    that cannot be answered until its `call` is made."""
+    """What one check of `diagnose` found.
+
+    Attributes:
+        level: A "warning" makes the answer to its `question` no. A "note" is a limit to keep in mind; if it has a
+            `question`, that cannot be answered until its `call` is made.
+        check: What was examined, for programs to select by.
+        text: The finding, in words.
+        question: The one that it bears on.
+        call: What to run next.
+
+    Examples:
+        >>> "signal" in [finding.check for finding in pt.diagnose(fit, brief=True).findings]
+        True
+    """
 
     level: Literal["ok", "note", "warning"]
-    check: str  # what was examined, for programs to select by
+    check: str
     text: str
     question: str | None = None
     call: str | None = None
@@ -27,7 +39,18 @@ class Finding:
 
 @dataclass(frozen=True)
 class Answer:
-    """`call` is what to run next unless the answer is yes: Python, in terms of `fit` and its training `corpus`."""
+    """One of the two answers of `diagnose`. It is true if it is yes.
+
+    Attributes:
+        question: In words.
+        answer: "yes", "no" or "cannot tell".
+        reason: In words.
+        call: What to run next unless the answer is yes: Python, in terms of `fit` and its training `corpus`.
+
+    Examples:
+        >>> bool(pt.diagnose(fit, brief=True).intervals)  # one chain cannot show that they hold
+        False
+    """
 
     question: str
     answer: Literal["yes", "no", "cannot tell"]
@@ -43,6 +66,17 @@ class Answer:
 
 @dataclass(repr=False)
 class Diagnosis:
+    """The result of `diagnose`: an `Answer` on the `topics`, and one on the `intervals`.
+
+    Attributes:
+        findings: What each check found.
+        tables: The figures behind them, by title.
+
+    Examples:
+        >>> len(pt.diagnose(fit, brief=True).tables["Topics"])
+        5
+    """
+
     findings: list[Finding] = field(default_factory=list)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 

@@ -69,7 +69,21 @@ def _mixing(quantities: Quantities, name: str, count: int) -> dict[str, np.ndarr
 
 
 def word_intervals(fit: Fit, top: int = 10, probability: float = 0.9, *, seed: int = 0) -> pd.DataFrame:
-    """A row for each of each topic's `top` words: the mean, sd and credible interval of its probability."""
+    """Credible intervals for the probabilities of each topic's top words. They are equal-tailed, and pool all chains.
+
+    Args:
+        fit: A fitted model.
+        top: How many words of each topic.
+        probability: Of the intervals.
+        seed: Fixes the random draws.
+
+    Returns:
+        A row for each topic and word, with the mean, sd and interval.
+
+    Examples:
+        >>> len(pt.diagnostics.word_intervals(fit, top=3))
+        15
+    """
     gathered = _gather(fit, None, 0, seed, whole("top", top))
     if not gathered.topics_vary:
         raise InputError("this fit's topics are point estimates, or change in number, so their words have no intervals")
@@ -79,7 +93,22 @@ def word_intervals(fit: Fit, top: int = 10, probability: float = 0.9, *, seed: i
 def document_intervals(
     fit: Fit, documents: Any = 1000, probability: float = 0.9, *, corpus: Any = None, seed: int = 0
 ) -> pd.DataFrame:
-    """A row for each document and topic. `documents` are rows of the corpus, or how many evenly spaced ones."""
+    """Credible intervals for documents' proportions. They are equal-tailed, and pool all chains.
+
+    Args:
+        fit: A fitted model.
+        documents: Rows of the corpus, or how many evenly spaced ones.
+        probability: Of the intervals.
+        corpus: The training documents, for a loaded fit. A fit by SVI takes any.
+        seed: Fixes the random draws.
+
+    Returns:
+        A row for each document and topic, with the mean, sd and interval.
+
+    Examples:
+        >>> len(pt.diagnostics.document_intervals(fit, [0, 17]))
+        10
+    """
     gathered = _gather(fit, corpus, documents, seed)
     if gathered.proportions is None or not gathered.proportions.size or not gathered.posterior.has_documents:
         raise InputError(

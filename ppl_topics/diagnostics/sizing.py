@@ -31,11 +31,21 @@ _ENGINE = Gibbs(80, warmup=56, draw_memory=0)
 
 @dataclass(frozen=True, repr=False)
 class Choice:
-    """A number of topics, a sentence on how it was chosen, and the sizes that were tried."""
+    """The result of `choose_num_topics`.
+
+    Attributes:
+        num_topics: The number that was chosen.
+        reason: A sentence on how.
+        table: `topics` and `perplexity` of each size that was tried.
+
+    Examples:
+        >>> list(pt.choose_num_topics(test, most=3).table)
+        ['topics', 'perplexity']
+    """
 
     num_topics: int
     reason: str
-    table: pd.DataFrame  # `topics` and `perplexity` of each size that was tried
+    table: pd.DataFrame
 
     def __repr__(self) -> str:
         return self.reason
@@ -57,13 +67,25 @@ def sizes_for(name: str, settings: Mapping[str, Any]) -> Callable[[int], dict[st
 
 
 def choose_num_topics(corpus: Any, most: int | None = None, *, seed: int = 0, threads: int | None = None) -> Choice:
-    """The fewest topics with which LDA predicts held-out documents about as well as it can.
+    """Find the fewest topics with which LDA predicts held-out documents about as well as it can.
 
-    Sizes grow by 60% until two in a row gain nothing, and bisection then finds the smallest that is as good. On real
-    text more topics nearly always predict better, so there is a limit: by default √documents, from 5 up to 100.
-    Copies count once, and the passages of a document are held out together, if there are enough documents.
+    Sizes grow by 60% until two in a row gain nothing, and bisection then finds the smallest that is as good. Copies
+    count once, and the passages of a document are held out together, if there are enough documents. One half of a
+    headline says little of the other, so short texts get √documents / 3 unless the best is clear.
 
-    One half of a headline says little of the other, so short texts get √documents / 3 unless the best is clear.
+    Args:
+        corpus: The documents.
+        most: On real text more topics nearly always predict better, so the search ends here: by default at √documents,
+            from 5 up to 100.
+        seed: Fixes the random draws.
+        threads: By default every core.
+
+    Returns:
+        The `num_topics`, with a `reason` and the sizes that were tried.
+
+    Examples:
+        >>> pt.choose_num_topics(test, most=3).num_topics <= 3
+        True
     """
     corpus, rng = Corpus.of(corpus), np.random.default_rng(whole("seed", seed, 0))
     different = (corpus.originals == np.arange(len(corpus))) & ~corpus.empty

@@ -31,13 +31,23 @@ def diagnose(
     brief: bool = False,
     seed: int = 0,
 ) -> Diagnosis:
-    """Are these topics real, and can these intervals be trusted? Plain answers, with the tables behind them.
+    """Are these topics real, and can these intervals be trusted?
 
-    corpus:      the training documents, which a loaded fit does not have. Without them neither answer is yes.
-    held_out:    other documents, which the topics must predict better than a single topic does.
-    about:       the sites whose intervals are in question; by default all.
-    probability: of the credible intervals.
-    brief:       leave out what cannot change the answers: the tables of intervals, the gap and k̂.
+    Args:
+        fit: A fitted model.
+        corpus: The training documents, which a loaded fit does not have. Without them neither answer is yes.
+        held_out: Other documents, which the topics must predict better than a single topic does.
+        about: The sites whose intervals are in question; by default all.
+        probability: Of the credible intervals.
+        brief: Leave out what cannot change the answers: the tables of intervals, the gap and k̂.
+        seed: Fixes the random draws.
+
+    Returns:
+        Plain answers, with what to run next and the tables behind them.
+
+    Examples:
+        >>> pt.diagnose(fit, brief=True).topics.answer
+        'yes'
     """
     if not isinstance(fit, Fit):
         raise InputError(f"diagnose takes a fit, as pt.fit or pt.load returns it, not a {type(fit).__name__}")

@@ -64,13 +64,28 @@ def perplexity(
     seed: int = 0,
     threads: int | None = None,
 ) -> float:
-    """exp(−mean log probability) of a share of each test document's tokens, given the rest. Lower is better.
+    """How well the topics predict documents that they were not fitted to. Lower is better.
 
-    How proportions are inferred moves the figure by up to a tenth. So "shared" scores topics alone, with one fold-in
-    for every engine: 30 EM steps under α = 0.1. "own" uses the fit's own inference, as does a model whose words are
-    no mixture of its topics. Words outside the fit's vocabulary are ignored. Every document with two known
-    words is scored at any seed, and a warning counts the others. The contextual model's own inference embeds the
-    observed words alone, or without an encoder uses no embedding.
+    Some of each document's tokens are hidden, and predicted from the rest. Words outside the fit's vocabulary are
+    ignored. Every document with two known words is scored at any seed, and a warning counts the others.
+
+    Args:
+        fit: A fitted model.
+        test: The documents.
+        held_out: The share of tokens to hide.
+        inference: How proportions are inferred, which moves the figure by up to a tenth. "shared" scores the topics
+            alone, with one fold-in for every engine: 30 EM steps under α = 0.1. "own" uses the fit's own inference, as
+            does a model whose words are no mixture of its topics. The contextual model's own inference embeds the
+            observed words alone, or without an encoder uses no embedding.
+        seed: Fixes which tokens are hidden.
+        threads: By default every core.
+
+    Returns:
+        exp(−mean log probability) of the hidden tokens. Guessing evenly among V words scores V.
+
+    Examples:
+        >>> pt.perplexity(fit, test) < len(fit.vocabulary)
+        True
     """
     if "embeddings" in fit.model.design:  # which would be made for nothing
         test = replace(Corpus.of(test, fit.preprocessor).with_vocabulary(fit.vocabulary, fit.preprocessor), texts=None)

@@ -17,10 +17,22 @@ from ppl_topics.results.supervision import supervised
 def clustering(
     fit: Fit, corpus: Corpus, *, protocol: str = "classes", layer: int = 0, seed: int = 0
 ) -> dict[str, float]:
-    """Purity, NMI and matched accuracy, each from 0 to 1, of k-means on the labelled documents.
+    """How well k-means on the topic proportions recovers the documents' labels.
 
-    "classes" looks for as many clusters as there are classes, in √θ. "hyperminer" is that paper's protocol:
-    30 clusters, in θ standardised per document.
+    Args:
+        fit: A fitted model.
+        corpus: Documents with labels.
+        protocol: "classes" looks for as many clusters as there are classes, in √θ. "hyperminer" is that paper's
+            protocol: 30 clusters, in θ standardised per document.
+        layer: Of a layered model; 0 is nearest the words.
+        seed: Fixes the random draws.
+
+    Returns:
+        The `purity`, `nmi` and matched `accuracy`, each from 0 to 1.
+
+    Examples:
+        >>> list(pt.clustering(fit, test))
+        ['purity', 'nmi', 'accuracy']
     """
     from scipy.optimize import linear_sum_assignment
     from sklearn.cluster import KMeans
@@ -43,7 +55,21 @@ def clustering(
 
 
 def classification(fit: Fit, train: Corpus, test: Corpus, *, layer: int = 0) -> dict[str, float]:
-    """Test accuracy and macro F1 of a logistic regression on the training documents' standardised √θ."""
+    """How well the topic proportions predict labels, by a logistic regression on standardised √θ.
+
+    Args:
+        fit: A fitted model.
+        train: Documents with labels, to fit the regression to.
+        test: Documents with labels, to score it on.
+        layer: Of a layered model; 0 is nearest the words.
+
+    Returns:
+        The `accuracy` and `macro_f1`, each from 0 to 1.
+
+    Examples:
+        >>> list(pt.classification(fit, corpus[::2], corpus[1::2]))
+        ['accuracy', 'macro_f1']
+    """
     from sklearn.linear_model import LogisticRegression
     from sklearn.metrics import f1_score
     from sklearn.pipeline import make_pipeline
@@ -62,7 +88,19 @@ def classification(fit: Fit, train: Corpus, test: Corpus, *, layer: int = 0) -> 
 
 
 def prediction(fit: Fit, test: Corpus) -> dict[str, float]:
-    """A supervised model's own predictions on the labelled documents: accuracy, or for a real label the RMSE."""
+    """How well a supervised model itself predicts labels.
+
+    Args:
+        fit: A supervised fit.
+        test: Documents with labels.
+
+    Returns:
+        The `accuracy`, or for a real label the `rmse`.
+
+    Examples:
+        >>> list(pt.prediction(pt.fit("supanchor", train, num_topics=5), test))
+        ['accuracy']
+    """
     test = test[_with_labels(test)]
     predicted, labels = fit.predict(test), np.asarray(test.labels)
     if supervised(fit).coding.classes is not None:

@@ -26,10 +26,23 @@ _BLOCK = 250  # prior draws at a time
 
 
 def empirical_likelihood(fit: Fit, test: Any, *, draws: int = 1000, samples: int | None = None, seed: int = 0) -> float:
-    """A document's probability is its mean under `draws` documents' proportions from the prior. That is biased low,
-    the more so the more freedom a model gives a document, so compare models at equal `draws`.
+    """The probability of whole unseen documents, as their mean probability under proportions drawn from the prior.
 
-    `samples` limits how many of the fit's posterior samples are used, the latest first.
+    That is biased low, the more so the more freedom a model gives a document, so compare models at equal `draws`.
+
+    Args:
+        fit: Of LDA, GraphLDA, hLDA or hPAM.
+        test: The documents.
+        draws: From the prior.
+        samples: The most of the fit's posterior samples to use, the latest first.
+        seed: Fixes the random draws.
+
+    Returns:
+        Nats a token. Higher is better.
+
+    Examples:
+        >>> -7 < pt.empirical_likelihood(fit, test) < 0
+        True
     """
     whole("draws", draws)
 
@@ -48,8 +61,25 @@ def empirical_likelihood(fit: Fit, test: Any, *, draws: int = 1000, samples: int
 def left_to_right(
     fit: Fit, test: Any, *, particles: int = 20, samples: int | None = None, seed: int = 0, threads: int | None = None
 ) -> float:
-    """Each token is predicted from those before it, in a random order, by a particle filter (Scott and Baldridge 2013).
-    It is biased low by less as `particles` grows. `samples` limits the posterior samples, which share the threads."""
+    """The probability of whole unseen documents, by a particle filter (Scott and Baldridge 2013).
+
+    Each token is predicted from those before it, in a random order.
+
+    Args:
+        fit: Of LDA, GraphLDA, hLDA or hPAM.
+        test: The documents.
+        particles: The estimate is biased low, by less as this grows.
+        samples: The most of the fit's posterior samples to use. They share the threads.
+        seed: Fixes the random draws.
+        threads: By default every core.
+
+    Returns:
+        Nats a token. Higher is better.
+
+    Examples:
+        >>> -7 < pt.left_to_right(fit, test) < 0
+        True
+    """
     whole("particles", particles)
 
     def score(sample: Sample, counts: sparse.csr_matrix, rng: np.random.Generator) -> np.ndarray:

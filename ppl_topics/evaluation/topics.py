@@ -19,14 +19,27 @@ _NAMED = 50  # words in a warning
 def coherence(
     fit: Fit, corpus: Any, *, top: int = 10, layer: int = 0, per_topic: bool = False, window: int | None = None
 ) -> Any:
-    """Mean NPMI over the pairs of each topic's `top` words, from −1 to 1. Higher is better.
+    """How much each topic's top words occur together: their mean NPMI, from −1 to 1. Higher is better.
 
-    NPMI = log(p_ij / (p_i·p_j)) / −log p_ij, where probabilities are shares of the corpus's non-empty documents.
-    A pair that never occurs together scores −1, and one that is in every document scores 1. A warning names the
-    top words that the corpus lacks altogether.
+    NPMI = log(p_ij / (p_i·p_j)) / −log p_ij, where probabilities are shares of the corpus's non-empty documents. A pair
+    that never occurs together scores −1, and one that is in every document scores 1. A warning names the top words that
+    the corpus lacks altogether.
 
-    With a `window`, it is the score of Lau, Newman and Baldwin (2014): shares are of the runs of that many tokens,
-    partial ones at each end included, and an unseen pair scores 0. `corpus` must then be texts or token lists.
+    Args:
+        fit: A fitted model.
+        corpus: The documents in which to count.
+        top: How many words of each topic.
+        layer: Of a layered model; 0 is nearest the words.
+        per_topic: Give each topic's score.
+        window: Count in runs of this many tokens, as Lau, Newman and Baldwin (2014) do. Partial ones at each end are
+            included, and an unseen pair scores 0. `corpus` must then be texts or token lists.
+
+    Returns:
+        The mean over the topics, or (K,) with `per_topic`.
+
+    Examples:
+        >>> pt.coherence(fit, train, per_topic=True).shape
+        (5,)
     """
     best = top_columns(fit.topic_word(layer), whole("top", top, 2))
     if window is None:
@@ -68,6 +81,19 @@ def _windows(fit: Fit, documents: Any, words: np.ndarray, window: int) -> Iterat
 
 
 def diversity(fit: Fit, *, top: int = 25, layer: int = 0) -> float:
-    """The share of distinct words among all the topics' `top` words. Near 0, topics repeat each other."""
+    """How little the topics' top words overlap.
+
+    Args:
+        fit: A fitted model.
+        top: How many words of each topic.
+        layer: Of a layered model; 0 is nearest the words.
+
+    Returns:
+        The share of distinct words among them all. Near 0, topics repeat each other.
+
+    Examples:
+        >>> pt.diversity(pt.from_topics([[3, 2, 0], [0, 2, 3]], ["tax", "plan", "war"]), top=2)
+        0.75
+    """
     words = top_columns(fit.topic_word(layer), whole("top", top))
     return len(np.unique(words)) / words.size

@@ -68,7 +68,12 @@ class Job:
 
 
 class Engine(ABC):
-    """Settings only: one engine can run any number of fits."""
+    """The base of every way to infer a model. An engine holds settings only, so one can run any number of fits.
+
+    Examples:
+        >>> isinstance(pt.inference.Gibbs(), pt.inference.Engine)
+        True
+    """
 
     kind: ClassVar[str]  # see `Run.kind`
     unit: ClassVar[str] = ""  # what its steps are called, if it takes any

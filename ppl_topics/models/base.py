@@ -21,13 +21,23 @@ _EXAMPLES = 3  # documents whose covariates a fit keeps
 
 @dataclass(frozen=True)
 class Shape:
-    """What a model needs to know of its data in order to make its parameters."""
+    """What a model needs to know of its data in order to make its parameters. `TopicModel.build` is given one.
+
+    Attributes:
+        vocabulary: The words; `vocab_size` is their number.
+        num_covariates: C.
+        num_docs: D, or 0 if it is not known.
+        covariate_example: The first few documents' covariates. A program is checked and rebuilt on them, since made-up
+            ones might not be valid. Embeddings are never kept, since they give their texts away.
+
+    Examples:
+        >>> pt.models.Shape.of(corpus).vocab_size
+        916
+    """
 
     vocabulary: list[str]
     num_covariates: int = 0
-    num_docs: int = 0  # 0 if it is not known
-    #: The first few documents' covariates. A program is checked and rebuilt on them: made-up ones might not be valid.
-    #: Embeddings are never kept, since they give their texts away.
+    num_docs: int = 0
     covariate_example: np.ndarray | None = field(default=None, repr=False, compare=False)
 
     @classmethod
@@ -78,10 +88,28 @@ class Start(Protocol):
 
 
 class TopicModel(PyroModule):
-    """A Pyro program `model(batch)` that names the sites `topic_word`, (K, V) or (G, K, V), and `doc_topic` (B, K),
-    sampled or deterministic, and observes `batch.counts` inside `batch.plate()`. Everything else here is optional.
+    """The base of every model, your own too. Define `model(batch)`; everything else here is optional.
 
-    Engines work on a copy, so the object that a user makes only holds settings and never changes.
+    That is a Pyro program which names the sites `topic_word`, (K, V) or (G, K, V), and `doc_topic`, (B, K), sampled or
+    deterministic, and observes `batch.counts` inside `batch.plate()`. Engines work on a copy, so the object that you
+    make only holds settings and never changes.
+
+    Args:
+        num_topics: The number of topics, K.
+
+    Examples:
+        >>> import pyro, torch
+        >>> from pyro.distributions import Dirichlet
+        >>> class Plain(pt.models.TopicModel):
+        ...     def model(self, batch):
+        ...         ones = torch.ones(self.num_topics, batch.vocab_size)
+        ...         topics = pyro.sample("topic_word", Dirichlet(ones).to_event(1))
+        ...         with batch.plate():
+        ...             weights = pyro.sample("doc_topic", Dirichlet(ones[:, 0]))
+        ...             words = pt.models.SparseMultinomial(weights, topics, batch.lengths)
+        ...             pyro.sample("words", words, obs=batch.counts)
+        >>> pt.inference.plan(Plain(3), corpus).ok
+        True
     """
 
     topic_names: Sequence[str] = ()

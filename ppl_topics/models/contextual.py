@@ -45,12 +45,22 @@ _SHORT_ETA = 0.3
 class Contextual(Seeded):
     """Topics of words and sentence embeddings, for short texts and for reading other languages.
 
-    encoder:    a sentence-transformers model, or its name or folder. Left out, the corpus brings its `embeddings`.
-    dimensions: P. Left out, it is 1.6 for each topic, from 8 to 48. It is at most a tenth of the documents.
-    weight:     κ, how many tokens an embedding counts as.
-    spread:     σ, how far embeddings lie from their topic's centre in each coordinate. Left out, it is 1/√P.
+    Args:
+        num_topics: The number of topics, K.
+        encoder: A sentence-transformers model, or its name or folder. Left out, the corpus brings its `embeddings`.
+        dimensions: P, how many coordinates of an embedding are modelled. Left out, it is 1.6 for each topic, from 8 to
+            48. It is at most a tenth of the documents.
+        weight: κ, how many tokens an embedding counts as. Left out, it is learned.
+        spread: σ, how far embeddings lie from their topic's centre in each coordinate. Left out, it is 1/√P.
+        alpha: As in `LDA`.
+        eta: As in `LDA`, but for short texts it is 0.3 unless given, since a learned one pins each word to one topic.
+        seed_words: As in `LDA`.
+        seed_weight: As in `LDA`.
 
-    The other settings are LDA's, but for short texts `eta` is 0.3 unless given.
+    Examples:
+        >>> embedded = test.with_data(embeddings=np.random.default_rng(0).normal(size=(len(test), 16)))
+        >>> len(pt.fit(pt.models.Contextual(3), embedded, pt.inference.Gibbs(4)).parameters["centres"])
+        3
     """
 
     def __init__(

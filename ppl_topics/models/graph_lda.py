@@ -46,18 +46,34 @@ WIDTH_RATE = 10.0
 
 
 class GraphLDA(Hyperparameterised):
-    """
-    num_topics: unnamed slots in each layer: one number, or one per layer, bottom first. Left out, it is learned.
-    max_width:  the most unnamed slots that a learned layer can have. An update raises it if it needs room.
-    depth:      layers below the root. By default 3, or as many as `num_topics` or `taxonomy` has.
-    taxonomy:   an initial graph: a networkx.DiGraph, (parent, child) pairs or a file of them. With one, a
-                document's label is the node where its path ends, a list of such nodes, or a tuple: its whole path.
-    frozen:     keep to the taxonomy's nodes and edges.
-    skip:       let an edge jump layers. It is set if one of the taxonomy's does.
-    anchor:     whether level 0, the heaviest, is a path's "leaf" or its "root". By default it is the leaf with a
-                taxonomy, whose labels name a path's end, and otherwise the root, which then takes the common words.
-    levels:     "geometric" with τ ~ Beta(*tau_prior), or "dirichlet": each path's weights ~ Dirichlet(gamma).
-    paths:      paths for each document, mixed with Dirichlet(kappa / paths) weights. A label binds the first.
+    """A graph of topics, learned or partly given. Each document draws its words from the nodes on one path from the
+    root.
+
+    Below the root are layers of slots, and a node is a slot that some path visits.
+
+    Args:
+        num_topics: Unnamed slots in each layer: one number, or one per layer, bottom first. Left out, it is learned.
+        max_width: The most unnamed slots that a learned layer can have. An update raises it if it needs room.
+        depth: Layers below the root. By default 3, or as many as `num_topics` or `taxonomy` has.
+        taxonomy: An initial graph: a networkx.DiGraph, (parent, child) pairs or a file of them. With one, a document's
+            label is the node where its path ends, a list of such nodes, or a tuple: its whole path.
+        frozen: Keep to the taxonomy's nodes and edges.
+        skip: Let an edge jump layers. It is set if one of the taxonomy's does.
+        anchor: Whether level 0, the heaviest, is a path's "leaf" or its "root". By default it is the leaf with a
+            taxonomy, whose labels name a path's end, and otherwise the root, which then takes the common words.
+        levels: How a document's words are shared along its path: "geometric", with weights ∝ (1 − τ)^k, or "dirichlet".
+        paths: Paths for each document. A label binds the first. `paths × (depth + 1)` is at most 32.
+        alpha: A node's choices of its next step are Beta(α, β) sticks. Left out, α is learned under an exponential
+            prior of mean 10.
+        beta: β, likewise.
+        eta: The topics' Dirichlet concentration. Left out, it is learned under an exponential prior of mean 1.
+        tau_prior: τ ~ Beta(a, b).
+        gamma: The concentrations of Dirichlet levels. Left out, they are learned like `eta`.
+        kappa: A document's paths have Dirichlet(κ / `paths`) weights.
+
+    Examples:
+        >>> pt.fit(pt.models.GraphLDA(depth=2), test, pt.inference.Gibbs(4)).paths()[0][0]  # all begin at the root
+        0
     """
 
     def __init__(

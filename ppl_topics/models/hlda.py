@@ -31,8 +31,21 @@ PRIOR_MEAN = 1.0
 
 
 class HLDA(Hyperparameterised):
-    """The number of nodes is learned: `num_topics` is only the number of leaves that a warm start begins with.
-    `depth` counts the layers below the root. `alpha` is one number, or one for each level from the root down."""
+    """Hierarchical LDA: a tree of topics of fixed depth, whose number of nodes is learned.
+
+    Concentrations that are left out are learned, under exponential priors of mean 1.
+
+    Args:
+        num_topics: Only the number of leaves that a warm start begins with.
+        depth: Layers below the root.
+        gamma: How readily a document opens a new branch.
+        alpha: The prior of a document's weights on its levels: one number, or one for each from the root down.
+        eta: As in `LDA`.
+
+    Examples:
+        >>> len(pt.fit(pt.models.HLDA(4), test, pt.inference.Gibbs(4)).paths()[0])
+        3
+    """
 
     def __init__(
         self,

@@ -34,7 +34,20 @@ PRIOR_MEAN = 1.0
 
 
 class HPAM(Hyperparameterised):
-    """`num_topics` is [sub-topics, super-topics], or one number for both. Each α is one number or all of them."""
+    """Hierarchical pachinko allocation: a root, super-topics and shared sub-topics, all of which have words.
+
+    Concentrations that are left out are learned, under exponential priors of mean 1.
+
+    Args:
+        num_topics: [U sub-topics, S super-topics], or one number for both.
+        alpha: The prior of a document's steps from the root: one number, or (1 + S,) with the exit first.
+        sub_alpha: The same from each super-topic: one number, or (S, 1 + U).
+        eta: As in `LDA`.
+
+    Examples:
+        >>> len(pt.fit(pt.models.HPAM([4, 2]), test, pt.inference.Gibbs(4)).topic_word())
+        7
+    """
 
     def __init__(
         self,

@@ -30,12 +30,21 @@ from ppl_topics.models.supervised import Supervised
 
 
 class LabeledLDA(Supervised):
-    """A document's label is one value, a list of them, or missing. Topic k is that of `classes[k]`.
+    """Labelled LDA: each label owns a topic, and a document uses only its labels' topics.
 
-    num_topics: by default one for each label. Any further topics are open to every document.
-    classes:    the labels, or how many there are. Left out, they are the corpus's.
-    separator:  splits a text such as "sport; politics" into labels.
-    multilabel: whether predictions are lists. Left out, they are if some training document has a list.
+    A document's label is one value, a list of them, or missing. Topic k is that of `classes[k]`.
+
+    Args:
+        num_topics: By default one for each label. Any further topics are open to every document.
+        alpha: As in `LDA`.
+        eta: As in `LDA`.
+        classes: The labels, or how many there are. Left out, they are the corpus's.
+        separator: Splits a text such as "sport; politics" into labels.
+        multilabel: Whether predictions are lists. Left out, they are if some training document has a list.
+
+    Examples:
+        >>> pt.fit(pt.models.LabeledLDA(), corpus, pt.inference.Gibbs(10)).topic_names()
+        ['Democratic', 'Republican']
     """
 
     def __init__(

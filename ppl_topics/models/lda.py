@@ -36,11 +36,20 @@ ALPHA_PRIOR = (2.0, 10.0)  # shape and rate
 
 
 class LDA(Seeded):
-    """`alpha` (one number, or one per topic) and `eta` (one number, or one per word) are learned unless they are given.
-    Either may also be a distribution, which is then its prior.
+    """Latent Dirichlet allocation: a document is a mixture of topics, and a topic a distribution over words.
 
-    `seed_words` gives words to the first topics: a list for each, or a dict from the topics' names to such lists.
-    A topic's prior treats each of its seeds as if it had been seen there `seed_weight` times.
+    Args:
+        num_topics: The number of topics, K.
+        alpha: The Dirichlet prior of a document's proportions; the smaller, the fewer topics it uses. One number or
+            (K,) fixes it. A distribution is its prior. Left out, it is learned for each topic.
+        eta: The same for a topic's words: one number, (V,) or a distribution. Left out, one number is learned.
+        seed_words: Words for the first topics: a list for each, or a dict from the topics' names to such lists.
+        seed_weight: A topic's prior treats each of its seeds as if it had been seen there this many times.
+
+    Examples:
+        >>> model = pt.models.LDA(4, seed_words={"Energy": ["oil", "energy"]})
+        >>> pt.fit(model, corpus, pt.inference.Gibbs(20)).topic_names()[0]
+        'Energy'
     """
 
     def __init__(

@@ -33,11 +33,25 @@ def simulate(
     covariates: Any = None,
     given: dict[str, Any] | None = None,
 ) -> tuple[Corpus, dict[str, np.ndarray]]:
-    """Draw a corpus from a model's own program. Returns it with the value of every other site, by name.
+    """Draw a corpus from a model's own program, to see whether a fit recovers what is known to be there.
 
-    `doc_length` is one length or one per document; models with Poisson counts draw their own lengths.
-    `covariates` is an array; or for a model whose settings name columns, a frame or a dict of those.
-    `given` fixes sites to values. A site called `label` becomes the corpus's labels.
+    Args:
+        model: A model object.
+        num_docs: D.
+        doc_length: One length, or (D,). Models with Poisson counts draw their own.
+        vocab_size: V.
+        seed: Fixes the random draws.
+        vocabulary: The words, in place of `vocab_size` made-up ones.
+        covariates: A (D, C) array; or for a model whose settings name columns, a frame or a dict of those.
+        given: Values at which to fix sites, by name.
+
+    Returns:
+        The corpus, and the value of every other site by name. A site called `label` becomes the corpus's labels.
+
+    Examples:
+        >>> simulated, truth = pt.simulate(pt.models.LDA(3), num_docs=20, vocab_size=50)
+        >>> simulated.counts.shape, truth["topic_word"].shape
+        ((20, 50), (3, 50))
     """
     return Simulator(model, num_docs, doc_length, vocab_size, vocabulary, covariates)(seed, given)
 

@@ -63,14 +63,7 @@ def rating_features(proportions: np.ndarray, parameters: Mapping[str, np.ndarray
 
 
 class TopicRegression(Supervised):
-    """LDA's settings, and:
-
-    response:          "real", "ordered" (ratings), "binary" or "multiclass". Left out, the labels decide.
-    classes:           the labels (ratings from the lowest), or how many there are. Left out, they are the corpus's.
-    coefficient_scale: ν.
-    noise:             a real label's standard deviation given the topics, in its own unit. Left out, it is learned.
-    label_scale:       the (centre, scale) that standardise a real label. Left out, they are the corpus's.
-    """
+    """What `SLDA`, which lists the settings, and `SLDATheta` share."""
 
     def __init__(
         self,
@@ -152,7 +145,25 @@ class TopicRegression(Supervised):
 
 
 class SLDA(TopicRegression):
-    """The paper's model, for Gibbs and for anchor words. See `TopicRegression` for the settings."""
+    """Supervised LDA: a document's label is regressed on its tokens' topics. Gibbs and anchor words run it.
+
+    Args:
+        num_topics: The number of topics, K.
+        alpha: As in `LDA`.
+        eta: As in `LDA`.
+        response: "real", "ordered" (ratings), "binary" or "multiclass". Left out, the labels decide.
+        classes: The labels, in the order of `predict_proba`'s columns (ratings from the lowest), or how many there are.
+            Left out, they are the corpus's.
+        coefficient_scale: ν, the prior standard deviation of the coefficients. A real label is standardised first.
+        noise: A real label's standard deviation given the topics, in its own unit. Left out, it is learned.
+        label_scale: The (centre, scale) that standardise a real label. Left out, they are the corpus's.
+        seed_words: As in `LDA`.
+        seed_weight: As in `LDA`.
+
+    Examples:
+        >>> pt.fit(pt.models.SLDA(3), train, pt.inference.Gibbs(10)).predict_proba(test).shape
+        (52, 2)
+    """
 
     def model(self, batch: Batch) -> None:
         alpha, topic_word = self.shared(batch)
@@ -180,7 +191,13 @@ class _DrawnDirichlet(dist.Dirichlet):
 
 
 class SLDATheta(TopicRegression):
-    """Regression on θ, for SVI and NUTS. See `TopicRegression` for the settings."""
+    """Supervised LDA with the label regressed on the proportions θ, which SVI and NUTS can run. It has `SLDA`'s
+    settings.
+
+    Examples:
+        >>> pt.fit(pt.models.SLDATheta(3), train, pt.inference.SVI(1, start="random")).effects().shape
+        (3,)
+    """
 
     def model(self, batch: Batch) -> None:
         alpha, topic_word = self.shared(batch)

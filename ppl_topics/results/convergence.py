@@ -14,7 +14,18 @@ ENOUGH = 100  # effective draws. With these, Monte Carlo error is a tenth of a p
 
 
 def r_hat(draws: np.ndarray) -> np.ndarray:
-    """Near 1 if the halves of all chains agree in location and in scale. NaN for a constant, or for too few draws."""
+    """Whether chains agree: rank-normalised split R-hat. It is near 1 if all their halves do, in location and scale.
+
+    Args:
+        draws: (chains, draws, ...).
+
+    Returns:
+        (...), with NaN for a constant, or for too few draws.
+
+    Examples:
+        >>> bool(pt.diagnostics.r_hat(np.random.default_rng(0).normal(size=(4, 200))) < 1.05)
+        True
+    """
     if draws.shape[1] < FEWEST:
         return np.full(draws.shape[2:], np.nan)
     halves = _halves(draws)
@@ -25,7 +36,19 @@ def r_hat(draws: np.ndarray) -> np.ndarray:
 
 
 def ess(draws: np.ndarray) -> np.ndarray:
-    """How many independent draws these are worth."""
+    """How many independent draws some correlated ones are worth: the bulk effective sample size.
+
+    Args:
+        draws: (chains, draws, ...).
+
+    Returns:
+        (...), with NaN for a constant, or for too few draws.
+
+    Examples:
+        >>> walks = np.random.default_rng(0).normal(size=(4, 200)).cumsum(1)
+        >>> bool(pt.diagnostics.ess(walks) < 50)
+        True
+    """
     if draws.shape[1] < FEWEST:
         return np.full(draws.shape[2:], np.nan)
     halves = _halves(draws)

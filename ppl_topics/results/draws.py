@@ -16,12 +16,23 @@ _CELLS, _NEGLIGIBLE = 2**15, 120  # in a block; nats
 
 @dataclass(frozen=True)
 class Dirichlets:
-    """Rows that are Dirichlet(prior + counts) given a sampler's state: how a collapsed sampler reports a site that it
-    sums out. Counts are mostly zero, so they are several times smaller than a draw, which is made when it is needed."""
+    """How a kernel reports a site that it sums out: rows that are Dirichlet(prior + counts) given its state.
 
-    counts: np.ndarray  # (rows, n) whole numbers
-    prior: Any  # a number, (n,) or (rows, n)
-    recomputed: bool = False  # the prior is then not stored: the inferencer's `with_priors` gives it again
+    Counts are mostly zero, so they are several times smaller than a draw, which is made when it is needed.
+
+    Attributes:
+        counts: (rows, n) whole numbers.
+        prior: A number, (n,) or (rows, n).
+        recomputed: The prior is then not stored, since the inferencer's `with_priors` gives it again.
+
+    Examples:
+        >>> pt.inference.Dirichlets(np.array([[2, 0]]), 1.0).mean()
+        array([[0.75, 0.25]])
+    """
+
+    counts: np.ndarray
+    prior: Any
+    recomputed: bool = False
 
     def __getitem__(self, rows: Any) -> "Dirichlets":
         return Dirichlets(self.counts[rows], self.prior[rows] if np.ndim(self.prior) == 2 else self.prior)

@@ -24,10 +24,20 @@ def places(words: Sequence[str], vocabulary: Sequence[str]) -> np.ndarray:
 
 
 def match_topics(reference: Any, topics: Any, layer: int = 0) -> np.ndarray:
-    """The order that puts `topics[order]` closest to `reference`, both (K, V), in total squared Hellinger distance.
+    """Pair two sets of topics, which every fit numbers in its own way. `Fit.match` also says how alike they are.
 
-    Given two fits, whose vocabularies may differ: (K,) for each topic of the first in this `layer`, the number of its
-    partner in the second, or −1 if that has too few. `Fit.match` also says how alike they are.
+    Args:
+        reference: (K, V) topics, or a fit.
+        topics: (K, V) topics; or another fit, whose vocabulary may differ.
+        layer: Of the fits.
+
+    Returns:
+        (K,) the order that puts `topics[order]` closest to `reference`, in total squared Hellinger distance. For fits,
+        each topic's partner in the second, or −1 if that has too few.
+
+    Examples:
+        >>> pt.match_topics(fit.topic_word(), fit.topic_word()[::-1]).tolist()
+        [4, 3, 2, 1, 0]
     """
     fits = [hasattr(each, "vocabulary") for each in (reference, topics)]
     if all(fits):

@@ -72,8 +72,20 @@ def effect_intervals(fit: "Fit", probability: float = PROBABILITY) -> np.ndarray
 
 
 def label_effects(fit: "Fit", probability: float = PROBABILITY) -> "pd.DataFrame":
-    """A supervised fit's `effects` as a frame: topic, name, for classes the one that it is `towards`, estimate, and the
-    `low` and `high` ends of an interval of this `probability`. Those are NaN if the engine gives none."""
+    """How each topic moves a supervised model's label: `Fit.effects` as a table, with intervals.
+
+    Args:
+        fit: A supervised fit.
+        probability: Of the intervals.
+
+    Returns:
+        The columns `topic`, `name`, for classes the one that the effect is `towards`, `estimate`, `low` and `high`. The
+        last two are NaN if the engine gives no intervals.
+
+    Examples:
+        >>> list(pt.label_effects(pt.fit("slda", train, pt.inference.Gibbs(10), num_topics=3)))
+        ['topic', 'name', 'towards', 'estimate', 'low', 'high']
+    """
     import pandas as pd
 
     coding, values, ends = supervised(fit).coding, effects(fit), effect_intervals(fit, probability)

@@ -11,9 +11,18 @@ from ppl_topics.errors import InputError
 
 
 def read_graph(source: Any) -> nx.DiGraph:
-    """A new graph from a networkx graph, (parent, child) pairs, or a CSV or TSV file of such pairs.
+    """Read a graph of concepts.
 
-    A file's first row is a header if it names the columns `parent` and `child`.
+    Args:
+        source: A networkx graph, (parent, child) pairs, or a CSV or TSV file of such pairs. A file's first row is a
+            header if it names the columns `parent` and `child`.
+
+    Returns:
+        A new graph, with edges from parent to child.
+
+    Examples:
+        >>> list(pt.taxonomy.read_graph([("energy", "oil"), ("energy", "gas")]))
+        ['energy', 'oil', 'gas']
     """
     if isinstance(source, nx.Graph):
         if not source.is_directed():
@@ -44,7 +53,16 @@ def _file_edges(path: Path) -> list[tuple[str, str]]:
 
 
 def require_acyclic(graph: nx.DiGraph) -> None:
-    """Refuse a graph that has a cycle, and name the cycle."""
+    """Refuse a graph that has a cycle, and name the cycle.
+
+    Args:
+        graph: As `read_graph` gives it.
+
+    Examples:
+        >>> pt.taxonomy.require_acyclic(pt.taxonomy.read_graph([("hen", "egg"), ("egg", "hen")]))
+        Traceback (most recent call last):
+        ppl_topics.errors.InputError: the graph has a cycle: hen -> egg -> hen; ...
+    """
     if not nx.is_directed_acyclic_graph(graph):
         cycle = [str(parent) for parent, _ in nx.find_cycle(graph)]
         raise InputError(
@@ -65,9 +83,20 @@ def the_root(graph: nx.DiGraph) -> Any:
 
 
 def rooted_acyclic(source: Any, root: Any, max_depth: int | None = None) -> nx.DiGraph:
-    """The nodes within `max_depth` steps of `root`, and only the edges that lead one step further from it.
+    """Cut a graph down to what one root reaches, with no cycles.
 
-    Every node keeps all of its shortest paths from the root, so a node may still have several parents.
+    Args:
+        source: As in `read_graph`.
+        root: A node.
+        max_depth: The most steps from it.
+
+    Returns:
+        Only the edges that lead one step further from the root. Every node keeps all of its shortest paths, so it may
+        still have several parents.
+
+    Examples:
+        >>> list(pt.taxonomy.rooted_acyclic([("hen", "egg"), ("egg", "hen")], root="hen").edges)
+        [('hen', 'egg')]
     """
     graph = read_graph(source)
     if root not in graph:

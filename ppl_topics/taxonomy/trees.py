@@ -17,9 +17,18 @@ WORDNET_WIDTHS = (100, 40, 12, 2)
 
 @dataclass(frozen=True, repr=False)
 class TopicTree:
-    """Layers are bottom first. `parents[0]` gives each word of the vocabulary its concept in layer 0, or −1, and
-    `parents[t]` gives each concept of layer t − 1 its parent in layer t, or −1. In a fit's tree, `unsupported` has
-    the [layer, concept] of those that their topics do not bear out."""
+    """Layers of concepts over a vocabulary, bottom first.
+
+    Attributes:
+        names: Each layer's concepts.
+        parents: `parents[0]` gives each word of the vocabulary its concept in layer 0, and `parents[t]` each concept of
+            layer t − 1 its parent in layer t. Those that have none get −1.
+        unsupported: In a fit's tree, the [layer, concept] of those that their topics do not bear out.
+
+    Examples:
+        >>> pt.taxonomy.TopicTree(names=[["energy"]], parents=[[0, -1, 0]]).members(0)
+        array([[ True, False,  True]])
+    """
 
     names: list[list[str]]
     parents: list[list[int]]
@@ -45,11 +54,23 @@ def is_wordnet(source: Any) -> bool:
 
 
 def topic_tree(source: Any, vocabulary: Sequence[str], widths: Sequence[int] | None = None) -> TopicTree:
-    """The tree over a vocabulary, from "wordnet" or from a graph (see `read_graph`) whose leaves are words.
+    """Build the layers of concepts that lie over a vocabulary.
 
-    Top-down, the highest levels are kept, one for each of `widths`. Bottom-up, a word is attached to its ancestor on
-    the lowest of them, and concepts with no word below them go. A layer that is still wider than its entry of
-    `widths` keeps the concepts with the most words. Without `widths`, a graph keeps all its levels and concepts.
+    Top-down, the highest levels are kept. Bottom-up, a word is attached to its ancestor on the lowest of them, and
+    concepts with no word below them go.
+
+    Args:
+        source: "wordnet", or a graph whose leaves are words; see `read_graph`.
+        vocabulary: The words.
+        widths: The most concepts on each level that is kept, bottom first. A wider layer keeps those with the most
+            words. Left out, a graph keeps all its levels and concepts.
+
+    Returns:
+        The tree.
+
+    Examples:
+        >>> pt.taxonomy.topic_tree([("energy", "oil"), ("money", "tax")], corpus.vocabulary).names
+        [['energy', 'money']]
     """
     if is_wordnet(source):
         paths, widths = wordnet.ancestors(vocabulary), widths or WORDNET_WIDTHS

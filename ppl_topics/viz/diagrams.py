@@ -21,7 +21,19 @@ _QUIET = "#5d6673"
 
 
 def plot_graph(fit: Fit, root: Any = None, *, ax: "Axes | None" = None) -> "Axes":
-    """The hierarchy or concept graph, general topics on the left; or the part below `root`, a node of `fit.graph()`."""
+    """Draw a hierarchy or concept graph, with general topics on the left.
+
+    Args:
+        fit: Of a layered model, GraphLDA, hLDA or hPAM.
+        root: A node of `fit.graph()`, to draw only the part below it.
+        ax: The matplotlib axes to draw on; by default a new figure's.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> ax = pt.viz.plot_graph(pt.fit("hpam", test, pt.inference.Gibbs(4), num_topics=[4, 2]))
+    """
     from matplotlib.collections import LineCollection
     from matplotlib.patches import Rectangle
 
@@ -46,7 +58,19 @@ def plot_graph(fit: Fit, root: Any = None, *, ax: "Axes | None" = None) -> "Axes
 
 
 def plot_disk(fit: Fit, *, words: int = 2, ax: "Axes | None" = None) -> "Axes":
-    """A hyperbolic model's topics in the Poincaré disk, and this many words of each. Labels go where they fit."""
+    """Draw a hyperbolic model's topics in the Poincaré disk. Labels go where they fit.
+
+    Args:
+        fit: Of a model with the Poincaré or Lorentz geometry.
+        words: How many top words of each topic to draw too.
+        ax: The matplotlib axes to draw on; by default a new figure's.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> ax = pt.viz.plot_disk(pt.fit("hyperetm", test, pt.inference.SVI(1, start="random"), num_topics=4))
+    """
     from matplotlib.patches import Circle
 
     drawn = disk.poincare_disk(fit, words)

@@ -42,10 +42,22 @@ def is_hyperbolic(fit: Fit) -> bool:
 
 
 def embeddings(fit: Fit) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The words' (V, dimension) embeddings, and each layer's (K, dimension) ones, bottom first.
+    """The vectors that an embedding model has learned.
 
     Poincaré and Lorentz embeddings are given as points of the unit Poincaré ball, whose distances are √curvature times
     the model's. Gaussian ones are given by their means.
+
+    Args:
+        fit: Of ETM, HyperETM or a sawtooth model.
+
+    Returns:
+        The words' (V, dimension) array, and a list of each layer's (K, dimension) one, bottom first.
+
+    Examples:
+        >>> etm = pt.fit("etm", test, pt.inference.SVI(1, start="random"), num_topics=4, embedding_dim=8)
+        >>> words, (topics,) = pt.viz.embeddings(etm)
+        >>> topics.shape
+        (4, 8)
     """
     trained = _trained(fit)
     if not hasattr(trained, "geometry"):
@@ -63,7 +75,20 @@ def _points(geometry: Any, stored: Any) -> np.ndarray:
 
 
 def poincare_disk(fit: Fit, words: int = 5) -> Disk:
-    """A hyperbolic model's topics in two dimensions, with this many top words of each bottom topic."""
+    """The places that `plot_disk` draws.
+
+    Args:
+        fit: Of a model with the Poincaré or Lorentz geometry.
+        words: How many top words of each bottom topic to place too.
+
+    Returns:
+        Its `topics` has each layer's (K, 2) points, `words` each word's point, and `lines` the geodesics to parents.
+
+    Examples:
+        >>> hyperbolic = pt.fit("hyperetm", test, pt.inference.SVI(1, start="random"), num_topics=4)
+        >>> pt.viz.poincare_disk(hyperbolic).topics[0].shape
+        (4, 2)
+    """
     if not is_hyperbolic(fit):
         raise InputError("only a model with a Poincaré or Lorentz geometry has a Poincaré disk")
     vocabulary, layers = embeddings(fit)

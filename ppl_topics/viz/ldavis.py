@@ -17,7 +17,22 @@ _FLOOR = 1e-12  # pyLDAvis takes logarithms, and anchor words give exact zeros
 
 
 def to_pyldavis(fit: Fit, corpus: Any = None, layer: int = 0, *, proportions: Any = None, **options: Any) -> Any:
-    """What `pyLDAvis.display` and `pyLDAvis.save_html` take. `options` go to `pyLDAvis.prepare`."""
+    """Export a fit to pyLDAvis, which must be installed.
+
+    Args:
+        fit: A fitted model.
+        corpus: The documents; by default the fit's own. A loaded fit has none.
+        layer: Of a layered model; 0 is nearest the words.
+        proportions: `fit.transform(corpus)`, if it is at hand, to save computing it again.
+        **options: For `pyLDAvis.prepare`.
+
+    Returns:
+        What `pyLDAvis.display` and `save_pyldavis` take.
+
+    Examples:
+        >>> len(pt.viz.to_pyldavis(fit).topic_coordinates)
+        5
+    """
     try:
         import pyLDAvis
     except ImportError as error:
@@ -54,7 +69,15 @@ def to_pyldavis(fit: Fit, corpus: Any = None, layer: int = 0, *, proportions: An
 
 
 def save_pyldavis(prepared: Any, path: str | os.PathLike[str]) -> None:
-    """Write pyLDAvis's page, atomically, with its scripts inside so that it works offline."""
+    """Write pyLDAvis's page, atomically, with its scripts inside so that it works offline.
+
+    Args:
+        prepared: From `to_pyldavis`.
+        path: The HTML file.
+
+    Examples:
+        >>> pt.viz.save_pyldavis(pt.viz.to_pyldavis(fit), "pyldavis.html")
+    """
     from pyLDAvis import prepared_data_to_html, urls
 
     def inline(file: str, kind: str) -> str:

@@ -37,9 +37,21 @@ def same_words(fit: Fit) -> Callable[[int, int, str], bool]:
 
 
 def read_names(fit: Fit, path: str | os.PathLike[str]) -> Fit:
-    """The fit with the names in a file: a report saved from the browser, or a table with the columns `topic`, `name`
-    and perhaps `layer` and `words`. A topic with no name there keeps its own, unless it is marked as `removed`.
-    Another fit's names are refused."""
+    """Bring topics' names from a file into a fit. Another fit's names are refused.
+
+    Args:
+        fit: A fitted model.
+        path: A report saved from the browser, or a table with the columns `topic`, `name` and perhaps `layer` and
+            `words`. A topic with no name there keeps its own, unless it is marked as `removed`.
+
+    Returns:
+        The same fit with those names.
+
+    Examples:
+        >>> pd.DataFrame({"topic": [0], "name": ["War"]}).to_csv("names.csv", index=False)
+        >>> pt.viz.read_names(fit, "names.csv").topic_names()[0]
+        'War'
+    """
     path = Path(path).expanduser()
     if not path.is_file():
         raise InputError(f"{path} is not a file")

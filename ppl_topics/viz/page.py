@@ -71,20 +71,35 @@ def report(
     proportions: Any = None,
     threads: int | None = None,
 ) -> Path:
-    """Write a page about a fit, atomically, and return its path.
+    """Write one page about a fit, to browse offline and to share.
 
-    corpus:      the documents to show; by default the fit's own. A loaded fit has none, and shows what needs none.
-    by:          the columns to show prevalence by: names, or a mapping from names to a value for each document. A name
-                 may end in a kind, as in "hotel:category"; see `prevalence_by`. By default every column that makes
-                 groups and identifies nobody, and `[]` for none.
-    cluster:     a column that says which documents belong together, for the intervals. By default passages are
-                 clustered by their document, and False treats them as independent.
-    effects:     a formula, or a `pt.Regression`, for a section of effects. By default the model's own formula, if any.
-    excerpts:    False leaves the documents' text out of the file.
-    cite:        a column, such as a title or an id, to show with each example document.
-    diagnostics: False leaves them out; the result of `pt.diagnose` is shown as it is.
-    choice:      how the number of topics was chosen: the result of `pt.choose_num_topics`, or a table and a sentence.
-    proportions: `fit.transform(corpus)` or `fit.transform_layers(corpus)`, if it is at hand.
+    Args:
+        fit: A fitted model.
+        path: The HTML file, which is written atomically.
+        corpus: The documents to show; by default the fit's own. A loaded fit has none, and shows what needs none.
+        title: The heading.
+        description: A line below it.
+        by: The columns to show prevalence by: names, or a mapping from names to a value for each document. A name may
+            end in a kind, as in "hotel:category"; see `viz.prevalence_by`. By default every column that makes groups
+            and identifies nobody, and `[]` for none.
+        cluster: A column that says which documents belong together, for the intervals. By default passages are
+            clustered by their document, and False treats them as independent.
+        effects: A formula, or a `Regression`, for a section of effects. By default the model's own formula, if any.
+        excerpts: False leaves the documents' text out of the file.
+        cite: A column, such as a title or an id, to show with each example document.
+        diagnostics: By default a brief diagnosis is run. False leaves it out, and a result of `diagnose` is shown as it
+            is.
+        choice: How the number of topics was chosen: the result of `choose_num_topics`, or a table whose first column
+            has the numbers, and a sentence.
+        proportions: `fit.transform(corpus)` or `fit.transform_layers(corpus)`, if it is at hand.
+        threads: By default every core.
+
+    Returns:
+        The path.
+
+    Examples:
+        >>> pt.report(fit, "report.html", title="Seven addresses", by=["party"]).exists()
+        True
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError("the file's name comes before the documents: pt.report(fit, 'report.html', corpus)")

@@ -29,7 +29,25 @@ def plot_words(
     proportions: Any = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """A topic's most relevant words, with their probabilities in it and in all topics."""
+    """Draw a topic's most relevant words, with their probabilities in it and in all topics.
+
+    Args:
+        fit: A fitted model.
+        topic: Its number.
+        layer: Of a layered model; 0 is nearest the words.
+        count: How many words.
+        relevance: As in `relevant_words`.
+        corpus: The documents; by default the fit's own. A loaded fit has none.
+        proportions: `fit.transform(corpus)`, if it is at hand, to save computing it again.
+        ax: The matplotlib axes to draw on; by default a new figure's.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> len(pt.viz.plot_words(fit, 0, count=8).get_yticks())
+        8
+    """
     labels = canvas.topic_labels(fit, layer, 60)
     title = labels[whole("topic", topic, 0, len(labels) - 1)]
     table = words.relevant_words(fit, count, layer, relevance=relevance, corpus=corpus, proportions=proportions)
@@ -47,7 +65,22 @@ def plot_words(
 def plot_prevalence(
     fit: Fit, corpus: Any = None, layer: int = 0, *, count: int = 40, proportions: Any = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """The `count` largest topics' shares of the tokens."""
+    """Draw the topics' shares of the tokens.
+
+    Args:
+        fit: A fitted model.
+        corpus: The documents; by default the fit's own. A loaded fit has none.
+        layer: Of a layered model; 0 is nearest the words.
+        count: How many of the largest topics.
+        proportions: `fit.transform(corpus)`, if it is at hand, to save computing it again.
+        ax: The matplotlib axes to draw on; by default a new figure's.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> pt.viz.plot_prevalence(fit).figure.savefig("shares.png")
+    """
     values, labels = shares.prevalence(fit, corpus, layer, proportions=proportions), canvas.topic_labels(fit, layer)
     order = np.argsort(-values, kind="stable")[: whole("count", count)]
     ax = canvas.rows(ax, [labels[topic] for topic in order])
@@ -68,8 +101,25 @@ def plot_prevalence_by(
     proportions: Any = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Prevalence by a column. Dates and years give lines with 95% intervals, by default of the 4 topics that vary most.
-    Other columns give a table of percentages, by default of the 30 largest topics, or bars for a single one."""
+    """Draw prevalence by a column. Dates and years give lines with 95% intervals. Other columns give a table of
+    percentages, or bars for a single topic.
+
+    Args:
+        fit: A fitted model.
+        by: As in `prevalence_by`.
+        corpus: The documents; by default the fit's own. A loaded fit has none.
+        layer: Of a layered model; 0 is nearest the words.
+        topics: Their numbers. By default the 4 that vary most for lines, and the 30 largest for a table.
+        cluster: As in `prevalence_by`.
+        proportions: `fit.transform(corpus)`, if it is at hand, to save computing it again.
+        ax: The matplotlib axes to draw on; by default a new figure's.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> ax = pt.viz.plot_prevalence_by(fit, "year", topics=[0, 1], cluster=False)
+    """
     column, found = shares.shares_by(fit, by, corpus, layer, proportions, cluster)
     means, labels = found.means, canvas.topic_labels(fit, layer)
     overall = np.average(means, 0, found.tokens)
@@ -139,7 +189,20 @@ def _table(ax: Any, column: groups.Groups, labels: list[str], means: Any, _: Any
 
 
 def plot_effects(fit: Fit, towards: Any = None, *, count: int = 40, ax: "Axes | None" = None) -> "Axes":
-    """The `count` strongest effects on the label; with several classes, `towards` one, by default the last."""
+    """Draw the topics' effects on a supervised model's label.
+
+    Args:
+        fit: A supervised fit.
+        towards: With several classes, one of them; by default the last.
+        count: How many of the strongest effects.
+        ax: The matplotlib axes to draw on; by default a new figure's.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> ax = pt.viz.plot_effects(pt.fit("supanchor", train, num_topics=5), towards="Republican")
+    """
     found, labels = estimates.effects(fit), canvas.topic_labels(fit, 0)
     values, interval, outcome = found.towards(towards)
     strongest = np.argsort(-np.abs(values), kind="stable")[: whole("count", count)]
@@ -155,7 +218,19 @@ def plot_effects(fit: Fit, towards: Any = None, *, count: int = 40, ax: "Axes | 
 
 
 def plot_trace(fit: Fit, *, ax: "Axes | None" = None) -> "Axes":
-    """The log joint of each chain, with the kept draws shaded; or SVI's objective."""
+    """Draw the log joint of each chain, with the kept draws shaded; or SVI's objective.
+
+    Args:
+        fit: A fitted model.
+        ax: The matplotlib axes to draw on; by default a new figure's.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> len(pt.viz.plot_trace(fit).lines)
+        1
+    """
     found = estimates.trace(fit)
     ax = canvas.axes(ax, 6.5, 3.2)
     for chain, colour in zip(found.values, cycle(PALETTE)):
@@ -169,7 +244,20 @@ def plot_trace(fit: Fit, *, ax: "Axes | None" = None) -> "Axes":
 
 
 def plot_choice(choice: Choice | pd.DataFrame, score: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
-    """A score, by default the first, against the numbers of topics that were tried: a table's first column."""
+    """Draw a score against the numbers of topics that were tried.
+
+    Args:
+        choice: The result of `choose_num_topics`, or a table whose first column has the numbers.
+        score: A column; by default the second.
+        ax: The matplotlib axes to draw on; by default a new figure's.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> pt.viz.plot_choice(pt.choose_num_topics(test, most=3)).get_ylabel()
+        'perplexity'
+    """
     table = flat(choice.table if isinstance(choice, Choice) else choice).rename(columns=str)
     tried, *scores = table.select_dtypes("number")
     score, table = one_of("score", score or "".join(scores[:1]), scores), table.sort_values(tried)

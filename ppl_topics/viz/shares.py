@@ -59,7 +59,21 @@ def known_shares(fit: Fit, documents: Any, layer: int, proportions: Any = None) 
 
 
 def prevalence(fit: Fit, corpus: Any = None, layer: int = 0, *, proportions: Any = None) -> np.ndarray:
-    """(K,) each topic's share of the tokens of a corpus, by default the fit's own."""
+    """How much of a corpus each topic accounts for.
+
+    Args:
+        fit: A fitted model.
+        corpus: The documents; by default the fit's own. A loaded fit has none.
+        layer: Of a layered model; 0 is nearest the words.
+        proportions: `fit.transform(corpus)`, if it is at hand, to save computing it again.
+
+    Returns:
+        (K,) shares of the tokens, which sum to 1.
+
+    Examples:
+        >>> pt.viz.prevalence(fit).shape
+        (5,)
+    """
     return read(fit, corpus, layer, proportions).shares
 
 
@@ -75,12 +89,24 @@ def shares_by(
 def prevalence_by(
     fit: Fit, by: Any, corpus: Any = None, layer: int = 0, *, cluster: Any = None, proportions: Any = None
 ) -> pd.DataFrame:
-    """A row for each group and topic: `group`, `documents`, `topic`, `prevalence`, its 95% interval `low` to `high`,
-    and the topic's `name`.
+    """How much of each group of documents each topic accounts for, with 95% intervals.
 
-    `by` is a column's name, "label", or a value for each document. Dates and amounts are binned. A name that ends in a
-    kind, such as "hotel:category", "rent:number" or "when:month", says how. `cluster` is a name or values too. By
-    default passages are clustered by their document, and False treats them as independent.
+    Args:
+        fit: A fitted model.
+        by: A column's name, "label", or a value for each document. Dates and amounts are binned. A name that ends in a
+            kind, such as "hotel:category", "rent:number" or "when:month", says how.
+        corpus: The documents; by default the fit's own. A loaded fit has none.
+        layer: Of a layered model; 0 is nearest the words.
+        cluster: Which documents belong together: a name or values too. By default passages are clustered by their
+            document, and False treats them as independent.
+        proportions: `fit.transform(corpus)`, if it is at hand, to save computing it again.
+
+    Returns:
+        A row for each group and topic: `group`, `documents`, `topic`, `prevalence`, `low`, `high` and `name`.
+
+    Examples:
+        >>> pt.viz.prevalence_by(fit, "party", cluster=False).shape
+        (10, 7)
     """
     groups, found = shares_by(fit, by, corpus, layer, proportions, cluster)
     for note in found.notes:

@@ -55,11 +55,25 @@ def relevant_words(
     corpus: Any = None,
     proportions: Any = None,
 ) -> pd.DataFrame:
-    """Up to `count` rows for each topic, best first: `topic`, `word`, its `probability` there and `overall`, and the
-    topic's `name`.
+    """Each topic's words, ranked by how likely they are there and how particular to it.
 
-    A stem is given as its commonest whole word. `relevance` is λ: 1 ranks by probability, and 0 by how
-    particular a word is to the topic.
+    Relevance is λ·log p(word | topic) + (1 − λ)·log [p(word | topic) / p(word)] (Sievert and Shirley 2014). A stem is
+    given as its commonest whole word.
+
+    Args:
+        fit: A fitted model.
+        count: The most words of each topic.
+        layer: Of a layered model; 0 is nearest the words.
+        relevance: λ. At 1 words are ranked by probability, and at 0 by how particular they are.
+        corpus: The documents; by default the fit's own. A loaded fit has none.
+        proportions: `fit.transform(corpus)`, if it is at hand, to save computing it again.
+
+    Returns:
+        Rows of `topic`, `word`, its `probability` there and `overall`, and the topic's `name`; best first.
+
+    Examples:
+        >>> pt.viz.relevant_words(fit, count=3).shape
+        (15, 5)
     """
     if not isinstance(relevance, Real) or not 0 <= relevance <= 1:
         raise InputError(f"relevance must be a number from 0 to 1, not {relevance!r}")

@@ -24,12 +24,23 @@ from ppl_topics.results.fit import resolve_threads
 def edit_anchors(
     fit: Fit, corpus: Any = None, *, add: Any = (), remove: Any = (), combine: Any = (), threads: int | None = None
 ) -> Fit:
-    """A new fit with other anchors. Topics keep their order and their names, and new ones come last.
+    """Change the anchors of a fit by anchor words, and recover its topics again.
 
-    remove:  words to take out of the anchors. A topic goes when its last word does.
-    combine: lists of words that are to anchor one topic in tandem. Topics that any of them anchors are merged.
-    add:     an anchor for each new topic: a word, or a list of words.
-    corpus:  the training documents. A saved fit does not hold them, and needs them for all but an unsupervised removal.
+    Args:
+        fit: Of `anchor` or `supanchor`.
+        corpus: The training documents, with their labels if the model is supervised. A saved fit does not hold them,
+            and needs them for all but an unsupervised removal.
+        add: An anchor for each new topic: a word, or a list of words.
+        remove: Words to take out of the anchors. A topic goes when its last word does.
+        combine: Lists of words that are to anchor one topic in tandem. Topics that any of them anchors are merged.
+        threads: By default every core.
+
+    Returns:
+        A new fit. Topics keep their order and their names, and new ones come last.
+
+    Examples:
+        >>> pt.edit_anchors(pt.fit("anchor", corpus, num_topics=3), add=[["oil", "gas"]]).anchors()[-1]
+        ('oil', 'gas')
     """
     old = fit.inferencer
     if not isinstance(old, AnchorInferencer):

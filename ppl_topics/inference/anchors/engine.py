@@ -39,16 +39,24 @@ _ETA, _ALPHA = 0.05, 0.1  # where the model gives none, and the moments none
 class AnchorWords(Engine, Starter):
     """Topics from word co-occurrences, with no sampling. Each topic is tied to an anchor: a word that is its alone.
 
-    anchors:         words for the first topics, after any seeded ones; a list of words works in tandem.
-    anchor_min_df:   candidates occur in this many documents (int), or this share of them (float). Left out, it is
-                     2% (4% if supervised) and at least 50, lowered until there are five candidates for each topic.
-    rectify:         first move the co-occurrences towards what a topic model could have produced.
-    l2, beta:        the regularisers' weights; see `Recovery`. beta is by default 0, or min(0.1, 40/K²) if supervised.
-    label_weight:    the variance of SupAnchor's label columns, relative to the words'.
-    label_weighting: "presence" or "share"; see `label_means`.
-    hybrid:          predict from TF-IDF too. A share is the topics' weight beside it, and True means 0.2.
-    inference:       of documents' proportions: "variational", or "direct", which is one sparse product.
-    device:          recover topics by ADMM on this torch device, and not by the compiled active-set method.
+    Args:
+        anchors: Words for the first topics, after any seeded ones. A list of words works in tandem.
+        anchor_min_df: Candidates occur in this many documents (int), or this share of them (float). Left out, it is 2%
+            (4% if supervised) and at least 50, lowered until there are five candidates for each topic.
+        rectify: First move the co-occurrences towards what a topic model could have produced.
+        l2: The weight of an L2 penalty on p(topic | word). It spreads each word over more topics.
+        beta: The weight of a Beta(1, 1 + `beta`) prior on p(word | topic). It keeps frequent words out of small topics,
+            so topics overlap less; too much empties the small ones. By default 0, or min(0.1, 40/K²) if supervised.
+        label_weight: The variance of SupAnchor's label columns, relative to the words'.
+        label_weighting: "presence", or "share", which weighs a document by the word's share of its tokens. That
+            distorts topics less when the vocabulary is small.
+        hybrid: Predict from TF-IDF too. A share is the topics' weight beside it, and True means 0.2.
+        inference: How `transform` works: "variational", or "direct", which is one sparse product and a projection.
+        device: Recover topics by ADMM on this torch device, and not by the compiled active-set method.
+
+    Examples:
+        >>> pt.fit("lda", corpus, pt.inference.AnchorWords(anchors=["iraq"]), num_topics=3).anchors()[0]
+        'iraq'
     """
 
     anchors: Any = None

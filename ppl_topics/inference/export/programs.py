@@ -46,8 +46,20 @@ class PyroProgram:
 def program(model: TopicModel | Fit, corpus: Any = None, *, seed: int = 0) -> PyroProgram:
     """A model on a corpus as plain Pyro functions, for `render_model`, `Predictive`, autoguides, `SVI` and `MCMC`.
 
-    A model's guide is the one that `inference.SVI` would start from, with parameters made under `seed`. A fit brings
-    its trained parameters and guide; a sampler's guide gives one of its stored draws at each call.
+    Args:
+        model: A model, whose guide is the one that `inference.SVI` would start from. Or a fit, which brings its trained
+            parameters and guide; a sampler's guide gives one of its stored draws at each call.
+        corpus: The documents to observe; by default a fit's own.
+        seed: Under which a model's parameters are made.
+
+    Returns:
+        The functions `model` and `guide`, and the `args` to call them with.
+
+    Examples:
+        >>> import pyro
+        >>> program = pt.program(pt.models.LDA(3), corpus[:4])
+        >>> pyro.poutine.trace(program.model).get_trace(*program.args).nodes["doc_topic"]["value"].shape
+        torch.Size([4, 3])
     """
     fit = model if isinstance(model, Fit) else None
     if fit is None and not isinstance(model, TopicModel):

@@ -24,18 +24,46 @@ from ppl_topics.results.draws import means
 
 @dataclass(frozen=True)
 class Chain:
-    """What a kernel may draw on. All its randomness comes from `rng`."""
+    """What a `Kernel` is given besides its model and corpus.
+
+    Attributes:
+        rng: The source of all its randomness.
+        workers: The threads that it may use.
+        start: The topics to begin with. `None` asks for a random start.
+        moves: Those of `Kernel.moves` that are to run. `None` asks for all.
+        resumed: Whether `Kernel.restore` is about to replace the starting state.
+        team: The processes that share this chain.
+
+    Examples:
+        >>> pt.inference.Chain(np.random.default_rng(0)).start is None
+        True
+    """
 
     rng: np.random.Generator
     workers: Workers = field(default_factory=lambda: Workers(1))
-    start: WarmStart | None = None  # None asks for a random start
-    moves: tuple[str, ...] | None = None  # those of `Kernel.moves` that are to run; None asks for all
-    resumed: bool = False  # whether `Kernel.restore` is about to replace the starting state
-    team: ProcessGroup = ALONE  # the processes that share this chain
+    start: WarmStart | None = None
+    moves: tuple[str, ...] | None = None
+    resumed: bool = False
+    team: ProcessGroup = ALONE
 
 
 class Kernel(ABC):
-    """One chain's state, which `sweep` changes in place. The constructor sets the starting state."""
+    """The base of a sampler of your own: one chain's state, which `sweep` changes in place.
+
+    The constructor sets the starting state. `Gibbs` supplies chains, seeds, warm-up, stopping and stored draws.
+
+    Args:
+        model: Its settings.
+        corpus: The training documents.
+        chain: The random generator, the threads and the start.
+
+    Examples:
+        >>> kernel = pt.inference.Stepper(pt.models.LDA(3), test, pt.inference.Gibbs(start="random")).kernel
+        >>> before = kernel.log_joint()
+        >>> kernel.sweep()
+        >>> kernel.log_joint() > before
+        True
+    """
 
     plateau: ClassVar[Plateau] = Plateau(tolerance=0.012, least=100, most=2000)
     #: The names in `draw` that have a row for each document.
@@ -127,7 +155,19 @@ K = TypeVar("K", bound=type[Kernel])
 
 
 def register(model_class: type[TopicModel]) -> Callable[[K], K]:
-    """Class decorator. The kernel serves this exact class: a subclass may have another posterior."""
+    """Make a kernel the one that `Gibbs` uses for a model.
+
+    Args:
+        model_class: The kernel serves this exact class, since a subclass may have another posterior.
+
+    Returns:
+        A decorator for the kernel's class.
+
+    Examples:
+        >>> class Mine(pt.models.LDA): ...
+        >>> @pt.inference.register(Mine)
+        ... class MyKernel(pt.inference.Kernel): ...  # with sweep, log_joint and draw
+    """
 
     def decorate(kernel: K) -> K:
         _KERNELS[model_class] = kernel

@@ -14,10 +14,20 @@ from ppl_topics.inference.mcmc.nuts_kernel import NUTSKernel, checked_density
 class NUTS(MCMC):
     """Hamiltonian Monte Carlo on all of a program's latent sites at once, for small corpora. Chains start at random.
 
-    draws:         kept in each chain.
-    warmup:        iterations before those, in which the step size and the scales are tuned.
-    target_accept: raise it if transitions diverge.
-    draw_memory, jobs: as in `Gibbs`.
+    Args:
+        draws: Kept in each chain.
+        warmup: Iterations before those, in which the step size and the scales are tuned.
+        chains: Independent runs.
+        target_accept: Raise it if transitions diverge.
+        max_tree_depth: An iteration takes at most 2 to this power gradients.
+        draw_memory: As in `Gibbs`.
+        jobs: As in `Gibbs`.
+
+    Examples:
+        >>> tiny = pt.Corpus.from_tokens([["tax", "cut", "tax"], ["war", "peace"]])
+        >>> engine = pt.inference.NUTS(5, warmup=5, chains=1, max_tree_depth=2)
+        >>> pt.fit(pt.models.LDA(2, alpha=1.0, eta=1.0), tiny, engine).run.kind
+        'posterior draws'
     """
 
     draws: int = 300

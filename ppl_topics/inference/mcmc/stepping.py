@@ -19,9 +19,20 @@ from ppl_topics.results.draws import sampled
 
 
 class Stepper:
-    """The first chain that `pt.fit(model, corpus, engine, seed=seed, threads=1)` would run.
+    """A sampler's chain that you advance by hand: the first that `pt.fit` would run with this seed on one thread.
 
     `kernel` is the live state, whose arrays change in place: for LDA, `kernel.topics` has each token's topic.
+
+    Args:
+        model: A model object.
+        corpus: The documents.
+        engine: `Gibbs`, which is the default, or `NUTS`.
+        seed: Fixes the random draws.
+
+    Examples:
+        >>> chain = pt.inference.Stepper(pt.models.LDA(3), corpus, pt.inference.Gibbs(start="random"))
+        >>> chain.step(10).state()["topic_word"].shape
+        (3, 916)
     """
 
     def __init__(self, model: Any, corpus: Any, engine: MCMC | None = None, *, seed: int = 0) -> None:

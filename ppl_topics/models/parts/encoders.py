@@ -17,9 +17,19 @@ if TYPE_CHECKING:
 
 
 class Encoder(nn.Module):
-    """Counts → (B, hidden_dim): a projection of the TF-IDF direction, then a residual block that also sees the length.
+    """The network with which a guide reads a document: counts → (B, hidden_dim).
 
-    It has no batch statistics, so a document's features never depend on its batch.
+    It is a projection of the TF-IDF direction, then a residual block that also sees the length. It has no batch
+    statistics, so a document's features never depend on its batch.
+
+    Args:
+        vocab_size: V.
+        hidden_dim: Features of each document.
+        num_covariates: C, if it is given (B, C) covariates too.
+
+    Examples:
+        >>> pt.models.Encoder(916, hidden_dim=8)(pt.models.Batch.of(corpus[:3]).counts).shape
+        torch.Size([3, 8])
     """
 
     idf: Tensor

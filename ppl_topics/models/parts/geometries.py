@@ -13,7 +13,19 @@ from ppl_topics.models.parts.gaussian_kernel import log_kernel
 
 
 class Geometry(ABC):
-    """Embeddings are unconstrained (N, width) tensors. `lower` is the layer nearer the words."""
+    """How an embedding model scores words against topics, and topics against their parents.
+
+    Embeddings are unconstrained (N, width) tensors. `lower` is the layer nearer the words.
+
+    Examples:
+        >>> import torch
+        >>> class Manhattan(pt.models.Geometry):
+        ...     def score(self, lower, upper):
+        ...         return -self.divergence(lower, upper)
+        ...     def divergence(self, lower, upper):
+        ...         return torch.cdist(lower, upper, p=1)
+        >>> model = pt.models.ETM(5, geometry=Manhattan())
+    """
 
     name: ClassVar[str]
 
@@ -32,7 +44,13 @@ class Geometry(ABC):
 
 @dataclass(frozen=True)
 class Euclidean(Geometry):
-    """The inner product, and half the squared distance."""
+    """The geometry whose score is the inner product, and whose divergence is half the squared distance.
+
+    Examples:
+        >>> import torch
+        >>> pt.models.Euclidean().score(torch.tensor([[1.0, 2.0]]), torch.tensor([[3.0, 1.0]]))
+        tensor([[5.]])
+    """
 
     name = "euclidean"
 
@@ -45,7 +63,11 @@ class Euclidean(Geometry):
 
 @dataclass(frozen=True)
 class Gaussian(Geometry):
-    """Diagonal Gaussians, with the log expected likelihood kernel and KL(lower ‖ upper)."""
+    """The geometry of diagonal Gaussians, with the log expected likelihood kernel and KL(lower ‖ upper).
+
+    Examples:
+        >>> model = pt.models.ETM(5, geometry=pt.models.Gaussian())
+    """
 
     name = "gaussian"
 
@@ -110,8 +132,16 @@ def hyperbolic_distance(lower: Tensor, upper: Tensor, curvature: float, stretch:
 
 @dataclass(frozen=True)
 class Lorentz(Geometry):
-    """The hyperboloid of curvature −`curvature`, with minus the distance as the score. Parameters are tangent vectors
-    at the origin, so ordinary Adam trains them."""
+    """Hyperbolic geometry on the hyperboloid, with minus the distance as the score.
+
+    Parameters are tangent vectors at the origin, so ordinary Adam trains them.
+
+    Args:
+        curvature: κ, for a space of curvature −κ.
+
+    Examples:
+        >>> model = pt.models.HyperMiner([20, 5], geometry=pt.models.Lorentz(curvature=0.1))
+    """
 
     curvature: float = 0.01
     name = "lorentz"
@@ -133,7 +163,14 @@ class Lorentz(Geometry):
 
 @dataclass(frozen=True)
 class Poincare(Lorentz):
-    """The Poincaré ball: the same space, in which a tangent vector reaches twice as far."""
+    """Hyperbolic geometry in the Poincaré ball: `Lorentz`'s space, in which a tangent vector reaches twice as far.
+
+    Args:
+        curvature: κ, for a space of curvature −κ.
+
+    Examples:
+        >>> model = pt.models.HyperMiner([20, 5], geometry=pt.models.Poincare(curvature=1.0))
+    """
 
     name = "poincare"
     stretch = 2.0

@@ -148,8 +148,22 @@ def _whole(groups: Tensor, topics: Tensor) -> Tensor:
 
 
 class SparseMultinomial(Mixture):
-    """counts[d] ~ Multinomial(lengths[d], weights[d]·topics), where the rows of `weights` sum to 1.
-    With (G, K, V) topics, document d uses topics[groups[d]]."""
+    """The words of a mixture of topics, scored on the nonzero counts only.
+
+        counts[d] ~ Multinomial(lengths[d], weights[d]·topics)
+
+    Args:
+        weights: (B, K), with rows that sum to 1.
+        topics: (K, V), or (G, K, V) by group, with rows that sum to 1.
+        lengths: (B,) tokens, which only simulating needs.
+        groups: (B,) from 0 to G − 1. Document d uses `topics[groups[d]]`.
+
+    Examples:
+        >>> import torch
+        >>> words = pt.models.SparseMultinomial(torch.full((3, 2), 1 / 2), torch.full((2, 916), 1 / 916))
+        >>> words.log_prob(pt.models.Batch.of(corpus[:3]).counts).shape
+        torch.Size([3])
+    """
 
     def __init__(
         self, weights: Tensor, topics: Tensor, lengths: Tensor | None = None, groups: Tensor | None = None
@@ -159,7 +173,21 @@ class SparseMultinomial(Mixture):
 
 
 class SparsePoisson(Mixture):
-    """counts[d, w] ~ Poisson(weights[d]·topics[:, w]). Topics sum to 1, so the rates sum to Σ_k weights[d, k]."""
+    """Word counts whose rates are a sum of topics, scored on the nonzero counts only.
+
+        counts[d, w] ~ Poisson(weights[d]·topics[:, w])
+
+    Args:
+        weights: (B, K), positive. Topics sum to 1, so a row's sum is its document's expected length.
+        topics: As in `SparseMultinomial`.
+        groups: As in `SparseMultinomial`.
+
+    Examples:
+        >>> import torch
+        >>> words = pt.models.SparsePoisson(torch.full((3, 2), 20.0), torch.full((2, 916), 1 / 916))
+        >>> words.log_prob(pt.models.Batch.of(corpus[:3]).counts).shape
+        torch.Size([3])
+    """
 
     def _document_term(self, counts: SparseCounts) -> Tensor:
         return -self.weights.sum(1)
@@ -169,7 +197,22 @@ class SparsePoisson(Mixture):
 
 
 class SoftmaxMultinomial(CountDistribution):
-    """counts[d] ~ Multinomial(lengths[d], softmax(bias + weights[d]·logits)), with (K, V) logits."""
+    """The words of a product of topics, as in ProdLDA.
+
+        counts[d] ~ Multinomial(lengths[d], softmax(bias + weights[d]·logits))
+
+    Args:
+        weights: (B, K).
+        logits: (K, V).
+        bias: (V,).
+        lengths: (B,) tokens, which only simulating needs.
+
+    Examples:
+        >>> import torch
+        >>> words = pt.models.SoftmaxMultinomial(torch.ones(3, 2), torch.zeros(2, 916), torch.zeros(916))
+        >>> words.log_prob(pt.models.Batch.of(corpus[:3]).counts).shape
+        torch.Size([3])
+    """
 
     def __init__(self, weights: Tensor, logits: Tensor, bias: Tensor, lengths: Tensor | None = None) -> None:
         self.weights, self.logits, self.bias, self.lengths = weights, logits, bias, lengths

@@ -16,6 +16,16 @@ _BLOCK = 2**20  # distances that a processor works on at once, to keep them in i
 
 
 class Penalty(ABC):
+    """A loss, counted for each document, that pulls embeddings towards a tree of concepts.
+
+    Examples:
+        >>> class Pull(pt.models.Penalty):
+        ...     def loss(self, geometry, embeddings, parents):
+        ...         known = parents[0] >= 0  # the words that have a concept
+        ...         return geometry.divergence(*embeddings[:2])[known, parents[0][known]].mean()
+        >>> model = pt.models.TopicNet(penalty=Pull())
+    """
+
     name: ClassVar[str]
 
     @abstractmethod
@@ -38,12 +48,20 @@ def _mean_where(values: Tensor, valid: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Margin(Penalty):
-    """TopicNet's: a parent's worst child should be `margin` nearer than the nearest child of another parent.
+    """TopicNet's penalty: a parent's worst child should be `margin` nearer than the nearest child of another parent.
 
         L_j = max(0, margin + max_children e_ij − min_others e_ij),   e = max(0, divergence − threshold),
 
-    averaged over the parents of a layer and summed over layers. This follows the paper's prose; its equation swaps
-    the max and the min.
+    averaged over the parents of a layer and summed over layers. This follows the paper's prose; its equation swaps the
+    max and the min.
+
+    Args:
+        weight: Of the penalty beside a document's bound.
+        margin: In the geometry's divergence.
+        threshold: A divergence below this costs nothing.
+
+    Examples:
+        >>> model = pt.models.TopicNet(penalty=pt.models.Margin(weight=3))
     """
 
     weight: float = 10.0
@@ -73,11 +91,17 @@ class Margin(Penalty):
 
 @dataclass(frozen=True)
 class Contrastive(Penalty):
-    """HyperMiner's: a topic's farthest neighbour in the tree, at d⁺, should be nearer than everything else.
+    """HyperMiner's penalty: a topic's farthest neighbour in the tree, at d⁺, should be nearer than everything else.
 
-        L_i = d⁺/τ + logsumexp(−d⁺/τ, −d⁻₁/τ, ...),
+        L_i = d⁺/τ + logsumexp(−d⁺/τ, −d⁻₁/τ, ...),   averaged over topics.
 
-    over its `negatives` nearest non-neighbours among all topics and words, averaged over topics.
+    Args:
+        weight: Of the penalty beside a document's bound.
+        temperature: τ.
+        negatives: How many of its nearest non-neighbours, among all topics and words, give the d⁻.
+
+    Examples:
+        >>> model = pt.models.HyperMinerKG(penalty=pt.models.Contrastive(weight=2))
     """
 
     weight: float = 5.0
