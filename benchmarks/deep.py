@@ -18,7 +18,7 @@ import torch
 
 import ppl_topics as pt
 from benchmarks import topmost_peer
-from benchmarks.common import main, row, splits, timed
+from benchmarks.common import main, row, spent, splits, timed
 from ppl_topics import catalog
 from ppl_topics.compute.allocator import reusing_memory
 from ppl_topics.corpus.batch import Batches
@@ -44,9 +44,9 @@ def our_stepper(name: str, corpus: pt.Corpus, device: torch.device, **settings: 
 
 _LAYERS = {"num_topics_list": [8, 30, 100]}
 STEPS = {  # our settings at TopMost's default sizes, its settings, and the target
-    "prodlda": ({"num_topics": 100, "hidden_dim": 200}, {"num_topics": 100}, 2),
+    "prodlda": ({"num_topics": 100, "hidden_dim": 200}, {"num_topics": 100}, 2.5),
     "etm": ({"num_topics": 100, "hidden_dim": 800, "embedding_dim": 200}, {"num_topics": 100, "train_WE": True}, 3),
-    "sawetm": ({"hidden_dim": 256, "embedding_dim": 100}, _LAYERS, 3),
+    "sawetm": ({"hidden_dim": 256, "embedding_dim": 100}, _LAYERS, 4),
     "hyperminer": ({"hidden_dim": 300, "embedding_dim": 50}, _LAYERS, 40),
 }
 
@@ -57,7 +57,7 @@ def step_seconds(step: Callable[[], None], count: int, device: torch.device) -> 
             step()
         getattr(torch, device.type).synchronize()
 
-    return timed(run, 4)[0] / count
+    return (spent if device.type == "cpu" else timed)(run, 4)[0] / count
 
 
 def peer_step_seconds(model: str, counts: Any, device: torch.device) -> tuple[float, float]:
