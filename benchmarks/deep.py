@@ -23,7 +23,7 @@ from ppl_topics import catalog
 from ppl_topics.compute.allocator import reusing_memory
 from ppl_topics.corpus.batch import Batches
 from ppl_topics.inference import SVI
-from ppl_topics.inference.runtime.devices import resolve_device
+from ppl_topics.inference.runtime.devices import CPU
 from ppl_topics.inference.svi.optimiser import Rates
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models import Gaussian, Shape
@@ -60,18 +60,18 @@ def step_seconds(step: Callable[[], None], count: int, device: torch.device) -> 
     return (spent if device.type == "cpu" else timed)(run, 4)[0] / count
 
 
-def peer_step_seconds(model: str, counts: Any, device: torch.device) -> tuple[float, float]:
-    """As it comes, and then with our allocator setting and flushed denormals. Its corpus is dense already."""
-    torch.set_num_threads(1)
-    dense, settings = torch.tensor(counts.toarray(), dtype=torch.float32, device=device), STEPS[model][1]
+def peer_stepper(model: str, counts: Any, device: torch.device) -> Callable[[], None]:
+    """Its corpus is dense already."""
+    dense, settings = torch.tensor(counts[:4000].toarray(), dtype=torch.float32, device=device), STEPS[model][1]
     settings = settings | {"device": device} if settings is _LAYERS else settings
     step = topmost_peer.stepper(topmost_peer.model_class(model)(counts.shape[1], **settings).to(device))
+    return lambda: step(dense[torch.randint(len(dense), (200,), device=device)])
 
-    def seconds() -> float:
-        return step_seconds(
-            lambda: step(dense[torch.randint(len(dense), (200,))]), 1 if "hyper" in model else 6, device
-        )
 
+def peer_step_seconds(model: str, counts: Any) -> tuple[float, float]:
+    """As it comes, and then with our allocator setting and flushed denormals."""
+    torch.set_num_threads(1)
+    seconds = partial(step_seconds, peer_stepper(model, counts, CPU), 1 if "hyper" in model else 6, CPU)
     stock = seconds()
     torch.set_flush_denormal(True)
     with reusing_memory():
@@ -84,14 +84,14 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def steps(name: str) -> None:
-    """A step of 200 documents, on a GPU if there is one."""
-    train, device = splits(name)[0], resolve_device("auto")
+    """A step of 200 documents on the processor. `benchmarks.gpu` times it on a GPU."""
+    train = splits(name)[0]
     for model, (settings, _, target) in STEPS.items():
-        with isolated(0, 1, device), reusing_memory():
-            ours = step_seconds(our_stepper(model, train, device, **settings), 20, device)
-        stock, helped = in_new_process(peer_step_seconds, model, train.counts[:4000], device)
+        with isolated(0, 1), reusing_memory():
+            ours = step_seconds(our_stepper(model, train, CPU, **settings), 20, CPU)
+        stock, helped = in_new_process(peer_step_seconds, model, train.counts)
         row(
-            f"{model}: ms a step, {device.type} (the peer given our allocator setting)",
+            f"{model}: ms a step (the peer given our allocator setting)",
             f"{1e3 * ours:.1f}",
             f"{1e3 * stock:.0f} ({1e3 * helped:.0f})",
             f"{stock / ours:.1f}× ({helped / ours:.1f}×)",

@@ -3,10 +3,27 @@ import torch
 from hypothesis import settings
 
 import ppl_topics as pt
+from tests.stand_in_gpu import gpus
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)  # the tests already run in one process a core
+
+
+def pytest_addoption(parser):
+    parser.addoption("--stand-in", action="store_true", help="run the tests that need a GPU on the stand-in for one")
+
+
+@pytest.fixture
+def cuda(request):
+    """For a test that needs a GPU. `make gpu` finds these by `test_cuda` in their names."""
+    if request.config.getoption("--stand-in"):
+        with gpus():
+            yield
+    elif torch.cuda.is_available():
+        yield
+    else:
+        pytest.skip("needs a CUDA device")
 
 
 @pytest.fixture(scope="session")

@@ -21,6 +21,7 @@ _FACTORIES = "arange as_tensor empty eye full linspace ones rand randint randn r
 _FOLLOWERS = "empty_like full_like ones_like rand_like randn_like zeros_like"
 _METHODS = "new_empty new_full new_ones new_tensor new_zeros"
 _INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}  # these take indices from the host
+_WAITING = {"_local_scalar_dense", "equal", "is_nonzero", "masked_select", "nonzero"}  # the host needs a value
 _NO_HOST_SCALARS = {"cat", "stack", "gather", "index_add", "index_add_", "scatter", "scatter_add", "_fused_adam_"}
 
 
@@ -50,6 +51,7 @@ class StandIn(TorchDispatchMode):
         self.streams = [[0, 0] for _ in range(count)]  # each GPU's seed, and the draws made since
         self.operations = [0] * count
         self.largest = float("inf")  # entries of a tensor for which there is room
+        self.may_wait = True
         self._making = None
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
@@ -57,6 +59,8 @@ class StandIn(TorchDispatchMode):
         given = args if name == "_fused_adam_" else (args, kwargs)  # torch moves its keywords to the true device
         tensors = [leaf for leaf in tree_leaves(given) if isinstance(leaf, Tensor)]
         places = [_place(tensor) for tensor in tensors]
+        if not self.may_wait and name in _WAITING and set(places) - {CPU, _ANYWHERE}:
+            raise RuntimeError(f"called a synchronizing CUDA operation: {name}")
         if name == "copy_":
             return function(*args, **kwargs) if places[0] is not _ANYWHERE else _put(function(*args), places[1])
         place = self._making or self._common(name, tensors, places)
@@ -206,6 +210,9 @@ def gpus(count=1):
         "device_count": lambda: count,
         "current_device": lambda: mode.current,
         "get_device_capability": lambda _: (8, 0),
+        "get_device_name": lambda _: "A stand-in, not a GPU",
+        "synchronize": lambda: None,
+        "set_sync_debug_mode": lambda debug: setattr(mode, "may_wait", debug != "error"),
         "device": mode._selecting,
         "manual_seed": mode._seed,
         "manual_seed_all": mode._seed_all,

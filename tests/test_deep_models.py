@@ -371,12 +371,11 @@ def test_no_tensor_has_words_by_topics_by_dimensions(name, families):
     assert 0 < watcher.largest < 60 * 6 * 50 / 2
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize("name", [*FLAT, *LAYERED[1:], "pgbn by SVI"])
-def test_cuda_trains_without_waiting_and_loads_without_a_gpu(name, families, tmp_path, monkeypatch):
+def test_cuda_trains_without_waiting_and_loads_without_a_gpu(name, cuda, families, tmp_path, monkeypatch):
     (corpus, topics, _), model = families, name.split()[0]
     with isolated(0, device="cuda"):
-        step = stepper(model, corpus, "cuda")[1]
+        step = stepper(model, corpus, "cuda:0")[1]
         step()
         torch.cuda.set_sync_debug_mode("error")
         try:
@@ -389,6 +388,22 @@ def test_cuda_trains_without_waiting_and_loads_without_a_gpu(name, families, tmp
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     code = "import sys, ppl_topics; ppl_topics.load(sys.argv[1]).transform(['w1'])"
     subprocess.run([sys.executable, "-c", code, tmp_path / "a.ppt"], check=True)
+
+
+@pytest.mark.parametrize("name", [*FLAT, *LAYERED])
+def test_cuda_gives_the_processors_bound_and_gradients(name, cuda, families):
+    corpus, results = families[0], []
+    for device in ("cpu", "cuda:0"):
+        with isolated(0):
+            variational = Variational(catalog.create(name, **settings_for(name)), Shape.of(corpus), None).to(device)
+            batch = next(Batches(corpus.counts, device=device).in_order(100))
+            bound = sum(variational.terms(variational.run(batch, draw=False)).values()) / corpus.num_tokens
+            bound.backward()
+        gradients = [each.grad.cpu().ravel() for each in variational.parameters() if each.grad is not None]
+        results.append((bound.item(), torch.cat(gradients)))
+    (bound, gradient), (on_gpu, gradient_on_gpu) = results
+    assert on_gpu == pytest.approx(bound, rel=1e-3)
+    assert (gradient_on_gpu - gradient).norm() < 0.01 * gradient.norm()
 
 
 @pytest.mark.parametrize(("size", "limit"), [(200, 270), (1000, 100), (4000, 50)])

@@ -72,6 +72,10 @@ def test_the_stand_in_keeps_cudas_rules_and_leaves_no_trace():
             np.asarray(ones.exp()[1:])
         assert (ones * torch.tensor(2.0))[torch.arange(2)].device == torch.device("cuda:0")
         state = torch.get_rng_state()
+        torch.cuda.set_sync_debug_mode("error")
+        with pytest.raises(RuntimeError, match="synchronizing"):
+            ones.sum().item()
+        torch.cuda.set_sync_debug_mode("default")
         assert not torch.equal(torch.rand_like(ones), torch.rand(3, device="cuda"))
         assert torch.equal(state, torch.get_rng_state())
     assert (ones * torch.ones(3)).numpy().sum() == 3
