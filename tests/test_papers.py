@@ -59,6 +59,14 @@ def test_a_table_sets_scores_beside_the_published_ones(capsys):
     assert "| b wins | 1 of 2 | 0 of 1 |" in lines  # a tie is no win
 
 
+def test_the_gpu_benchmark_runs_on_the_stand_in_and_judges_nothing(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["gpu", "--stand-in", "--only", "fit"])
+    gpu.main()
+    shown = capsys.readouterr().out
+    assert "not a GPU" in shown and "simulated" in shown and "2 of 2 epochs" in shown
+    assert "| met" not in shown and "MISSED" not in shown
+
+
 def test_the_gpu_benchmark_measures_nothing_without_one(monkeypatch, capsys):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr("sys.argv", ["gpu"])

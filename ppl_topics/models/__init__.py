@@ -19,7 +19,7 @@ from ppl_topics.models.parts.encoders import Encoder
 from ppl_topics.models.parts.geometries import Euclidean, Gaussian, Geometry, Lorentz, Poincare
 from ppl_topics.models.parts.likelihoods import SoftmaxMultinomial, SparseMultinomial, SparsePoisson
 from ppl_topics.models.parts.penalties import Contrastive, Margin, Penalty
-from ppl_topics.models.sawtooth import GaussianSawETM, HyperMiner, HyperMinerKG, SawETM, TopicNet
+from ppl_topics.models.sawtooth import GaussianSawETM, HyperMiner, HyperMinerKG, SawETM, Sawtooth, TopicNet
 from ppl_topics.models.short_texts import GSDMM
 from ppl_topics.models.simulation import simulate
 from ppl_topics.models.structural import CTM, DMR, STM
@@ -62,6 +62,7 @@ __all__ = [
     "ProdLDA",
     "SLDATheta",
     "SawETM",
+    "Sawtooth",
     "Shape",
     "SoftmaxMultinomial",
     "SparseMultinomial",

@@ -63,7 +63,18 @@ class LogisticNormal(TopicModel):
 
 
 class NVITM(LogisticNormal):
-    """LDA with logistic-normal proportions, and topics from a free (V, K) matrix W."""
+    """LDA with logistic-normal proportions, and topics from a free (V, K) matrix W.
+
+    Args:
+        num_topics: K.
+        alpha: The Dirichlet concentration that the prior imitates. Smaller values give documents fewer topics.
+        hidden_dim: The width of the encoder.
+
+    Examples:
+        >>> model = pt.models.NVITM(5)
+        >>> pt.fit(model, train, pt.inference.SVI(1, start="random")).transform(test).shape
+        (52, 5)
+    """
 
     def __init__(self, num_topics: int = 50, *, alpha: float = 1.0, hidden_dim: int = 128) -> None:
         super().__init__(num_topics, hidden_dim)
@@ -87,7 +98,13 @@ class NVITM(LogisticNormal):
 
 
 class ProdLDA(NVITM):
-    """NVITM with the topics mixed before the softmax instead of after it."""
+    """NVITM with the topics mixed before the softmax instead of after it. Its settings are `NVITM`'s.
+
+    Examples:
+        >>> model = pt.models.ProdLDA(5)
+        >>> pt.fit(model, train, pt.inference.SVI(1, start="random")).topic_word().shape
+        (5, 779)
+    """
 
     def words(self, doc_topic: Tensor, topic_word: Tensor, lengths: Tensor) -> dist.Distribution:
         return SoftmaxMultinomial(doc_topic, self.weights.T, self.word_bias, lengths)
@@ -96,7 +113,18 @@ class ProdLDA(NVITM):
 class ETM(Embedded, LogisticNormal):
     """Logistic-normal topics from embeddings of words and topics.
 
-    See `Sawtooth` for the settings of the embeddings.
+    Args:
+        num_topics: K.
+        geometry: As in `Sawtooth`.
+        embedding_dim: As in `Sawtooth`.
+        hidden_dim: The width of the encoder.
+        word_embeddings: As in `Sawtooth`.
+        freeze_embeddings: As in `Sawtooth`.
+
+    Examples:
+        >>> model = pt.models.ETM(5, embedding_dim=20)
+        >>> pt.fit(model, train, pt.inference.SVI(1, start="random")).topic_word().shape
+        (5, 779)
     """
 
     def __init__(
@@ -121,6 +149,12 @@ class ETM(Embedded, LogisticNormal):
 
 
 class HyperETM(ETM):
-    """ETM with words and topics embedded in hyperbolic space."""
+    """ETM with words and topics embedded in hyperbolic space. Its settings are `ETM`'s.
+
+    Examples:
+        >>> model = pt.models.HyperETM(5, embedding_dim=2)
+        >>> pt.fit(model, train, pt.inference.SVI(1, start="random")).topic_word().shape
+        (5, 779)
+    """
 
     default_geometry = "poincare"

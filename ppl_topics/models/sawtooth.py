@@ -47,19 +47,32 @@ _FEWEST_SPARE, _FEWEST_TOPICS, _WORDS_A_SPARE = 7, 16, 10
 
 
 class Sawtooth(Embedded, GammaBeliefNetwork):
-    """
-    num_topics:      the layers' widths, bottom first. A taxonomy's concepts come first, and the rest are spare.
-    geometry:        "euclidean", "gaussian", "poincare", "lorentz", or a `Geometry`.
-    penalty:         "margin", "contrastive", "none", or a `Penalty`.
-    taxonomy:        "wordnet", a networkx graph, (parent, child) pairs, a file of them, or a `TopicTree`.
-    knowledge:       "corpus" starts each concept from its words, adds spare topics, and cuts WordNet to the concepts
-                     that the corpus supports. "paper" has WordNet's top levels, and one topic for each concept.
-    word_embeddings: pretrained vectors to start from: an array, a mapping from words, or a GloVe or word2vec file.
-    amortised:       True gives the papers' form: an encoder of `hidden_dim`, and by default c = 1 and β = 0.
-                     Left out, it is true only of a subclass with an encoder of its own.
-    top_shape:       r. "auto" makes the r sum to 2, and None learns them.
-    rate:            c. None gives each document its own, as does "auto" unless the model is amortised.
-    background:      the most that a layer's β can be. "auto" is 2 unless the model is amortised.
+    """Layers of topics that come from embeddings, in any geometry and with any penalty. The papers' models are its
+    subclasses, which differ in their defaults alone.
+
+    Args:
+        num_topics: The layers' widths, bottom first; by default 100, 30 and 8. A taxonomy's concepts come first, and
+            the rest are spare.
+        geometry: "euclidean", "gaussian", "poincare", "lorentz", or a `Geometry`.
+        penalty: "margin", "contrastive", "none", or a `Penalty`.
+        taxonomy: "wordnet", a networkx graph, (parent, child) pairs, a file of them, or a `TopicTree`.
+        knowledge: "corpus" starts each concept from its words, adds spare topics, and cuts WordNet to the concepts
+            that the corpus supports. "paper" has WordNet's top levels, and one topic for each concept.
+        embedding_dim: The length of an embedding; by default 100, or that of `word_embeddings`.
+        hidden_dim: The width of the encoder, if the model is amortised.
+        word_embeddings: Pretrained vectors to start from: a (V, D) array, a mapping from words, or a GloVe or word2vec
+            file.
+        freeze_embeddings: Whether those vectors stay as they are.
+        top_shape: r. "auto" makes the r sum to 2, and None learns them.
+        rate: c. None gives each document its own, as does "auto" unless the model is amortised.
+        background: The most that a layer's β can be. "auto" is 2 unless the model is amortised.
+        amortised: True gives the papers' form: an encoder, and by default c = 1 and β = 0. Left out, it is true only
+            of a subclass with an encoder of its own.
+
+    Examples:
+        >>> model = pt.models.Sawtooth([6, 2], geometry="lorentz")
+        >>> pt.fit(model, train, pt.inference.SVI(1, start="random")).num_layers
+        2
     """
 
     default_penalty: ClassVar[str] = "none"
@@ -242,28 +255,61 @@ def _with_spare_topics(tree: TopicTree) -> list[int]:
 
 
 class SawETM(Sawtooth):
-    """Layers of topics, each scored against the layer below by inner products of embeddings."""
+    """Layers of topics, each scored against the layer below by inner products of embeddings.
+    Its settings are `Sawtooth`'s.
+
+    Examples:
+        >>> model = pt.models.SawETM([6, 2])
+        >>> pt.fit(model, train, pt.inference.SVI(1, start="random")).transform(test, layer=1).shape
+        (52, 2)
+    """
 
 
 class GaussianSawETM(Sawtooth):
-    """SawETM with words and topics embedded as Gaussians."""
+    """SawETM with words and topics embedded as Gaussians. Its settings are `Sawtooth`'s.
+
+    Examples:
+        >>> model = pt.models.GaussianSawETM([6, 2], embedding_dim=10)
+        >>> pt.fit(model, train, pt.inference.SVI(1, start="random")).topic_word().shape
+        (6, 779)
+    """
 
     default_geometry = "gaussian"
 
 
 class TopicNet(Sawtooth):
-    """Gaussian SawETM whose topics are tied to a tree of concepts by a margin penalty."""
+    """Gaussian SawETM whose topics are tied to a tree of concepts by a margin penalty. Its settings are `Sawtooth`'s.
+
+    Examples:
+        >>> tree = [("economy", "jobs"), ("economy", "tax"), ("security", "iraq"), ("security", "troops")]
+        >>> model = pt.models.TopicNet(taxonomy=tree, embedding_dim=10)
+        >>> pt.fit(model, train, pt.inference.SVI(1, start="random")).model.taxonomy.names
+        [['economy', 'security']]
+    """
 
     default_geometry, default_penalty = "gaussian", "margin"
 
 
 class HyperMiner(Sawtooth):
-    """SawETM with words and topics embedded in hyperbolic space."""
+    """SawETM with words and topics embedded in hyperbolic space. Its settings are `Sawtooth`'s.
+
+    Examples:
+        >>> model = pt.models.HyperMiner([6, 2])
+        >>> pt.fit(model, train, pt.inference.SVI(1, start="random")).topic_word(1).shape
+        (2, 779)
+    """
 
     default_geometry = "poincare"
 
 
 class HyperMinerKG(Sawtooth):
-    """HyperMiner whose topics are tied to a tree of concepts by a contrastive penalty."""
+    """HyperMiner whose topics are tied to a tree of concepts by a contrastive penalty. Its settings are `Sawtooth`'s.
+
+    Examples:
+        >>> tree = [("economy", "jobs"), ("economy", "tax"), ("security", "iraq"), ("security", "troops")]
+        >>> model = pt.models.HyperMinerKG(taxonomy=tree)
+        >>> pt.fit(model, train, pt.inference.SVI(1, start="random")).model.taxonomy.names
+        [['economy', 'security']]
+    """
 
     default_geometry, default_penalty = "poincare", "contrastive"

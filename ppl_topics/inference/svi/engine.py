@@ -38,16 +38,22 @@ SPECIAL: dict[type, Callable[["SVI", Job], Fit]] = {}
 class SVI(Engine):
     """Stochastic variational inference on sparse minibatches. Settings left out are chosen to suit the program.
 
-    epochs:        run exactly this many passes. Left out, training stops when the objective has levelled off.
-    learning_rate: Adam's. It falls to zero over the last third of the run, as does the natural-gradient rate.
-    kl_weight:     multiplies the documents' KL terms. Only 1 gives a bound on the evidence.
-    draws:         draws from the guide per step.
-    collapsed:     sum Dirichlet topics and a sawtooth model's weights out, to zeroth order, which predicts far better
-                   but makes the objective an approximation. False gives the textbook mean field, and a strict bound.
-    start:         as for `Gibbs`. "auto" is a consensus only for a model whose start runs a sampler anyway, as the
-                   neural and deep ones' do.
-    device:        "auto" takes a CUDA device if there is one on which a step works. Under torchrun, the processes
-                   take a machine's devices in turn.
+    Args:
+        epochs: Run exactly this many passes. Left out, training stops when the objective has levelled off.
+        batch_size: The documents of a step: 200 if the guide has an encoder, and otherwise 1,000.
+        learning_rate: Adam's. It falls to zero over the last third of the run, as does the natural-gradient rate.
+        kl_weight: Multiplies the documents' KL terms. Only 1 gives a bound on the evidence.
+        draws: Draws from the guide per step.
+        collapsed: Sum Dirichlet topics and a sawtooth model's weights out, to zeroth order, which predicts far better
+            but makes the objective an approximation. False gives the textbook mean field, and a strict bound.
+        start: As for `Gibbs`. "auto" is a consensus only for a model whose start runs a sampler anyway, as the neural
+            and deep ones' do.
+        device: "auto" takes a CUDA device if there is one on which a step works. Under torchrun, the processes take a
+            machine's devices in turn.
+
+    Examples:
+        >>> pt.fit("lda", train, pt.inference.SVI(3), num_topics=5).trace["objective"].shape
+        (1, 3)
     """
 
     epochs: int | None = None

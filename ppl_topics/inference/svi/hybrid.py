@@ -72,7 +72,22 @@ class _Sampler(Optimiser):
 
 @dataclass(frozen=True)
 class Hybrid(SVI):
-    """SVI's loop and settings, with each Φ of a `PGBN` sampled. The fit holds the average of Φ's conditional means."""
+    """SVI's loop and settings, with each Φ of a `PGBN` sampled. The fit holds the average of Φ's conditional means.
+
+    Args:
+        epochs: As in `SVI`.
+        batch_size: As in `SVI`.
+        learning_rate: As in `SVI`.
+        kl_weight: As in `SVI`.
+        draws: As in `SVI`.
+        collapsed: As in `SVI`.
+        start: As in `SVI`.
+        device: As in `SVI`.
+
+    Examples:
+        >>> pt.fit(pt.models.PGBN([6, 2]), train, pt.inference.Hybrid(1, start="random")).num_layers
+        2
+    """
 
     kind = "approximate posterior draws"
 
