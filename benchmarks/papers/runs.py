@@ -4,7 +4,6 @@ import argparse
 import inspect
 import shlex
 import sys
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache, partial
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import ppl_topics as pt
-from benchmarks.common import records, vectorizer
+from benchmarks.common import records, spent, vectorizer
 from benchmarks.papers import store
 from ppl_topics import catalog
 from ppl_topics.evaluation.held_out import hold_out
@@ -116,16 +115,16 @@ class Experiment:
         return pt.load(path)
 
     def fit(self, model: str, depth: int, seed: int, **settings: Any) -> pt.Fit:
-        entry, train, began = catalog.entry(model), self.corpora[0], time.process_time()
+        entry, train = catalog.entry(model), self.corpora[0]
         if getattr(entry.model, "default_penalty", "none") != "none":
             settings["taxonomy"] = TopicTree(_tree(self).names[:depth], _tree(self).parents[:depth])
             settings["knowledge"] = "paper"
         settings["num_topics"] = self.widths[:depth] if entry.layered else self.widths[0]
         engine = entry.engine(self.protocol.sweeps if entry.engine is Gibbs else self.protocol.epochs)
         seen = hold_out(train)[0] if self.completion else train
-        fit = pt.fit(model, seen, engine, seed=seed, threads=self.protocol.threads, **settings)
-        spent = f"{fit.run.steps} {engine.unit}s, {time.process_time() - began:.0f} s of processor time"
-        print(f"{self.corpus}, {model}, depth {depth}, seed {seed}: {spent}", file=sys.stderr)
+        seconds, fit = spent(lambda: pt.fit(model, seen, engine, seed=seed, threads=self.protocol.threads, **settings))
+        work = f"{fit.run.steps} {engine.unit}s, {seconds:.0f} s of processor time"
+        print(f"{self.corpus}, {model}, depth {depth}, seed {seed}: {work}", file=sys.stderr)
         return fit
 
     def _key(self, model: str, depth: int, settings: Mapping[str, Any]) -> Any:

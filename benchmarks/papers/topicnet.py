@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import ppl_topics as pt
-from benchmarks.common import timed
+from benchmarks.common import spent
 from benchmarks.papers.runs import Experiment, Protocol, main
 from benchmarks.papers.tables import claims, comparison, section, table
 
@@ -168,17 +168,17 @@ def test_time(protocol: Protocol) -> None:
     documents = experiment.corpora[1][:_TIMED_DOCUMENTS]
     section(
         "Test time",
-        f"Milliseconds for `transform` of {len(documents):,} test documents on one thread, the best of two, with the"
+        f"Processor time for `transform` of {len(documents):,} test documents on one thread, the best of two, with the"
         " first seed's fits of the perplexity table. PGBN samples, and the others have a guide, which the paper says"
         " is fast. No published times were at hand.",
     )
 
     def milliseconds(row: str) -> str:
         fit = experiment.kept(**_model(row))
-        return f"{1000 * timed(partial(fit.transform, documents, threads=1), 2)[0]:,.0f}"
+        return f"{1000 * spent(partial(fit.transform, documents, threads=1), 2)[0]:,.0f}"
 
-    rows = [[title, *(milliseconds(f"{title}, {depth}") for depth in (1, 5, 15))] for title in protocol.chosen(DEEP)]
-    table(["Model", "1 layer", "5 layers", "15 layers"], rows)
+    rows = [row for row in protocol.chosen(PERPLEXITY) if row.split(", ")[0] in DEEP]
+    table(["Model, depth", "Milliseconds"], [[row, milliseconds(row)] for row in rows])
 
 
 if __name__ == "__main__":
