@@ -37,12 +37,16 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
 
 def _k_means(sample: np.ndarray, count: int, rng: np.random.Generator, iterations: int = 15) -> Any:
     """A fitted `KMeans`. With fewer distinct points than `count`, some clusters stay empty."""
-    from sklearn.cluster import KMeans
+    from sklearn.cluster import KMeans, kmeans_plusplus
     from sklearn.exceptions import ConvergenceWarning
 
+    def seeds(points: np.ndarray, size: int, random_state: Any) -> np.ndarray:
+        """Given float32, scikit-learn would convert every point anew for each centre."""
+        return kmeans_plusplus(points.astype(np.float64), size, random_state=random_state)[0]
+
     # A sampler cannot undo two well-separated topics that share a cluster, so small problems get several tries.
-    tries = min(max(_KMEANS_WORK // (sample.size * count), 1), 10)
-    model = KMeans(min(count, len(sample)), n_init=tries, max_iter=iterations, random_state=int(rng.integers(2**31)))
+    tries, seed = min(max(_KMEANS_WORK // (sample.size * count), 1), 10), int(rng.integers(2**31))
+    model = KMeans(min(count, len(sample)), init=seeds, n_init=tries, max_iter=iterations, random_state=seed)
     with single_threaded(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return model.fit(sample)
 
