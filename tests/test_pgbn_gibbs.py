@@ -5,13 +5,17 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import special, stats
 
 import ppl_topics as pt
 from ppl_topics.compute import variates
+from ppl_topics.compute.simd import padded_zeros
 from ppl_topics.diagnostics.calibration import geweke, label_free
 from ppl_topics.inference.kernels.pgbn import PGBNInferencer, PGBNKernel, moves
 from ppl_topics.inference.kernels.pgbn import kernel as kernel_module
+from ppl_topics.inference.kernels.pgbn.network import Layout
 from ppl_topics.inference.svi.hybrid import tlasgr
 from ppl_topics.models import PGBN
 from ppl_topics.models.isolation import isolated
@@ -63,12 +67,55 @@ def test_gamma_draws(shape):
     )
 
 
+@given(
+    st.lists(st.tuples(st.floats(-19, 1), st.sampled_from([0, 0, 0, 1, 7])), min_size=1, max_size=70), st.integers(0)
+)
+def test_a_row_of_gammas_is_the_draws_that_are_made_one_by_one(cells, seed):
+    (powers, counts), state = zip(*cells, strict=True), np.uint64(seed % 2**64)
+    shapes, out = padded_zeros(2, len(cells))
+    shapes[: len(cells)], counts, expected = 10 ** np.array(powers), np.array(counts, np.int32), np.zeros(len(out))
+    after = variates.gammas(state, 0, len(cells), shapes, counts, 0.3, out)
+    for k, count in enumerate(counts):
+        state, draw = variates.gamma(np.uint64(state), float(shapes[k]) + count)
+        expected[k] = max(draw / 0.3, variates.LEAST)
+    assert after == state
+    np.testing.assert_allclose(out, expected, rtol=3e-3)
+
+
 def test_tables_have_the_crt_mean():
-    tables, a, state = np.zeros((4000, 1), np.int64), 0.7, 1
+    tables, a, state = np.zeros((4000, 32), np.int64), 0.7, 1
+    network, (theta, shapes, counts, places) = Layout([1]).network([], [np.array([a])]), moves._rows(32)
+    shapes[0], counts[0], links = a, 9, np.zeros((32, 32), np.int32)
     for row in tables:
-        arrays = np.array([0, 1]), np.zeros((1, 1)), np.array([a]), np.ones(1), np.array([a]), np.array([9], np.int32)
-        state = moves.upward(np.uint64(state), *arrays, np.zeros((1, 1), np.int32), row)
+        state = moves.upward(np.uint64(state), *network, theta, shapes, counts, links, row, places)
+    tables = tables[:, :1]
     assert mean_z(tables, a * (special.digamma(a + 9) - special.digamma(a))) < Z_LIMIT < mean_z(tables, a * np.log(9))
+
+
+def test_a_table_chooses_among_several_vectors_of_parents_and_the_background():
+    rng, layout, size = np.random.default_rng(0), Layout([40, 70]), 500
+    factor, weights, background = rng.dirichlet(np.ones(40), 70), rng.uniform(0.5, 2, 70), np.full(40, 0.2)
+    network = layout.network([factor], [background, np.ones(70)])
+    (theta, shapes, _, places), (children, parents) = moves._rows(layout.size), layout.layers
+    theta[parents] = weights
+    for layer in (0, 1):
+        moves.fill_shapes(layer, *network, theta, shapes, places)
+    np.testing.assert_allclose(shapes[children], weights @ factor + background, rtol=1e-5)
+
+    links, tables, state = np.zeros((layout.size,) * 2, np.int32), np.zeros(layout.size, np.int64), 1
+    for _ in range(size):
+        counts = (np.arange(layout.size) < 40).astype(np.int32)
+        state = moves.upward(np.uint64(state), *network, theta, shapes, counts, links, tables, places)
+    found, chances = (
+        np.vstack([links[parents, children], tables[children]]),
+        np.vstack([weights[:, None] * factor, background]),
+    )
+    expected = (size * chances / chances.sum(0)).sum(1)
+    assert (
+        stats.chisquare(found.sum(1), expected).pvalue
+        > 0.001
+        > stats.chisquare(found.sum(1), np.roll(expected, 1)).pvalue
+    )
 
 
 @pytest.mark.parametrize("size", [3, 40])

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ppl_topics.compute.simd import inline, kernel, uniforms
+from ppl_topics.compute.simd import LANES, inline, kernel, load, logarithm, splat, store, uniforms, where
 from ppl_topics.compute.structs import entry_point, inlined
 
 FLOOR = 1e-100  # draws of small shape underflow; products of two floors must not
+LEAST = np.float32(1e-15)  # the same in float32
 _LOG_FLOOR = math.log(FLOOR)
 
 
@@ -50,6 +51,51 @@ def gamma(state: np.uint64, shape: float) -> tuple[np.uint64, float]:
         state, u = fine_uniform(state)
         if v > 0 and (u < 1 - 0.0331 * x**4 or math.log(u) < x * x / 2 + d * (1 - v + math.log(v))):
             return state, d * v
+
+
+@kernel
+def gammas(
+    state: np.uint64, first: int, last: int, shapes: np.ndarray, counts: np.ndarray, rate: float, out: np.ndarray
+) -> np.uint64:
+    """The draws that `gamma` would make at `shapes` + `counts`, over `rate` and no less than LEAST, for the places from
+    `first` to `last` of padded float32 rows. The shapes are positive, and zero in the padding.
+
+    At a small shape the first proposal x = p^(1/shape) nearly always stands, and a bound shows it: with
+    y = (1 − p)/shape, x ≤ e⁻ʸ ≤ 1/(1 + y + y²/2). So y is noted, and x is computed later, a vector at a time.
+    """
+    for k in range(np.uint64(first), np.uint64(last)):
+        shape = np.float64(shapes[k]) + counts[k]
+        after, u = fine_uniform(state)
+        after, v, _ = uniforms(after)
+        y = (1 - u) / shape - u * (1 / math.e)
+        if (shape < 1) & (y > 0) & (v < (1 - v) * y * (1 + y / 2)):
+            state, out[k] = after, y
+        else:
+            state, draw = gamma(state, shape)
+            out[k] = -draw
+    for k in range(first, last, LANES):
+        noted, own = load(out, k), load(shapes, k)
+        gap = noted * own  # 1 − p, whose last digits p would lose
+        logs = where(gap - 1e-3, logarithm(_at_least(splat(1) - gap, 1e-30)) / own, noted * (gap * -0.5 - 1))
+        draws = where(noted, _exponential(_at_least(logs, -60)), noted * -1)
+        store(out, k, where(own, _at_least(draws * (1 / rate), LEAST), splat(0)))
+    return state
+
+
+@inline
+def _at_least(vector: Any, least: float) -> Any:
+    return where(vector - least, vector, splat(least))
+
+
+@inline
+def _exponential(vector: Any) -> Any:
+    """Of 32 numbers from −60 to 0, as (e^(x/64))⁶⁴. Its relative error is 10⁻⁵ down to −35."""
+    part, value = vector * (1 / 64), splat(1)
+    for power in range(7, 0, -1):
+        value = value * part * (1 / power) + 1
+    for _ in range(6):
+        value = value * value
+    return value
 
 
 @inlined
