@@ -15,13 +15,13 @@ from ppl_topics.corpus.vocabulary import column_sums
 from ppl_topics.errors import DivergenceError, positive, whole
 from ppl_topics.inference.engine import Engine, Job
 from ppl_topics.inference.runtime import limits
-from ppl_topics.inference.runtime.devices import CPU, exchanging_on, move, resolve_device
+from ppl_topics.inference.runtime.devices import CPU, exchanging_on, making_tensors_on, move, resolve_device
 from ppl_topics.inference.starts.choice import check_start, starting_point
 from ppl_topics.inference.svi.following import Following, follows_counts
 from ppl_topics.inference.svi.inferencer import GuideInferencer
 from ppl_topics.inference.svi.optimiser import Optimiser
 from ppl_topics.inference.svi.placement import device_that_serves
-from ppl_topics.inference.svi.start import samples_start, warm_up
+from ppl_topics.inference.svi.start import fit_parameters, samples_start, warm_up
 from ppl_topics.inference.svi.step_schedule import StepSchedule
 from ppl_topics.inference.svi.training import Training
 from ppl_topics.inference.svi.variational import Variational
@@ -99,14 +99,18 @@ class SVI(Engine):
             variational = Variational.of(job.model, corpus, self.collapsed)
             if self._step_size(job, variational) > _ONE_THREAD_BELOW:
                 stack.enter_context(torch_threads(job.threads))
-            replicas, chosen = [], "warm" if self.start == "auto" and not samples_start(variational) else self.start
+            chosen = "warm" if self.start == "auto" and not samples_start(variational) else self.start
+            replicas: list[Any] = []
+            topics_to_fit: dict[int, torch.Tensor] = {}
             if job.control.saved is None and (start := starting_point(chosen, job, start_rng)) is not None:
-                replicas = warm_up(variational, start, start_rng, job.threads)
+                replicas, topics_to_fit = warm_up(variational, start, start_rng, job.threads)
             batches_on = cache(partial(Batches, corpus.counts, labels, corpus.covariates))
             if self.device == "auto" and device != CPU:
                 size = self._batch_size(variational)
                 device = device_that_serves(device, variational, batches_on, size, job.processes)
             move(variational, device)
+            with making_tensors_on(device, variational):
+                fit_parameters(variational, topics_to_fit, device)
             optimiser, batches = self.optimiser(variational, device), batches_on(device)
             step_schedule = StepSchedule(self, variational, batches, warm=self.start != "random")
             processes = exchanging_on(device, job.processes)

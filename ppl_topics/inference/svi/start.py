@@ -32,13 +32,15 @@ def _needs_sampler(variational: Variational) -> bool:
     return variational.amortised or follows_counts(variational)
 
 
-def warm_up(variational: Variational, start: WarmStart, rng: np.random.Generator, threads: int) -> list[Any]:
+def warm_up(
+    variational: Variational, start: WarmStart, rng: np.random.Generator, threads: int
+) -> tuple[list[Any], dict[int, Tensor]]:
     """Gradients alone rarely leave the optimum in which topics repeat each other, so they start near a better one.
-    Returns the start's `replicas`."""
+    Returns the start's `replicas`, and by layer the topics that are left for `fit_parameters`."""
     earlier = start.earlier if isinstance(start, EarlierStart) else None
     if earlier and earlier.tensors is not None:
         variational.load_state_dict(earlier.tensors)
-        return []
+        return [], {}
     model, batch = variational.model, variational.example_batch()
     with torch.no_grad():
         widths = [len(matrix) for matrix in model.factors(variational.run(batch, draw=False).values)]
@@ -72,31 +74,32 @@ def warm_up(variational: Variational, start: WarmStart, rng: np.random.Generator
                             part.start_at(target)
             else:
                 unset[layer] = target / target.sum()
-    _fit_parameters(variational, unset)
-    return sample.replicas
+    return sample.replicas, unset
 
 
 def _over_groups(topics: Tensor) -> Tensor:
     return topics.mean(0) if topics.dim() == 3 else topics
 
 
-def _fit_parameters(variational: Variational, targets: dict[int, Tensor]) -> None:
+def fit_parameters(variational: Variational, targets: dict[int, Tensor], device: torch.device) -> None:
     """Minimise the KL from the targets to topics that are functions of parameters. A model that has no `initialize`
     of its own begins far off, and gets further rounds of longer steps."""
-    batch, parameters = variational.example_batch(), variational.topic_parameters()
-    if not targets or not parameters:
+    if not targets or not (parameters := variational.topic_parameters()):
         return
-    entropy = sum(
-        torch.special.entr(target / target.sum(1, keepdim=True)).sum(1) @ target.sum(1) for target in targets.values()
-    )
+    batch, wanted = variational.example_batch(), [target.to(device) for target in targets.values()]
     for rate in _FITTING_RATES:
         adam = Adam(parameters, (0.8, 0.99))
         for step in range(_FITTING_STEPS):
-            matrices = variational.model.factors(variational.run(batch, draw=False).values)
-            loss: Any = -sum((target * (matrices[layer] + 1e-30).log()).sum() for layer, target in targets.items())
-            if not loss.requires_grad or not loss.isfinite():
+            factors = variational.model.factors(variational.run(batch, draw=False).values)
+            pairs = [(factors[layer], target) for layer, target in zip(targets, wanted, strict=True)]
+            pairs = [(matrix, target) for matrix, target in pairs if matrix.requires_grad]
+            slopes = [(matrix.detach() + 1e-30).reciprocal_().mul_(target).neg_() for matrix, target in pairs]
+            if not pairs or not all(slope.sum().isfinite() for slope in slopes):
                 return
-            loss.backward(inputs=parameters)
+            torch.autograd.backward([matrix for matrix, _ in pairs], slopes, inputs=parameters)
             adam.step(rate * min((step + 1) / 10, 2 * (1 - step / _FITTING_STEPS), 1))
-        if loss - entropy < _NEAR * len(targets):
+        ratios = (
+            (target / target.sum(1, keepdim=True) / (matrix.detach() + 1e-30), target) for matrix, target in pairs
+        )
+        if sum(torch.xlogy(target, ratio).sum() for ratio, target in ratios) < _NEAR * len(targets):
             return
