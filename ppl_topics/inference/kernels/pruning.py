@@ -1,5 +1,7 @@
 """Starting topics from an LDA sampler that begins with too many."""
 
+import math
+
 import numpy as np
 
 from ppl_topics.compute.blas import single_threaded
@@ -11,7 +13,7 @@ from ppl_topics.inference.starts.clusters import WarmStart
 from ppl_topics.models.lda import LDA
 from ppl_topics.models.seeded import MAX_TOPICS
 
-_FIRST_SWEEPS, _ROUNDS, _ROUND_SWEEPS = 60, 12, 6
+_FIRST_SWEEPS, _ROUNDS, _ROUND_SWEEPS = 60, 12, 6  # so many rounds halve the topics
 _MOST_SPARE = 100  # topics
 _TWINS = 0.7  # Σ √(φ·φ′) over the words
 
@@ -24,7 +26,8 @@ def pruned(corpus: Corpus, width: int, chain: Chain) -> LDAKernel:
     sampler = _swept(LDAKernel(LDA(most), corpus, chain), _FIRST_SWEEPS)
     if chain.start and chain.start.replicas:  # a consensus has already chosen among more topics
         return sampler
-    for size in np.geomspace(most, width, _ROUNDS + 1)[1:].round().astype(int).tolist():
+    rounds = math.ceil(_ROUNDS * math.log2(most / width)) or _ROUNDS
+    for size in np.geomspace(most, width, rounds + 1)[1:].round().astype(int).tolist():
         if size < sampler.num_topics:
             _merge_twins(sampler, sampler.num_topics - size)
             kept = np.sort(np.where(sampler.topic_sizes, removal_costs(sampler), -np.inf).argsort()[-size:])
