@@ -14,7 +14,8 @@ _HOMES = {
     "results": ["Fit", "match_topics"],
     "results.supervision": ["label_effects"],
     "models": ["simulate"],
-    "catalog": ["fit", "from_topics", "load"],
+    "catalog": ["fit", "from_topics"],
+    "loading": ["load"],
     "evaluation": [
         "classification",
         "clustering",

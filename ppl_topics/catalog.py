@@ -1,4 +1,4 @@
-"""From a paper's name to its model and engine, and the entry points `fit`, `load` and `from_topics`."""
+"""From a paper's name to its model and engine, and the entry points `fit` and `from_topics`."""
 
 import inspect
 import os
@@ -12,7 +12,6 @@ import numpy as np
 from ppl_topics import models
 from ppl_topics.corpus import Preprocessor
 from ppl_topics.corpus.checks import checked_words
-from ppl_topics.corpus.text.preprocessor import Tokenizer
 from ppl_topics.errors import InputError, one_of
 from ppl_topics.inference import NUTS, SVI, AnchorWords, Engine, Gibbs, Hybrid
 from ppl_topics.inference.anchors.inferencer import AnchorInferencer
@@ -26,7 +25,6 @@ from ppl_topics.inference.mcmc.kernel import has_kernel
 from ppl_topics.inference.planning import derivable
 from ppl_topics.inference.predict.assignments import AssignmentSampler
 from ppl_topics.inference.predict.draws import DrawsInferencer
-from ppl_topics.inference.predict.fold_in import FoldIn
 from ppl_topics.inference.runtime.checkpoint import Checkpoint
 from ppl_topics.inference.starts.grounding import as_checkpointed, grounded
 from ppl_topics.inference.svi.inferencer import GuideInferencer
@@ -34,10 +32,8 @@ from ppl_topics.inference.trimming import trimmed
 from ppl_topics.models import TopicModel
 from ppl_topics.models.gamma_belief import GammaBeliefNetwork
 from ppl_topics.models.parts.design import Design
-from ppl_topics.results import Fit, Inferencer, Run, storage
-from ppl_topics.results.draws import Draws
-from ppl_topics.results.history import Step
-from ppl_topics.results.soundness import sound
+from ppl_topics.results import Fit, Inferencer, Run
+from ppl_topics.results.fold_in import FoldIn
 
 
 @dataclass(frozen=True)
@@ -211,66 +207,30 @@ def from_topics(topic_word: Any, vocabulary: Iterable[str], alpha: Any = 0.1) ->
     return Fit(model, words, Preprocessor.matching(words), inferencer, Run("another library", "point estimate"))
 
 
-def load(
-    path: str | os.PathLike[str],
-    model: type[TopicModel] | TopicModel | None = None,
-    *,
-    tokenizer: Tokenizer | None = None,
-    encoder: Any = None,
-) -> Fit:
-    """Open a fit that `Fit.save` wrote. Nothing in the file is unpickled, imported or run.
-
-    Args:
-        path: The file.
-        model: For a model of your own, its class; or an object, if its settings are not plain data. An `Inferencer` of
-            your own must have been imported too.
-        tokenizer: Your own, if the fit was made with one and is to take raw text.
-        encoder: A contextual fit finds its encoder in this machine's cache. Name it here to have it fetched, or a
-            folder read.
-
-    Returns:
-        The fit, without its documents; see `Fit.with_corpus`.
-
-    Examples:
-        >>> fit.save("model.ppt")
-        >>> pt.load("model.ppt").top_words() == fit.top_words()
-        True
-    """
-    content = storage.read(Path(path).expanduser())
-    try:
-        words = checked_words(content["vocabulary"])
-        rebuilt = _rebuild_model(content["model"], model, path).resolved(words)
-        rebuilt.restore_attributes(content["model"].get("attributes", {}))
-        if isinstance(rebuilt, models.Contextual):
-            rebuilt = rebuilt.restored(content["model"]["design"], encoder)
-        elif encoder is not None:
-            raise InputError(f"{path} holds a {content['model']['name']}, which has no use for an encoder")
-        elif "design" in content["model"]:
-            rebuilt.design = Design.from_state(content["model"]["design"])
-        kind = content["inferencer"]["kind"]
-        if kind not in (known := _own_inferencers(Inferencer) | _INFERENCERS):
-            raise InputError(
-                f"{path} holds a kind of fit ({kind}) that needs a newer ppl_topics; or, if that is an inferencer of "
-                "your own, import its class before you load the file"
-            )
-        inferencer = known[kind].from_state(content["inferencer"]["state"], rebuilt, words)
-        preprocessor = Preprocessor.from_state(content["preprocessor"], tokenizer)
-        run, names = Run(**content["run"]), {(layer, topic): name for layer, topic, name in content.get("names", [])}
-        draws = Draws.from_state(content["draws"]) if content.get("draws") else None
-        estimates = content["parameters"], content["trace"]
-        notes: dict[str, Any] = {name: content.get(name) for name in ("trained_on", "stabilities")}
-        notes["forms"] = content.get("forms", {})
-        notes["namings"] = {(layer, topic): count for layer, topic, count in content.get("namings", [])}
-        notes["history"] = tuple(Step(**step) for step in content.get("history", []))
-        return sound(Fit(rebuilt, words, preprocessor, inferencer, run, *estimates, draws=draws, names=names, **notes))
-    except InputError:
-        raise
-    except storage.MISFITS as error:
-        problem = "is damaged" if model is None else f"holds a {content['model']['name']} unlike the model given"
-        raise InputError(f"{path} {problem}: {' '.join(str(error).split())}") from error
+def saved_model(saved: dict[str, Any], vocabulary: list[str], given: Any, encoder: Any, path: Path) -> TopicModel:
+    """The model that a file describes. `given` and `encoder` are `load`'s."""
+    model = _constructed(saved, given, path).resolved(vocabulary)
+    model.restore_attributes(saved.get("attributes", {}))
+    if isinstance(model, models.Contextual):
+        return model.restored(saved["design"], encoder)
+    if encoder is not None:
+        raise InputError(f"{path} holds a {saved['name']}, which has no use for an encoder")
+    if "design" in saved:
+        model.design = Design.from_state(saved["design"])
+    return model
 
 
-def _rebuild_model(saved: dict[str, Any], given: Any, path: Any) -> TopicModel:
+def saved_inferencer(kind: str, path: Path) -> type[Inferencer]:
+    """The class that a file names."""
+    if kind not in (known := _own_inferencers(Inferencer) | _INFERENCERS):
+        raise InputError(
+            f"{path} holds a kind of fit ({kind}) that needs a newer ppl_topics; or, if that is an inferencer of "
+            "your own, import its class before you load the file"
+        )
+    return known[kind]
+
+
+def _constructed(saved: dict[str, Any], given: Any, path: Any) -> TopicModel:
     name = saved["name"]
     if isinstance(given, TopicModel):
         return given

@@ -10,10 +10,10 @@ from scipy import sparse
 import ppl_topics as pt
 from ppl_topics import inference
 from ppl_topics.inference.predict.draws import DrawsInferencer
-from ppl_topics.inference.predict.fold_in import FoldIn
 from ppl_topics.inference.predict.shortcuts import DirichletWeights, GaussianLogits
 from ppl_topics.models import SparseMultinomial, SparsePoisson, TopicModel
 from ppl_topics.results import Fit, Run
+from ppl_topics.results.fold_in import FoldIn
 from ppl_topics.tracing.density import in_double
 from ppl_topics.tracing.program import Program
 from tests import variants

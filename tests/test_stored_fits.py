@@ -21,7 +21,7 @@ from tests.oracles import topic_error
 SMALL = {
     "corpus.store.mapped.BLOCK": 2000,
     "inference.runtime.blocks.TOKENS": 5000,
-    "inference.runtime.blocks._DOCUMENTS": 50,
+    "corpus.store.mapped._DOCUMENTS": 50,
     "inference.starts.clusters._SAMPLE": 200,
     "compute.memory._MAPPED_FROM": 1,
 }
@@ -83,6 +83,6 @@ def test_products_by_blocks_are_the_whole_products(counts, size):
     matrix, table = sparse.csr_matrix(counts), np.arange(8.0).reshape(4, 2)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("ppl_topics.corpus.store.mapped.BLOCK", size)
-        patch.setattr(blocks, "_DOCUMENTS", 2)
+        patch.setattr("ppl_topics.corpus.store.mapped._DOCUMENTS", 2)
         np.testing.assert_array_equal(rows := blocks.product(matrix, table), counts @ table)
         np.testing.assert_array_equal(blocks.transposed_product(matrix, rows), counts.T @ rows)

@@ -10,7 +10,6 @@ import pytest
 
 import ppl_topics as pt
 from ppl_topics.cli import main
-from ppl_topics.viz.tables import frex_words
 from tests.test_report import content_of
 
 THEMES = "cats dogs leashes collars kittens", "rice beans soups breads onions", "trains buses tickets stations metros"
@@ -63,7 +62,7 @@ def test_the_topics(fit):
 def test_frex_is_the_harmonic_mean_of_two_ranks():
     """In topic 0 the words rank 4, 3, 2, 1 by probability and 1, 3, 4, 2 by exclusivity: 1.6, 3, 2.67, 1.33."""
     fit = pt.from_topics([[40, 30, 20, 10], [80, 10, 1, 9]], list("wxyz"))
-    assert frex_words(fit, 4)[0] == list("xywz")
+    assert fit.frex_words(4)[0] == list("xywz")
 
 
 def test_the_documents(fit):

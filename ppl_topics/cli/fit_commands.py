@@ -132,7 +132,7 @@ def present(
     """Files come before printing, so that a closed pipe costs nothing."""
     from ppl_topics import viz
     from ppl_topics.cli import output
-    from ppl_topics.viz.shares import Reading
+    from ppl_topics.results.reading import Reading
 
     out, layers = results.folder, result.transform_layers(corpus, threads=threads)
     readings = [Reading(corpus, proportions) for proportions in layers]

@@ -74,9 +74,9 @@ def assignments(items: list[str] | None) -> dict[str, Any]:
 
 
 def open_fit(path: Path, encoder: str | None = None) -> "Fit":
-    from ppl_topics.catalog import load
+    from ppl_topics.loading import opened
 
-    fit = load(path / MODEL_FILE if path.is_dir() else path, encoder=encoder)
+    fit = opened(path / MODEL_FILE if path.is_dir() else path, encoder=encoder)
     if fit.run.interrupted:
         warnings.warn(f"{path} holds a fit that was stopped after {fit.run.steps:,} steps", InputWarning, 2)
     return fit
@@ -139,7 +139,8 @@ class Source:
 
     def read_for(self, fit: "Fit", path: Path, label: str | None = None) -> "Corpus":
         """Tokenised as the fit's documents were, and mapped onto its vocabulary."""
-        self.check_use(fit.model)
+        if self.encoder or self.embeddings:  # only then is it worth building a saved fit's model
+            self.check_use(fit.model)
         return fit.prepare(self.read(path, label, preprocessor=fit.preprocessor))
 
     def check_use(self, model: Any) -> None:

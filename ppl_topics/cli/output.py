@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +18,8 @@ from ppl_topics.compute.atomic import replacing
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputWarning
 from ppl_topics.results import Fit
-
-if TYPE_CHECKING:
-    from ppl_topics.viz.shares import Reading
-
-_FREX_WORDS = 10
+from ppl_topics.results.outline import FREX_WORDS
+from ppl_topics.results.reading import Reading, document_columns, main_topics
 
 
 def note(message: str) -> None:
@@ -66,17 +63,17 @@ def print_json(value: Any) -> None:
 
 
 def topic_table(
-    fit: Fit, count: int, readings: "list[Reading] | None" = None, layers: Iterable[int] | None = None
+    fit: Fit, count: int, readings: list[Reading] | None = None, layers: Iterable[int] | None = None
 ) -> "Table":
-    from ppl_topics.viz import tables
-
     rows = []
     for layer in range(fit.num_layers) if layers is None else layers:
         words = fit.top_words(count, layer, whole=True)
         columns: dict[str, Any] = {"prevalence": readings[layer].shares.round(6).tolist()} if readings else {}
         columns |= {"words": list(map(_Words, words))} | fit.topic_notes(layer)
-        columns["frex"] = list(map(_Words, tables.frex_words(fit, min(count, _FREX_WORDS), layer)))
+        columns["frex"] = list(map(_Words, fit.frex_words(min(count, FREX_WORDS), layer)))
         if readings:
+            from ppl_topics.viz import tables
+
             with warnings.catch_warnings(action="ignore", category=InputWarning):  # of words that no document has
                 columns["coherence"] = tables.coherences(fit, readings[layer].corpus, layer).round(4).tolist()
         if not np.isnan(stability := fit.stability(layer)).all():
@@ -89,16 +86,11 @@ def topic_table(
 
 def document_table(corpus: Corpus, results: dict[str, Any]) -> "Table":
     """A row per document; see `document_columns`."""
-    from ppl_topics.viz.tables import document_columns
-
     return Table(document_columns(corpus, results))
 
 
 def proportion_table(fit: Fit, corpus: Corpus, proportions: np.ndarray, layer: int = 0) -> "Table":
     """The same, with each document's main topic and its proportions."""
-    from ppl_topics.viz.shares import Reading
-    from ppl_topics.viz.tables import document_columns, main_topics
-
     headers, found = fit.topic_columns(layer), main_topics(fit, Reading(corpus, proportions), layer)
     return Table(
         document_columns(corpus, found, [*headers, *(f"topic_{k}" for k in range(len(headers)))]), proportions, headers

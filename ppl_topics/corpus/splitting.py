@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from ppl_topics.corpus.store.mapped import row_blocks
 
@@ -23,6 +22,8 @@ def originals(counts: sparse.csr_matrix, words: Sequence[str], accepts: Callable
 
 def linked(*keys: np.ndarray) -> np.ndarray:
     """(D,) group numbers, in order of first use, such that documents with the same value of any key share one."""
+    from scipy.sparse.csgraph import connected_components
+
     size = len(keys[0])
     firsts = [first[inverse] for _, first, inverse in (np.unique(key, True, True) for key in keys)]
     edges = np.tile(np.arange(size), len(keys)), np.concatenate(firsts)

@@ -15,12 +15,12 @@ from ppl_topics.errors import InputError, InputWarning
 from ppl_topics.inference.kernels.lda import LDAKernel
 from ppl_topics.inference.mcmc.kernel import Chain
 from ppl_topics.inference.predict.draws import DrawsInferencer
-from ppl_topics.inference.predict.fold_in import FoldIn
 from ppl_topics.inference.runtime.blocks import token_blocks, transposed_product
 from ppl_topics.inference.starts.clusters import WarmStart
 from ppl_topics.inference.starts.earlier import Earlier
 from ppl_topics.models import LDA
 from ppl_topics.results import Fit
+from ppl_topics.results.fold_in import FoldIn
 from ppl_topics.results.matching import places
 
 ALPHA, ETA = 0.1, 0.01

@@ -19,12 +19,12 @@ from ppl_topics.diagnostics.copies import without_copies
 from ppl_topics.diagnostics.findings import TOPICS, Diagnosis, listed
 from ppl_topics.evaluation.held_out import hold_out
 from ppl_topics.inference import Gibbs
-from ppl_topics.inference.predict.fold_in import FoldIn
 from ppl_topics.inference.starts.clusters import unit_rows
 from ppl_topics.models import LDA
 from ppl_topics.results import Fit
 from ppl_topics.results.alignment import pairs
 from ppl_topics.results.draws import spread
+from ppl_topics.results.fold_in import FoldIn
 from ppl_topics.results.inferencer import mixture_log_probs
 
 _SECOND = Gibbs(52, warmup=36, draw_memory=0)

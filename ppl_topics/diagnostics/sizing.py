@@ -15,10 +15,10 @@ from ppl_topics.diagnostics.comparison import tolerance
 from ppl_topics.errors import whole
 from ppl_topics.evaluation.held_out import hold_out
 from ppl_topics.inference import Gibbs
-from ppl_topics.inference.predict.fold_in import FoldIn
 from ppl_topics.models import HDP, HLDA, HPAM, LDA, GraphLDA, HyperMinerKG, LabeledLDA, TopicNet
 from ppl_topics.results.alignment import similarities
 from ppl_topics.results.fit import resolve_threads
+from ppl_topics.results.fold_in import FoldIn
 
 _GROWTH = 1.6
 _MOST_TOKENS = 300_000  # of a larger corpus a sample is used

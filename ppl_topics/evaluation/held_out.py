@@ -9,9 +9,9 @@ from scipy import sparse
 
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError, InputWarning, one_of, share, whole
-from ppl_topics.inference.predict.fold_in import FoldIn
 from ppl_topics.results import Fit
 from ppl_topics.results.fit import resolve_threads
+from ppl_topics.results.fold_in import FoldIn
 from ppl_topics.results.inferencer import mixture_log_probs
 
 

@@ -1,14 +1,16 @@
 """Topics have no order of their own, so two sets must be matched before they are compared."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from ppl_topics.results.hierarchy import topics_over_words
-from ppl_topics.tracing.axes import Axes, topic_axis
-from ppl_topics.tracing.relabelling import Rule, renumbered
+
+if TYPE_CHECKING:
+    from ppl_topics.tracing.axes import Axes
+    from ppl_topics.tracing.relabelling import Rule
 
 RECURS = 0.8  # the similarity from which two chains' topics read as the same one
 _MANY = 500  # topics, beyond which an exact matching costs more than the draws
@@ -61,9 +63,15 @@ def matched_similarities(reference: np.ndarray, topics: np.ndarray) -> np.ndarra
 
 
 def relabelled(
-    values: Mapping[str, np.ndarray], axes: Axes, orders: Sequence[np.ndarray], rules: Mapping[str, Rule] | None = None
+    values: Mapping[str, np.ndarray],
+    axes: "Axes",
+    orders: Sequence[np.ndarray],
+    rules: "Mapping[str, Rule] | None" = None,
 ) -> dict[str, np.ndarray]:
     """The sites' values with every axis over topics in its layer's new order, and then by their own `rules`."""
+    from ppl_topics.tracing.axes import topic_axis  # these need torch, which matching does not
+    from ppl_topics.tracing.relabelling import renumbered
+
     order_of, result = {topic_axis(layer): order for layer, order in enumerate(orders)}, dict(values)
     for name in values:
         for axis, label in enumerate(axes.get(name, ())):

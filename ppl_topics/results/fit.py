@@ -22,6 +22,8 @@ from ppl_topics.results.draws import Draws, fingerprint
 from ppl_topics.results.history import Step
 from ppl_topics.results.inferencer import Inferencer
 from ppl_topics.results.matching import match_table
+from ppl_topics.results.outline import FREX_WORDS, TOP_WORDS, Outline, Unbuilt, built_on_use
+from ppl_topics.results.ranking import frex_columns, top_columns
 from ppl_topics.results.sealing import key_of
 
 if TYPE_CHECKING:
@@ -104,7 +106,7 @@ class Fit:
     @property
     def num_layers(self) -> int:
         """1 for a flat model, and for a graph."""
-        return len(self.inferencer.topics)
+        return len(self._sizes)
 
     def topic_word(self, layer: int = 0, *, at: Mapping[str, Any] | None = None) -> np.ndarray:
         """(K, V), with rows that sum to 1. Layer 0 is nearest the words. Where words differ by group or period this is
@@ -115,9 +117,14 @@ class Fit:
         self, count: int = 10, layer: int = 0, *, at: Mapping[str, Any] | None = None, whole: bool = False
     ) -> list[list[str]]:
         """Each topic's likeliest words, likeliest first; see `topic_word`. With `whole`, stems are `whole_words`."""
-        best = top_columns(self._topics(layer, at), errors.whole("count", count))
+        best = self._ranked("top", errors.whole("count", count), layer, at)
         words = self.whole_words if whole else self.vocabulary
         return [[words[i] for i in row] for row in best]
+
+    def frex_words(self, count: int = 10, layer: int = 0) -> list[list[str]]:
+        """Each topic's words that are both frequent in it and exclusive to it, best first, as `whole_words`."""
+        best = self._ranked("frex", whole("words", count), layer)
+        return [[self.whole_words[i] for i in row if i >= 0] for row in best]
 
     @cached_property
     def word_forms(self) -> dict[str, list[str]]:
@@ -132,7 +139,7 @@ class Fit:
 
     def stability(self, layer: int = 0) -> np.ndarray:
         """(K,) how well each topic recurs in independent runs, from 0 to 1; NaN where the fit has no evidence."""
-        size = len(self.inferencer.topics[self._layer(layer)])
+        size = self._sizes[self._layer(layer)]
         return np.full(size, np.nan) if layer or self.stabilities is None else self.stabilities.copy()
 
     def topic_variants(self) -> tuple[str, list[str], np.ndarray] | None:
@@ -155,7 +162,7 @@ class Fit:
 
     def topic_columns(self, layer: int = 0) -> list[str]:
         """What a table calls each topic's proportions: topic_3, or "topic_3: Sport" once you have named it."""
-        topics = range(len(self.inferencer.topics[self._layer(layer)]))
+        topics = range(self._sizes[self._layer(layer)])
         return [f"topic_{k}: {self.names[layer, k]}" if (layer, k) in self.names else f"topic_{k}" for k in topics]
 
     def topics(
@@ -180,7 +187,7 @@ class Fit:
         """The same fit with names for a layer's topics, by number or in order. An empty name takes one away."""
         layer = self._layer(layer)
         pairs = names.items() if isinstance(names, Mapping) else enumerate(as_list("names", names))
-        last = len(self.inferencer.topics[layer]) - 1
+        last = self._sizes[layer] - 1
         given = {(layer, whole("a topic's number", topic, 0, last)): str(name or "").strip() for topic, name in pairs}
         kept = {key: name for key, name in (self.names | given).items() if name}
         return replace(self, names=kept, namings=self.namings | {key: self.namings.get(key, 0) + 1 for key in given})
@@ -195,7 +202,7 @@ class Fit:
     def prepare(self, documents: Any) -> Corpus:
         """A corpus, texts or token lists on this fit's vocabulary. See its `unknown` and `empty`."""
         corpus = Corpus.of(documents, self.preprocessor).with_vocabulary(self.vocabulary, self.preprocessor)
-        return self.model.design.applied(corpus)
+        return corpus if self._unbuilt and not self._unbuilt.has_design else self.model.design.applied(corpus)
 
     def transform(self, documents: Any, layer: int = 0, *, refine: int = 0, threads: int | None = None) -> np.ndarray:
         """(D, K) topic proportions in input order. A document with no known word gets the prior's."""
@@ -203,7 +210,7 @@ class Fit:
             return self.refined(refine).transform(documents, layer, threads=threads)
         corpus, layer = self.prepare(documents), self._layer(layer)
         if not len(corpus):
-            return np.empty((0, len(self.inferencer.topics[layer])))
+            return np.empty((0, self._sizes[layer]))
         return _normalised(self.inferencer.transform(corpus, layer, resolve_threads(threads)))
 
     def transform_layers(self, documents: Any, *, threads: int | None = None) -> list[np.ndarray]:
@@ -240,11 +247,10 @@ class Fit:
 
     def topic_notes(self, layer: int = 0) -> dict[str, list[Any]]:
         """By column, whatever is known of the topics: name, anchor, what supervision did to it, and effect."""
-        notes = {} if self._layer(layer) else supervision.topic_notes(self)
-        names = dict(enumerate(notes.pop("name", []) or self.model.layer_names(layer)))
+        notes = self._notes(self._layer(layer))
+        names = dict(enumerate(notes.pop("name", [])))
         names |= {topic: name for (level, topic), name in self.names.items() if level == layer}
-        size = len(self.inferencer.topics[layer])
-        return ({"name": [names.get(topic, "") for topic in range(size)]} if names else {}) | notes
+        return ({"name": [names.get(topic, "") for topic in range(self._sizes[layer])]} if names else {}) | notes
 
     def graph(self) -> "nx.DiGraph":
         """The topics' hierarchy or concept graph, for a model that has one."""
@@ -367,6 +373,7 @@ class Fit:
         except TypeError:  # such a model is passed to `load` ready made
             settings = None
         kind = type(self.model)
+        built_in = all(each.__module__.startswith("ppl_topics.") for each in (kind, type(self.inferencer)))
         content = {
             "model": {
                 "name": kind.__name__,
@@ -388,6 +395,7 @@ class Fit:
             "history": [vars(step) for step in self.history],
             "trained_on": self.trained_on if self.corpus is None else fingerprint(self.corpus.counts),
             "stabilities": self.stabilities,
+            "outline": [vars(fit._outline(layer)) for layer in range(self.num_layers)] if built_in else None,
         }
         storage.write(Path(path).expanduser(), content)
 
@@ -399,6 +407,37 @@ class Fit:
 
     def _layer(self, layer: int) -> int:
         return whole("layer", layer, 0, self.num_layers - 1)
+
+    @property
+    def _unbuilt(self) -> Unbuilt | None:
+        return held if isinstance(held := vars(self)["model"], Unbuilt) else None
+
+    @property
+    def _sizes(self) -> list[int]:
+        return [each.size for each in self._unbuilt.layers] if self._unbuilt else list(map(len, self.inferencer.topics))
+
+    def _notes(self, layer: int) -> dict[str, list[Any]]:
+        """All but the names that a user gave."""
+        if self._unbuilt:
+            return {column: list(cells) for column, cells in self._unbuilt.layers[layer].notes.items()}
+        notes = {} if layer else supervision.topic_notes(self)
+        return notes | {"name": list(notes.get("name") or self.model.layer_names(layer))}
+
+    def _ranked(self, by: str, count: int, layer: int, at: Any = None) -> np.ndarray:
+        if self._unbuilt and at is None:
+            listed = self._unbuilt.layers[self._layer(layer)].rankings.get(by)
+            if listed is not None and listed.shape[1] >= min(count, len(self.vocabulary)):
+                return listed[:, :count]
+        return (top_columns if by == "top" else frex_columns)(self._topics(layer, at), count)
+
+    def _outline(self, layer: int) -> Outline:
+        counts = {"top": TOP_WORDS, "frex": FREX_WORDS}
+        rankings = {by: self._ranked(by, count, layer).astype(np.int32) for by, count in counts.items()}
+        return Outline(self._sizes[layer], self._notes(layer), rankings)
+
+
+for _name in ("model", "inferencer"):
+    setattr(Fit, _name, built_on_use(_name))
 
 
 # These build on the engines and the metrics, as those do on this module.
@@ -417,15 +456,3 @@ def _tables() -> Any:
 def _normalised(weights: np.ndarray) -> np.ndarray:
     weights = weights.astype(np.float64, copy=False)
     return np.divide(weights, weights.sum(1, keepdims=True), out=weights)
-
-
-def top_columns(weights: np.ndarray, count: int) -> np.ndarray:
-    """The columns of each row's `count` largest entries, largest first; ties go to the earlier column."""
-    count = min(count, weights.shape[1])
-    best = np.empty((len(weights), count), np.intp)
-    # `count` entries reach the count-th largest of the runs' peaks. Partitioning whole rows is slow where most tie.
-    peaks = np.maximum.reduceat(weights, np.arange(0, weights.shape[1], 1 + weights.shape[1] // (32 * count)), 1)
-    for row, values, bar in zip(best, weights, np.partition(peaks, -count, 1)[:, -count], strict=True):
-        near = np.flatnonzero(values >= bar)
-        row[:] = near[np.argsort(-values[near], kind="stable")[:count]]
-    return best

@@ -1,17 +1,42 @@
-"""What holds for every fit, checked when one is loaded: a checksum does not show that a file's parts make sense."""
+"""What holds for every fit, checked as a file's parts are built: a checksum does not show that they make sense.
+
+Each check raises ValueError.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from ppl_topics.results.fit import Fit
+from ppl_topics.results.inferencer import Inferencer
+from ppl_topics.results.outline import Outline
 
 
-def sound(fit: Fit) -> Fit:
-    """The fit, or else ValueError. A compiled sampler that is given a NaN may never return."""
-    inferencer, below = fit.inferencer, len(fit.vocabulary)
+def check_fit(fit: Fit, size: int) -> None:
+    """All but the model and the inferencer, for `size` bottom topics."""
+    estimates = *fit.parameters.values(), *fit.trace.values()
+    _require(all(isinstance(value, np.ndarray | float) for value in estimates), "estimates are not arrays")
+    _require(fit.stability().shape == (size,), "stabilities do not match its topics")
+    _require(all(isinstance(forms[0], str) for forms in fit.forms.values()), "whole words are not valid")
+
+
+def check_outline(layers: list[Outline], vocab_size: int) -> None:
+    for layer in layers:
+        _require(isinstance(layer.size, int) and layer.size > 0, "outline has no topics")
+        cells = [len(cells) for column, cells in layer.notes.items() if column != "name"]
+        _require(all(count == layer.size for count in cells), "notes do not match its topics")
+        for best in layer.rankings.values():
+            fits = best.ndim == 2 and len(best) == layer.size and best.dtype.kind == "i"
+            _require(fits and best.min() >= -1 and best.max() < vocab_size, "top words do not match its vocabulary")
+
+
+def check_inferencer(inferencer: Inferencer, vocab_size: int, outline: list[Outline]) -> None:
+    """A compiled sampler that is given a NaN may never return."""
+    below = vocab_size
     for layer in inferencer.topics:
         _require(_is_stochastic(layer, below), "topics do not match its vocabulary")
+    sizes = list(map(len, inferencer.topics))
+    _require(not outline or sizes == [layer.size for layer in outline], "outline does not match its topics")
     for factor in getattr(inferencer, "factors", ()):
         _require(_is_stochastic(factor, below), "layers do not match each other")
         below = len(factor)
@@ -20,17 +45,15 @@ def sound(fit: Fit) -> Fit:
         _require(
             prior.dtype.kind == "f" and ((prior >= 0) & (prior < 1e30)).all() and prior.any(), "prior is not valid"
         )
-    estimates = *fit.parameters.values(), *fit.trace.values()
-    _require(all(isinstance(value, np.ndarray | float) for value in estimates), "estimates are not arrays")
-    _require(fit.stability().shape == (len(inferencer.topics[0]),), "stabilities do not match its topics")
-    _require(all(isinstance(forms[0], str) for forms in fit.forms.values()), "whole words are not valid")
-    coding = getattr(fit.model, "coding", None)
-    if coding is not None and hasattr(fit.model, "coefficient_scale"):
-        coefficients, shape = fit.parameters["coefficients"], (len(inferencer.topics[0]), coding.outputs)
+
+
+def check_labels(model: Any, parameters: dict[str, np.ndarray], size: int) -> None:
+    coding = getattr(model, "coding", None)
+    if coding is not None and hasattr(model, "coefficient_scale"):
+        coefficients, shape = parameters["coefficients"], (size, coding.outputs)
         _require(coefficients.shape == shape and np.isfinite(coefficients).all(), "coefficients are not valid")
     elif coding is not None:
-        _require(0 < len(coding.classes or ()) <= len(inferencer.topics[0]), "labels do not match its topics")
-    return fit
+        _require(0 < len(coding.classes or ()) <= size, "labels do not match its topics")
 
 
 def _is_stochastic(rows: Any, width: int) -> bool:

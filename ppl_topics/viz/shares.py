@@ -1,7 +1,6 @@
 """Prevalence: each topic's share of the tokens, in the whole corpus and in groups of documents."""
 
 import warnings
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,23 +12,8 @@ from ppl_topics.effects.means import GroupShares, group_shares
 from ppl_topics.effects.proportions import Unshrunk, documents_of
 from ppl_topics.errors import InputError, InputWarning
 from ppl_topics.results import Fit
+from ppl_topics.results.reading import Reading
 from ppl_topics.viz.groups import Groups, groups_by
-
-
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """Documents on a fit's vocabulary, with their (D, K) proportions in one layer."""
-
-    corpus: Corpus
-    proportions: np.ndarray
-
-    @property
-    def shares(self) -> np.ndarray:
-        return token_shares(self.corpus, self.proportions)
-
-
-def token_shares(corpus: Corpus, proportions: np.ndarray) -> np.ndarray:
-    return corpus.lengths @ proportions / corpus.num_tokens
 
 
 def needed(fit: Fit, documents: Any) -> Corpus:

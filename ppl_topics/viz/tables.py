@@ -2,7 +2,6 @@
 
 import html
 import warnings
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -14,27 +13,12 @@ from ppl_topics.errors import InputError, InputWarning, whole
 from ppl_topics.evaluation import coherence
 from ppl_topics.results import Fit
 from ppl_topics.results.draws import spread
-from ppl_topics.results.fit import top_columns
+from ppl_topics.results.reading import Reading, document_columns, main_topics
 from ppl_topics.viz.examples import typical_rows
-from ppl_topics.viz.shares import Reading, read
-from ppl_topics.viz.words import floors
+from ppl_topics.viz.shares import read
 
 _MOST_DOCUMENTS = 100_000  # in which coherence is counted
 _SHOWN_TOPICS, _SHOWN_TOKENS = 100, 5_000_000  # a notebook shows a layer's first topics, and reads no larger corpus
-
-
-def frex_words(fit: Fit, count: int, layer: int = 0) -> list[list[str]]:
-    """By the harmonic mean of a word's two ranks within its topic: of its probability φ_kw, and of its exclusivity
-    φ_kw / Σ_j φ_jw (Bischof and Airoldi 2012). Both weigh the same, as in the R package stm."""
-    from scipy.stats import rankdata
-
-    topics, found = fit.topic_word(layer), []
-    total = topics.sum(0).clip(1e-300)
-    for topic, floor in zip(topics, floors(topics), strict=True):
-        score = 1 / (1 / rankdata(topic) + 1 / rankdata(topic / total))
-        best = top_columns((score * (topic > floor))[None], whole("words", count))[0]
-        found.append([fit.whole_words[word] for word in best if topic[word] > floor])
-    return found
 
 
 def coherences(fit: Fit, corpus: Corpus, layer: int) -> np.ndarray:
@@ -58,7 +42,7 @@ def _topics(fit: Fit, reading: Reading | None, layer: int, words: int, documents
         "name": names,
         "share": reading.shares if reading else np.nan,
         "words": [", ".join(own) for own in fit.top_words(whole("words", words), layer, whole=True)],
-        "frex": [", ".join(own) for own in frex_words(fit, words, layer)],
+        "frex": [", ".join(own) for own in fit.frex_words(words, layer)],
         "coherence": coherences(fit, reading.corpus, layer) if reading else np.nan,
         "stability": fit.stability(layer),
         "documents": list(typical_rows(reading, documents)) if reading else None,
@@ -82,34 +66,6 @@ def document_frame(fit: Fit, corpus: Any, layer: int, top: int | None, threads: 
     names = np.array(fit.topic_names(layer), object)[topics]
     lead = pd.DataFrame({"topic": topics, "name": names, "share": proportions[rows, topics]})
     return lead.join(frame.iloc[rows].drop(columns=headers).reset_index(drop=True))
-
-
-def main_topics(fit: Fit, reading: Reading, layer: int) -> dict[str, Any]:
-    """A document with no known word has none, unless the model reads its embedding."""
-    corpus, covariates = reading.corpus, reading.corpus.covariates
-    blank = corpus.empty & ~covariates.any(1) if corpus.projected and covariates is not None else corpus.empty
-    topics, names = reading.proportions.argmax(1), np.array(fit.topic_names(layer), object)
-    return {"main_topic": np.where(blank, None, topics), "main_name": np.where(blank, None, names[topics])}
-
-
-def document_columns(corpus: Corpus, results: dict[str, Any], taken: Collection[str] = ()) -> dict[str, Any]:
-    """Each document's number, its row in the file, its other columns, how much of it was used, and the `results`.
-    A column whose name is needed here, or `taken`, gets another."""
-    places: dict[str, Any] = {"row": range(len(corpus))}
-    if corpus.sources is not None:  # the document that a passage was cut from
-        places["source"] = corpus.sources.tolist()
-    if corpus.source_rows is not None:
-        places["source_row"] = corpus.source_rows.tolist()
-    found = {"tokens": corpus.lengths, "unknown": corpus.unknown, "empty": corpus.empty} | results
-    taken, carried = {*places, *found, *taken}, {}
-    for name, column in corpus.columns.items():
-        while name in taken or name in carried:
-            name = f"input {name}"
-        carried[name] = column
-    lists = {
-        name: own if isinstance(own, list) else np.asarray(own).tolist() for name, own in (carried | found).items()
-    }
-    return places | lists
 
 
 def as_html(fit: Fit) -> str:

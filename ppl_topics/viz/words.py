@@ -9,7 +9,7 @@ import pandas as pd
 
 from ppl_topics.errors import InputError, whole
 from ppl_topics.results import Fit
-from ppl_topics.results.fit import top_columns
+from ppl_topics.results.ranking import floors, top_columns
 from ppl_topics.viz.shares import known_shares
 
 RELEVANCE = 0.6
@@ -19,14 +19,6 @@ _TINY = 1e-30
 def overall(topics: np.ndarray, shares: np.ndarray | None) -> np.ndarray:
     """(V,) p(w) under the model. Without documents, every topic counts alike."""
     return (topics.mean(0) if shares is None else shares @ topics).clip(_TINY)
-
-
-def floors(topics: np.ndarray) -> np.ndarray:
-    """(K,) the probability that a word must exceed to be a topic's own. Most words of a small topic tie at what the
-    prior gives them, and to list those would be to list the start of the alphabet."""
-    least = topics.min(1) * (1 + 1e-6)
-    tied = (topics <= least[:, None]).sum(1) > max(topics.shape[1] / 2, 30)
-    return np.where(tied & (len(topics) > 1), least, 0)
 
 
 def ranked(topics: np.ndarray, marginal: np.ndarray, weights: np.ndarray, count: int) -> Iterator[np.ndarray]:

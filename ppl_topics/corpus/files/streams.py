@@ -75,13 +75,15 @@ def opened(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
 
 def encoding_of(path: Path) -> str:
     """chardet's verdict on the first lines that are not plain ASCII. Where it has none, UTF-8, which fails aloud."""
-    import chardet
-
     sample = b""
     with opened_bytes(path) as file:
         while len(sample) <= _BLOCK and (block := file.read(_BLOCK) + file.readline(_BLOCK)):
             if _telling(block):
                 sample += b"".join(line for line in block.splitlines(keepends=True) if _telling(line))
+    if not sample:
+        return "utf-8"
+    import chardet
+
     found = chardet.detect(sample, max_bytes=_BLOCK, include_encodings=_ENCODINGS, compat_names=False)
     return found["encoding"] if found["encoding"] and found["confidence"] > 0.01 else "utf-8"
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 BLOCK = 2**20  # entries
+_DOCUMENTS = 2**15  # in a numbered block
 NARROW = 2**31 - 1  # the most entries that 32-bit indices reach
 
 
@@ -102,6 +103,15 @@ def row_blocks(matrix: sparse.csr_matrix, size: int | None = None) -> Iterator[s
         ends = matrix.indptr[start : stop + 1]
         entries = slice(ends[0], ends[-1])
         yield wrapped(matrix.data[entries], matrix.indices[entries], ends - ends[0], matrix.shape[1])
+
+
+def numbered_blocks(counts: sparse.csr_matrix) -> Iterator[tuple[slice, sparse.csr_matrix]]:
+    first = 0
+    for block in row_blocks(counts):
+        for start in range(0, size := block.shape[0], _DOCUMENTS):  # short documents, whose results may be wide
+            stop = min(start + _DOCUMENTS, size)
+            yield slice(first + start, first + stop), block if size <= _DOCUMENTS else block[start:stop]
+        first += size
 
 
 def stacked(parts: Iterable[sparse.csr_matrix], width: int, folder: Path) -> sparse.csr_matrix:

@@ -13,10 +13,10 @@ from ppl_topics.inference.anchors import simplex
 from ppl_topics.inference.anchors.predictor import Predictor
 from ppl_topics.inference.anchors.recovery import left_inverse
 from ppl_topics.inference.anchors.space import Anchors, WordSpace
-from ppl_topics.inference.predict.fold_in import FoldIn
 from ppl_topics.inference.runtime.blocks import numbered_blocks, product
 from ppl_topics.inference.runtime.checkpoint import like
 from ppl_topics.models import TopicModel
+from ppl_topics.results.fold_in import FoldIn
 from ppl_topics.results.supervision import supervised
 
 if TYPE_CHECKING:

@@ -18,12 +18,12 @@ from ppl_topics.inference.kernels.hpam_sweep import Pachinko
 from ppl_topics.inference.kernels.samples import Sample, check_size, packed, require, topic_means, unpacked
 from ppl_topics.inference.mcmc.keeper import Keeper
 from ppl_topics.inference.mcmc.kernel import Chain, Kernel, register
-from ppl_topics.inference.predict.fold_in import in_parts, word_table
 from ppl_topics.inference.runtime import checkpoint
 from ppl_topics.inference.runtime.limits import Needs, needs
 from ppl_topics.models.hpam import HPAM, PRIOR_MEAN
 from ppl_topics.results import Fit, Inferencer
 from ppl_topics.results.draws import Dirichlets
+from ppl_topics.results.fold_in import in_parts, word_table
 
 _PRIOR = 1, 1 / PRIOR_MEAN  # an exponential, as a gamma's shape and rate
 _HYPERPARAMETERS = ("alpha", "sub_alpha", "eta")

@@ -13,13 +13,13 @@ from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError
 from ppl_topics.inference.engine import Job
 from ppl_topics.inference.predict.draws import DrawsInferencer
-from ppl_topics.inference.predict.fold_in import FoldIn
 from ppl_topics.inference.runtime.limits import Needs
 from ppl_topics.inference.runtime.schedule import Plateau
 from ppl_topics.inference.starts.clusters import WarmStart
 from ppl_topics.models import TopicModel
 from ppl_topics.results import Inferencer
 from ppl_topics.results.draws import means
+from ppl_topics.results.fold_in import FoldIn
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from ppl_topics.compute.simd import LANES, kernel, load, padded_zeros, pick, splat, uniforms
 from ppl_topics.compute.workers import Workers, balanced_cuts
 from ppl_topics.corpus import Corpus
-from ppl_topics.inference.predict.fold_in import FoldIn
+from ppl_topics.results.fold_in import FoldIn
 from ppl_topics.results.supervision import supervised
 
 if TYPE_CHECKING:

@@ -14,7 +14,6 @@ from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch, SparseCounts
 from ppl_topics.errors import InputError
 from ppl_topics.inference.predict.batches import Draw, held_batches, new_batches
-from ppl_topics.inference.predict.fold_in import word_table
 from ppl_topics.inference.predict.refinement import laplace_evidence, refine
 from ppl_topics.inference.predict.shortcuts import DirichletWeights, Words, shortcut
 from ppl_topics.models import TopicModel
@@ -22,6 +21,7 @@ from ppl_topics.models.parts.bursty import BurstyMultinomial
 from ppl_topics.models.parts.likelihoods import TINY, Mixture, word_log_probs
 from ppl_topics.results.alignment import match_layers
 from ppl_topics.results.draws import means, spread
+from ppl_topics.results.fold_in import word_table
 from ppl_topics.results.hierarchy import Layered, topics_over_words
 from ppl_topics.tracing.density import in_double
 from ppl_topics.tracing.enumeration import Scorer

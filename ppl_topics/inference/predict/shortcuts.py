@@ -19,8 +19,8 @@ from ppl_topics.compute.simd import padded_zeros
 from ppl_topics.corpus.batch import Batch, SparseCounts
 from ppl_topics.inference.predict import documents
 from ppl_topics.inference.predict.batches import Draw
-from ppl_topics.inference.predict.fold_in import in_parts
 from ppl_topics.models.parts.likelihoods import Mixture, SparsePoisson
+from ppl_topics.results.fold_in import in_parts
 from ppl_topics.tracing.sites import Site, unwrapped
 from ppl_topics.tracing.structure import unused
 

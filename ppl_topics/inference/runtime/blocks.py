@@ -7,25 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from ppl_topics.corpus import Corpus
-from ppl_topics.corpus.store.mapped import row_blocks, spans
+from ppl_topics.corpus.store.mapped import numbered_blocks, spans
 from ppl_topics.corpus.store.stored import StoredCorpus
 
 TOKENS = 2**22  # in a block
-_DOCUMENTS = 2**15
 
 
 def working_folder(corpus: Corpus) -> Path | None:
     """Where state that grows with a stored corpus goes."""
     return corpus.path.parent if isinstance(corpus, StoredCorpus) else None
-
-
-def numbered_blocks(counts: sparse.csr_matrix) -> Iterator[tuple[slice, sparse.csr_matrix]]:
-    first = 0
-    for block in row_blocks(counts):
-        for start in range(0, size := block.shape[0], _DOCUMENTS):  # short documents, whose results may be wide
-            stop = min(start + _DOCUMENTS, size)
-            yield slice(first + start, first + stop), block if size <= _DOCUMENTS else block[start:stop]
-        first += size
 
 
 def product(counts: sparse.csr_matrix, table: np.ndarray) -> np.ndarray:

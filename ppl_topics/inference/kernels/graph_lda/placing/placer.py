@@ -9,8 +9,8 @@ from scipy import sparse
 from ppl_topics.compute.simd import LANES
 from ppl_topics.inference.kernels.graph_lda.placing import search
 from ppl_topics.inference.kernels.graph_lda.placing.state import Search
-from ppl_topics.inference.predict.fold_in import in_parts, word_table
 from ppl_topics.models.parts.concepts import EXIT
+from ppl_topics.results.fold_in import in_parts, word_table
 
 
 @dataclass(frozen=True)
