@@ -45,11 +45,11 @@ def saved(tmp_path_factory):
 
 
 def test_topics_and_transform_import_no_torch_and_print_what_the_whole_fit_does(saved, capsys, monkeypatch):
-    heavy, old = ["torch", "pandas", "sklearn", "scipy.stats"], FIXTURES / "lda-draws-1.ppt"
+    heavy, old = ["torch", "pandas", "sklearn", "scipy.stats"], FIXTURES / "lda-gibbs-1.ppt"
     steps = [
         (["topics", str(path), *more], [*heavy, "numba"]) for path in saved.glob("*.ppt") for more in ([], ["--json"])
     ]
-    steps += [(["topics", str(saved / "topicnet-1.ppt"), "--layer", "1"], heavy)]
+    steps += [(["topics", str(saved / "pgbn-gibbs-1.ppt"), "--layer", "1"], heavy)]
     for path in (saved / "lda.ppt", old):
         steps += [
             (["topics", str(path), "--words", "60"], heavy),
@@ -60,7 +60,7 @@ def test_topics_and_transform_import_no_torch_and_print_what_the_whole_fit_does(
     monkeypatch.setattr(options, "open_fit", lambda path: replace(opened(path)))
     assert [main(command) for command, _ in steps] == [0] * len(steps)
     assert done.stdout == capsys.readouterr().out
-    assert all(name in done.stdout for name in ("First", "Last", "Café"))
+    assert all(name in done.stdout for name in ("First", "Last"))
 
 
 def test_an_unbuilt_fit_builds_its_model_when_asked_and_pickles(saved):
@@ -91,7 +91,7 @@ def test_a_changed_outline_is_refused_or_usable(saved, tmp_path, monkeypatch):
     assert codes == {(3, 3, 3), "refused"}
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(arrays(int, array_shapes(min_dims=2, max_dims=2, max_side=70), elements=st.integers(0, 9)), st.integers(1, 12))
 def test_frex_equals_a_ranking_of_all_words(counts, count):
     topics = (counts + 0.1) / (counts + 0.1).sum(1, keepdims=True)

@@ -410,7 +410,8 @@ class Fit:
 
     @property
     def _unbuilt(self) -> Unbuilt | None:
-        return held if isinstance(held := vars(self)["model"], Unbuilt) else None
+        """What stands in for the model, if it has an outline."""
+        return held if isinstance(held := vars(self)["model"], Unbuilt) and held.layers else None
 
     @property
     def _sizes(self) -> list[int]:

@@ -23,8 +23,9 @@ def check_fit(fit: Fit, size: int) -> None:
 def check_outline(layers: list[Outline], vocab_size: int) -> None:
     for layer in layers:
         _require(isinstance(layer.size, int) and layer.size > 0, "outline has no topics")
-        cells = [len(cells) for column, cells in layer.notes.items() if column != "name"]
-        _require(all(count == layer.size for count in cells), "notes do not match its topics")
+        for column, cells in layer.notes.items():  # only the first topics need have names
+            whole = isinstance(cells, list) and (len(cells) == layer.size or column == "name")
+            _require(whole, "notes do not match its topics")
         for best in layer.rankings.values():
             fits = best.ndim == 2 and len(best) == layer.size and best.dtype.kind == "i"
             _require(fits and best.min() >= -1 and best.max() < vocab_size, "top words do not match its vocabulary")
