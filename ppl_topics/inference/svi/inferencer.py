@@ -14,7 +14,6 @@ from ppl_topics.corpus.batch import Batch
 from ppl_topics.inference.kernels.pgbn import PGBNInferencer
 from ppl_topics.inference.predict.batches import new_batches, read_layers, score_words
 from ppl_topics.inference.predict.draws import DrawsInferencer
-from ppl_topics.inference.predict.fold_in import FoldIn
 from ppl_topics.inference.predict.refinement import refine
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models.base import TopicModel
@@ -24,6 +23,7 @@ from ppl_topics.models.parts.frozen import freeze
 from ppl_topics.models.parts.likelihoods import log_likelihoods
 from ppl_topics.models.sawtooth import Sawtooth
 from ppl_topics.results import Inferencer
+from ppl_topics.results.fold_in import FoldIn
 from ppl_topics.results.hierarchy import Layered, topics_over_words
 from ppl_topics.tracing.precision import in_precision
 from ppl_topics.tracing.program import Pass
