@@ -18,7 +18,7 @@ import torch
 
 import ppl_topics as pt
 from benchmarks import topmost_peer
-from benchmarks.common import main, row, spent, splits, timed
+from benchmarks.common import main, row, spent, splits, timed, tomotopy_fit, tomotopy_lda
 from ppl_topics import catalog
 from ppl_topics.compute.allocator import reusing_memory
 from ppl_topics.corpus.batch import Batches
@@ -176,10 +176,14 @@ def wide(name: str) -> None:
 
 
 def short(_: str) -> None:
+    train = splits("tmn")[0]
+    (peer := tomotopy_lda(train, 50)).train(500, workers=1)
+    theirs = shown(scores([tomotopy_fit(peer, train.vocabulary)], "tmn"))
     for model in SAWTOOTH:
         values = scores(fits(model, "tmn", (50, 20, 5)), "tmn")
         met = values[0] <= 1560 and values[2] >= 0.70
-        row(f"{model}, tmn, 50, 20, 5: perplexity / NPMI / diversity", shown(values), target="1,560 / – / .70", met=met)
+        measure = f"{model}, tmn, 50, 20, 5, and tomotopy's LDA: perplexity / NPMI / diversity"
+        row(measure, shown(values), theirs, target="1,560 / – / .70", met=met)
 
 
 def flat(model: str, name: str) -> None:

@@ -11,10 +11,12 @@ from scipy import special, stats
 
 import ppl_topics as pt
 from ppl_topics import models
-from ppl_topics.corpus.batch import SparseCounts
+from ppl_topics.corpus.batch import Batches, SparseCounts
 from ppl_topics.inference import SVI, Gibbs
 from ppl_topics.inference.kernels.pgbn import PGBNInferencer, PGBNKernel
 from ppl_topics.inference.mcmc.kernel import Chain
+from ppl_topics.inference.runtime.schedule import Plateau, Schedule
+from ppl_topics.inference.svi.step_schedule import StepSchedule
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models import Batch, Shape
 from ppl_topics.models.isolation import isolated
@@ -134,3 +136,21 @@ def test_a_backgrounds_weight_is_drawn_from_its_cut_gamma(tables):
 def test_a_bad_setting_is_named(setting, value):
     with pytest.raises(pt.InputError, match=setting):
         models.SawETM(**{setting: value})
+
+
+@pytest.mark.parametrize(("lengths", "power"), [([2, 4], 0.75), ([0, 0, 5, 15], 0.875), ([30, 300], 0.95)])
+def test_short_texts_are_tempered_more(lengths, power):
+    corpus = pt.Corpus.from_counts([[length, 0] for length in lengths], WORDS[:2])
+    with isolated(0):
+        variational = Variational(models.SawETM([3, 2]), Shape.of(corpus), None)
+    assert StepSchedule(SVI(), variational, Batches(corpus.counts), warm=True).rates(0).temper == power
+
+
+@pytest.mark.parametrize(("wait", "ends"), [(True, 100), (False, 10)])
+def test_a_slow_and_steady_gain_is_waited_for_or_not(wait, ends):
+    schedule = Schedule(None, 0.5, Plateau(0.009, least=5, most=100, wait=wait))
+    while schedule.total is None:
+        schedule.step += 1
+        steps = np.arange(1, schedule.step + 1)
+        schedule.observe(steps, (0.004 * steps + 0.1 * np.minimum(steps, 6)).tolist())
+    assert schedule.search == ends

@@ -162,7 +162,10 @@ class Batches:
         self._starts = put(counts.indptr)
         entries = counts.indices, counts.data
         self._words, self._values = (torch.from_numpy(np.require(part, None, ["C", "W"])).to(home) for part in entries)
-        self._lengths = put(np.concatenate([[], *(block @ np.ones(self.vocab_size) for block in row_blocks(counts))]))
+        lengths = np.concatenate([[], *(block @ np.ones(self.vocab_size) for block in row_blocks(counts))])
+        self._lengths = put(lengths)
+        #: Of the documents that have words.
+        self.mean_length = max(lengths.sum(), 1) / max(np.count_nonzero(lengths), 1)
         self._labels, self._covariates = (None if array is None else put(array) for array in (labels, covariates))
 
     def in_order(self, size: int) -> Iterator[Batch]:

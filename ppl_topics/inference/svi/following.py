@@ -24,13 +24,17 @@ from ppl_topics.tracing.program import Pass
 from ppl_topics.tracing.sites import unwrapped
 
 ETA = 0.02  # added to every count, so that a long run cannot memorise the corpus
-#: Words are shared out by θ·φ to this power (Hofmann 1999). The noise of minibatches would otherwise starve small
-#: counts, and topics would shrink to a word or two.
-TEMPER = 0.95
 
 
 def follows_counts(variational: Variational) -> bool:
     return isinstance(variational.model, Sawtooth) and not variational.amortised
+
+
+def temper(mean_length: float) -> float:
+    """Words are shared out by θ·φ to this power (Hofmann 1999). The noise of minibatches would otherwise starve small
+    counts, and topics would shrink to a word or two. In a short text little else decides a word's topic, so φ would
+    only confirm itself. Far below 0.75, topics blur into each other."""
+    return min(max(1 - 1.25 / mean_length, 0.75), 0.95)
 
 
 class Following(Optimiser):
@@ -59,7 +63,7 @@ class Following(Optimiser):
             ]
             self._tables = [self._table(*pair, rates) for pair in zip(self.counts, floored, strict=True)]
             if self.variational.collapsed:  # in base 2, which is the faster
-                self._tables[0].log2_().mul_(TEMPER).exp2_()
+                self._tables[0].log2_().mul_(rates.temper).exp2_()
             self._ratios = [matrix.div_(table).log2_() for matrix, table in zip(floored, self._tables, strict=True)]
         torch.autograd.backward(matrices, slopes)
         if self.draws > 1:  # the draws' gradients are summed

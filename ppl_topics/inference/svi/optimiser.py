@@ -31,6 +31,7 @@ class Rates:
     upper: bool = True
     #: The share of the topics' first counts that stays in them.
     anchored: float = 0.0
+    temper: float = 0.95  # see `following.temper`
 
 
 class Optimiser:

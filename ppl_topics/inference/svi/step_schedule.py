@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ppl_topics.corpus.batch import Batches
 from ppl_topics.inference.runtime.schedule import Plateau, Schedule
-from ppl_topics.inference.svi.following import follows_counts
+from ppl_topics.inference.svi.following import follows_counts, temper
 from ppl_topics.inference.svi.optimiser import Rates
 from ppl_topics.inference.svi.variational import Variational
 from ppl_topics.models.parts.penalties import Penalty
@@ -56,6 +56,7 @@ class StepSchedule:
         self._per_epoch = per_epoch = batches.steps(self.batch_size)
         least, most = (max(4, math.ceil(steps / per_epoch)) for steps in (suits.least_steps, suits.most_steps))
         self._upper_from: float = 0
+        self._temper = temper(batches.mean_length)
         self._anchored = _ANCHORED if following and warm and variational.model.starts_from_concepts else 0.0
         if following and not warm:
             self._upper_from = min(_UNDER_UPPER_STEPS, 0.4 * (engine.epochs or math.inf) * per_epoch)
@@ -85,5 +86,5 @@ class StepSchedule:
         topics = self._learning_rate * eased * self._topic_share
         if self._suits is _FOLLOWING:  # the embeddings start gently, and go on after the counts have settled
             topics, natural = topics * min((taken + 1) / 10, 1), natural * decay
-        following = 1 - decay, taken >= self._upper_from, self._anchored
+        following = 1 - decay, taken >= self._upper_from, self._anchored, self._temper
         return Rates(self._learning_rate * decay, topics, natural, self._kl_weight, *following)
