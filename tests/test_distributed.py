@@ -67,9 +67,10 @@ def test_both_processes_get_the_same_fit(ranks, name):
     assert ranks[0]["fits"][name].transform(tiny.corpus()[:3]).sum() == pytest.approx(3)
 
 
-def test_two_processes_sample_exactly_as_two_threads_do(ranks):
-    threads = pt.fit(*job.GIBBS, threads=2)
-    tiny.assert_same(ranks[0]["fits"]["gibbs"], replace(threads, run=replace(threads.run, threads=1)))
+@pytest.mark.parametrize("name", ["gibbs", "many topics"])
+def test_two_processes_sample_exactly_as_two_threads_do(ranks, name):
+    threads = pt.fit(*job.FITS[name], threads=2)
+    tiny.assert_same(ranks[0]["fits"][name], replace(threads, run=replace(threads.run, threads=1)))
 
 
 def test_the_shared_sampler_matches_enumeration(ranks):

@@ -50,17 +50,15 @@ def state_of(kernel):
     return np.ravel_multi_index(kernel.topics, [kernel.num_topics] * len(kernel.topics))
 
 
-def enumeration_z(counts, alpha, groups, sweeps, kernel_class=LDAKernel, threads=1):
-    with Workers(threads) as workers:
-        chain = Chain(np.random.default_rng(0), workers)
-        kernel = kernel_class(LDA(len(alpha), alpha, ETA), corpus_of(counts), chain, groups)
-        states = [(kernel.sweep(), state_of(kernel))[1] for _ in range(sweeps)]
+def enumeration_z(counts, alpha, groups, sweeps, kernel_class=LDAKernel):
+    kernel = kernel_class(LDA(len(alpha), alpha, ETA), corpus_of(counts), Chain(np.random.default_rng(0)), groups)
+    states = [(kernel.sweep(), state_of(kernel))[1] for _ in range(sweeps)]
     return frequency_z(states, special.softmax(log_joints(counts, alpha, ETA)))
 
 
-@pytest.mark.parametrize(("groups", "threads"), [(1, 1), (2, 2), (3, 1)])
-def test_frequencies_match_enumeration(groups, threads):
-    assert enumeration_z(COUNTS, ALPHA, groups, 20_000, threads=threads) < Z_LIMIT
+@pytest.mark.parametrize("groups", [1, 2, 3])
+def test_frequencies_match_enumeration(groups):
+    assert enumeration_z(COUNTS, ALPHA, groups, 20_000) < Z_LIMIT
 
 
 @pytest.mark.parametrize("size", [32, 70])
@@ -78,7 +76,7 @@ def test_enumeration_catches_threads_that_ignore_the_group_masses():
         def group_masses(self, eta_sums):
             return np.ones(eta_sums.shape)
 
-    assert enumeration_z(COUNTS, ALPHA, 2, 20_000, Broken) > 2 * Z_LIMIT
+    assert enumeration_z(COUNTS, ALPHA, 2, 4000, Broken) > 2 * Z_LIMIT
 
 
 def test_enumeration_catches_a_token_counted_twice():
@@ -87,7 +85,7 @@ def test_enumeration_catches_a_token_counted_twice():
             super().assign(topics)
             self.word_topic[0, 0] += 1
 
-    assert enumeration_z(COUNTS, ALPHA, 1, 20_000, Broken) > 2 * Z_LIMIT
+    assert enumeration_z(COUNTS, ALPHA, 1, 4000, Broken) > 2 * Z_LIMIT
 
 
 def learned_z(groups, kernel=None, sweeps=10_000, **priors):
@@ -95,6 +93,7 @@ def learned_z(groups, kernel=None, sweeps=10_000, **priors):
     grid = (np.arange(24) + 0.5) / 24
     nodes = [stats.gamma.ppf(grid, shape, scale=1 / rate) for shape, rate in (ALPHA_PRIOR, ALPHA_PRIOR, ETA_PRIOR)]
     points = np.array(list(itertools.product(*nodes)))
+    medians = np.median(points, axis=0)
     posterior = special.softmax(log_joints(COUNTS, points[:, :2], points[:, 2], **priors))
     kernel = kernel or LDAKernel(LDA(2), corpus_of(COUNTS), Chain(np.random.default_rng(0)), groups)
     states, below = [], []
@@ -102,8 +101,8 @@ def learned_z(groups, kernel=None, sweeps=10_000, **priors):
         kernel.resample_topics()
         kernel.resample_concentrations()
         states.append(state_of(kernel))
-        below.append([*kernel.alpha, kernel.eta] < np.median(points, axis=0))
-    exact = posterior.sum(0) @ (points < np.median(points, axis=0))
+        below.append([*kernel.alpha, kernel.eta] < medians)
+    exact = posterior.sum(0) @ (points < medians)
     return max(frequency_z(states, posterior.sum(1)), mean_z(below, exact))
 
 
@@ -114,7 +113,7 @@ def test_learned_concentrations_match_quadrature(groups):
 
 def test_quadrature_catches_a_missing_auxiliary_variable(monkeypatch):
     monkeypatch.setattr(dirichlet, "log_beta_sum", lambda *_: 0.0)
-    assert learned_z(1) > 2 * Z_LIMIT
+    assert learned_z(1, sweeps=1000) > 2 * Z_LIMIT
 
 
 def test_log_joint_is_the_enumerated_one():

@@ -42,6 +42,7 @@ FITS = {
     "graph": (tiny.model("graphlda"), tiny.corpus(), SVI(2, **RANDOM)),
     "batches of one": (models.LDA(2), tiny.corpus()[:3], SVI(1, batch_size=1)),
     "gibbs": GIBBS,
+    "many topics": (models.LDA(300, seed_words=[["w0"]]), LONG, Gibbs(8, thin=2, start="random")),
 }
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
 from ppl_topics.compute.compiling import compiler
@@ -287,19 +287,14 @@ def renormalised(_: Any, products: Any, exponents: Any) -> Any:
 
 
 def _define(symbol: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, vector: Any, other: Any) -> Any:
+    """An `overload` would be compiled as a function of its own for each pair of types."""
+    type_callable(symbol)(lambda _: lambda vector, other: vector if isinstance(vector, _Vector) else None)
+
+    @lower_builtin(symbol, _Vector, types.Any)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         # Long vectors may fuse a product and a sum. Short ones round in the same way on every processor.
-        flags = ("contract",) if vector.width == LANES else ()
-
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return getattr(builder, instruction)(*_operands(context, builder, signature, args), flags=flags)
-
-        return vector(vector, other), emit
-
-    @overload(symbol, jit_options={"forceinline": True})
-    def on_vectors(vector, other):  # type: ignore[no-untyped-def]  # numba compares it with the lambda's signature
-        return (lambda vector, other: apply(vector, other)) if isinstance(vector, _Vector) else None
+        flags = ("contract",) if signature.args[0].width == LANES else ()
+        return getattr(builder, instruction)(*_operands(context, builder, signature, args), flags=flags)
 
 
 for _symbol in (operator.add, operator.sub, operator.mul, operator.truediv):

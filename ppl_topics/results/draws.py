@@ -6,6 +6,7 @@ from typing import Any, Self
 from zlib import crc32
 
 import numpy as np
+from scipy import sparse
 
 from ppl_topics.compute.gamma import dirichlet_draws
 from ppl_topics.results.sealing import seal, unseal
@@ -21,7 +22,7 @@ class Dirichlets:
     Counts are mostly zero, so they are several times smaller than a draw, which is made when it is needed.
 
     Attributes:
-        counts: (rows, n) whole numbers.
+        counts: (rows, n) whole numbers, in an array or a SciPy sparse array.
         prior: A number, (n,) or (rows, n).
         recomputed: The prior is then not stored, since the inferencer's `with_priors` gives it again.
 
@@ -30,7 +31,7 @@ class Dirichlets:
         array([[0.75, 0.25]])
     """
 
-    counts: np.ndarray
+    counts: Any
     prior: Any
     recomputed: bool = False
 
@@ -38,12 +39,12 @@ class Dirichlets:
         return Dirichlets(self.counts[rows], self.prior[rows] if np.ndim(self.prior) == 2 else self.prior)
 
     def mean(self) -> np.ndarray:
-        total = self.counts + np.asarray(self.prior, np.float64)
+        total = _dense(self.counts) + np.asarray(self.prior, np.float64)
         return total / total.sum(-1, keepdims=True)
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:
         """A few rows at a time, so that the temporaries stay in the cache."""
-        counts, prior = np.broadcast_arrays(self.counts, np.asarray(self.prior, np.float64))
+        counts, prior = np.broadcast_arrays(_dense(self.counts), np.asarray(self.prior, np.float64))
         if counts.size <= _CELLS or counts.ndim == 1:
             return dirichlet_draws(counts + prior, rng)
         out, step = np.empty(counts.shape), max(_CELLS // counts.shape[-1], 1)
@@ -51,6 +52,11 @@ class Dirichlets:
             rows = (*group, slice(first, first + step))
             out[rows] = _sparse_draws(counts[rows] + prior[rows], rng)
         return out
+
+
+def _dense(counts: Any) -> np.ndarray:
+    """A sampler may count the rows only when they are indexed."""
+    return rows.toarray() if sparse.issparse(rows := counts[:]) else rows
 
 
 def _sparse_draws(concentration: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -77,11 +83,15 @@ def pack(value: Any) -> Packed:
     if not isinstance(value, Dirichlets):
         value = np.asarray(value)
         return {"value": np.array(value, np.float32 if value.dtype.kind == "f" else None)}
-    present = value.counts != 0
-    parts = {"gaps": np.diff(np.flatnonzero(present), prepend=0), "counts": value.counts[present].astype(np.int64)}
+    if sparse.issparse(counts := value.counts):
+        cells = counts.tocsr().sorted_indices().tocoo()
+        places, present = cells.row.astype(np.int64) * counts.shape[1] + cells.col, cells.data
+    else:
+        places, present = np.flatnonzero(used := counts != 0), counts[used]
+    parts = {"gaps": np.diff(places, prepend=0), "counts": present.astype(np.int64)}
     parts = {name: part.astype(np.min_scalar_type(part.max(initial=0))) for name, part in parts.items()}
     prior = {} if value.recomputed else {"prior": np.array(value.prior, np.float32)}
-    return parts | {"shape": np.array(present.shape)} | prior
+    return parts | {"shape": np.array(counts.shape)} | prior
 
 
 def unpack(parts: Packed) -> Any:

@@ -6,9 +6,11 @@ is conjugate: a_k ~ Gamma(s + Σt, r − Σ log q) (Escobar and West 1995; Teh e
 """
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import gammaln
 
 from ppl_topics.compute.gamma import log_gamma_draws
@@ -42,21 +44,10 @@ def _tally(counts: np.ndarray, width: int, histogram: np.ndarray, large: np.ndar
 
 
 @kernel
-def _tables(
-    histogram: np.ndarray, large: np.ndarray, concentration: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    tables = np.zeros(len(concentration), np.int64)
-    for column, a in enumerate(concentration):
-        cells = 0  # those with more than i customers
-        for i in range(_TABULATED - 1, -1, -1):
-            cells += histogram[i + 1, column]
-            if cells:
-                tables[column] += rng.binomial(cells, a / (a + i)) if i else cells
-    state = np.uint64(rng.integers(0, 2**63))
+def _add_large_tables(large: np.ndarray, concentration: np.ndarray, state: np.uint64, tables: np.ndarray) -> None:
     for cell in range(large.shape[1]):
         state, more = restaurant_tables(state, _TABULATED, large[1, cell], concentration[large[0, cell]])
         tables[large[0, cell]] += more
-    return tables
 
 
 @kernel
@@ -77,6 +68,19 @@ class Tally:
         large = np.empty((2, total // _TABULATED + 1), np.int64)
         self._large = large[:, : _tally(counts, width, self._histogram, large)].copy()
 
+    @classmethod
+    def of_blocks(cls, blocks: Iterable[sparse.csr_array], width: int) -> "Tally":
+        """That of a sparse table, given some rows at a time. With a `width` of 1, all its cells are in one column."""
+        tally = cls.__new__(cls)
+        tally._histogram, large = np.zeros((_TABULATED + 1, width), np.int64), []
+        for block in blocks:
+            columns, beyond = block.indices * (width > 1), block.data > _TABULATED
+            cells = np.minimum(block.data, _TABULATED) * width + columns
+            tally._histogram += np.bincount(cells, minlength=tally._histogram.size).reshape(-1, width)
+            large.append(np.array([columns[beyond], block.data[beyond]], np.int64))
+        tally._large = np.concatenate(large, 1)
+        return tally
+
     def joined(self, processes: ProcessGroup) -> "Tally":
         """That of a table whose rows lie with several processes."""
         processes.add(self._histogram)
@@ -85,7 +89,11 @@ class Tally:
 
     def tables(self, concentration: np.ndarray | float, rng: np.random.Generator) -> np.ndarray:
         """Σ_rows CRT(n_k, a_k) for each column k."""
-        return _tables(self._histogram, self._large, self._by_column(concentration), rng)
+        a, (seated, columns, cells) = self._by_column(concentration), self._arrivals()
+        chances = np.divide(a[columns], a[columns] + seated, out=np.ones(len(cells)), where=seated > 0)
+        tables = np.bincount(columns, rng.binomial(cells, chances), len(a)).astype(np.int64)
+        _add_large_tables(self._large, a, stream(rng), tables)
+        return tables
 
     def symmetric(
         self, eta: float, prior: tuple[float, float], width: int, sizes: np.ndarray, rng: np.random.Generator
@@ -98,10 +106,16 @@ class Tally:
     def log_rising(self, concentration: np.ndarray | float) -> float:
         """Σ_cells log Γ(a_k + n) − log Γ(a_k)."""
         concentration = self._by_column(concentration)
-        rising = np.log(concentration + np.arange(_TABULATED)[:, None]).cumsum(0)
+        seated, columns, cells = self._arrivals()
+        within = cells * np.log(concentration[columns] + seated)
         a = concentration[self._large[0]]
         beyond = gammaln(a + self._large[1]) - gammaln(a + _TABULATED)
-        return float((self._histogram[1:] * rising).sum() + beyond.sum())
+        return float(within.sum() + beyond.sum())
+
+    def _arrivals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each number of customers and column for which some cells have more than that, and how many cells do."""
+        cells = self._histogram[:0:-1].cumsum(0)[::-1]
+        return *(places := cells.nonzero()), cells[places]  # type: ignore[return-value]
 
     def _by_column(self, concentration: np.ndarray | float) -> np.ndarray:
         return np.full(self._histogram.shape[1], concentration, np.float64)

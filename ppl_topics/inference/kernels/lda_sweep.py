@@ -1,4 +1,11 @@
-"""The inner loop of LDA's collapsed sampler, and of the samplers that add labels to it."""
+"""The inner loop of LDA's collapsed sampler over dense tables, and of the samplers that add labels to it.
+
+One token's draw is a long chain of steps that wait for each other, and the next token of its document waits for it. So
+eight documents are swept at once, and each step draws a token of each, side by side. Tokens of different documents and
+words read no count in common but the topics' sizes n_k, and those are put right by rejection: a topic is proposed with
+a floor f_k ≤ n_k in place of its size, and then, one token after another, accepted with probability f_k / n_k. About
+one in a hundred is refused, and is drawn afresh from its whole conditional. Either way the draw is an exact one.
+"""
 
 from typing import Any
 
@@ -6,20 +13,47 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from ppl_topics.compute.simd import LANES, inline, kernel, load, pick, prefetch, splat, store, total, uniforms
+from ppl_topics.compute.simd import LANES, inline, kernel, pick, uniforms
+from ppl_topics.compute.tiles import (
+    SIDE,
+    TILE,
+    add_product,
+    bits_of,
+    by_row,
+    count_below,
+    fetch,
+    fill_with_noise,
+    local,
+    pick_each,
+    pointer,
+    rarely,
+    read,
+    stacked,
+    unit_row,
+    write,
+)
 from ppl_topics.inference.kernels.label_likelihood import label_accepts
 
-LOOKAHEAD = 3  # tokens between asking for a word's counts and using them; the token array is that much too long
-SCRATCH_ROWS = 7
-_ONE = np.float32(1)
+LOOKAHEAD = (
+    2  # tokens, at most, between asking for a word's counts and using them; the token array is that much too long
+)
+_LINE, _FETCHED = 16, 128  # counts in a cache line, and of a word's that are asked for ahead
+_STREAM = 64  # tokens that are asked for ahead, since the processor does not foresee so many short runs
+_NOISE = 3 * SIDE // 2  # uint64 that give each row three uniforms
+_TINY = np.float32(1e-20)
+_STAMPS = 2048  # words that are equal modulo this wait for each other
+
+
+def scratch_rows(num_sets: int) -> int:
+    return 2 * SIDE + 1 + 3 * num_sets
 
 
 @kernel
-def _accepts(response: Any, document: int, old: int, new: int, state: np.uint64) -> tuple[np.uint64, bool]:
+def accepts(response: Any, document: int, old: int, new: int, state: np.uint64) -> tuple[np.uint64, bool]:
     """Whether a move stands. numba compiles away the test of None, so plain LDA pays nothing."""
     if response is not None:
         state, uniform, _ = uniforms(state)
-        return state, label_accepts(response, document, old, new, uniform)
+        return state, new == old or label_accepts(response, document, old, new, uniform)
     return state, True
 
 
@@ -28,8 +62,8 @@ def eta_at(eta: Any, cell: Any) -> np.float32:
     raise NotImplementedError("for compiled code only")
 
 
-def _etas_at(eta: Any, cell: Any) -> Any:
-    """The same for a vector of cells."""
+def _source(eta: Any) -> Any:
+    """The number, or a pointer to the table."""
     raise NotImplementedError("for compiled code only")
 
 
@@ -38,91 +72,27 @@ def _eta_at(eta, cell):  # type: ignore[no-untyped-def]  # numba compares it wit
     return (lambda eta, cell: eta[cell]) if isinstance(eta, types.Array) else lambda eta, cell: eta
 
 
-@overload(_etas_at, inline="always")
-def _(eta, cell):  # type: ignore[no-untyped-def]
-    return (lambda eta, cell: load(eta, cell)) if isinstance(eta, types.Array) else lambda eta, cell: splat(eta)
+@overload(_source, inline="always")
+def _(eta):  # type: ignore[no-untyped-def]
+    return (lambda eta: pointer(eta, 0)) if isinstance(eta, types.Array) else lambda eta: eta
 
 
 @inline
-def _resample(
-    width: int, bounds: np.ndarray, words: np.ndarray, topics: np.ndarray, doc_topic: np.ndarray,
-    word_topic: np.ndarray, sizes: np.ndarray, priors: np.ndarray, masses: np.ndarray, eta: Any, eta_sums: np.ndarray,
-    sets: np.ndarray, num_topics: int, state: np.uint64, scratch: np.ndarray, response: Any,
-) -> None:  # fmt: skip
-    # With c_k = (n_dk + α_k)·ψ_k / (n_k + Ση), the weight of topic k is c_k·(n_wk + η). `fewer` and `more` hold
-    # c_k as it would be with one token taken out or put in, which keeps divisions off the critical path.
-    now, fewer, more, running, sink = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
-    hole = scratch[5:].reshape(-1)  # ones around a single zero: a shifted view masks any one topic
-    hole[:] = 1
-    hole[width] = 0
-    flat = word_topic.reshape(-1)
-    for document in range(len(doc_topic)):
-        if bounds[0, document] == bounds[1, document]:
-            continue
-        own, alpha = doc_topic[document], priors[min(document, len(priors) - 1)]
-        used = np.int64(sets[min(document, len(sets) - 1)])
-        totals, mass, eta_sum, first = sizes[used], masses[used], eta_sums[used], used * (len(flat) // len(sizes))
-        for k in range(0, width, LANES):
-            n, a, psi, size, one = load(own, k), load(alpha, k), load(mass, k), load(totals, k), splat(1)
-            store(now, k, (n + a) * psi / (size + load(eta_sum, k)))
-            store(fewer, k, (n - one + a) * psi / (size - one + load(eta_sum, k)))
-            store(more, k, (n + one + a) * psi / (size + one + load(eta_sum, k)))
-        for i in range(np.uint64(bounds[0, document]), np.uint64(bounds[1, document])):
-            old, row = topics[i], first + np.int64(words[i]) * width
-            ahead = first + np.int64(words[i + np.uint64(LOOKAHEAD)]) * width
-            shift = width - np.int64(old)
-            prefetch(flat, ahead)
-            prefetch(flat, ahead + 16)
-            weights = load(now, 0) * ((load(flat, row) + _etas_at(eta, row)) * load(hole, shift))
-            for k in range(LANES, width, LANES):
-                prefetch(flat, ahead + k)
-                prefetch(flat, ahead + k + 16)
-                store(running, k - LANES, weights)
-                smoothed = load(flat, row + k) + _etas_at(eta, row + k)
-                weights = weights + load(now, k) * (smoothed * load(hole, shift + k))
-
-            # Most tokens keep their topic, and then nothing is written. The lane for a move is drawn before that is
-            # known (`sink` stops the compiler from putting it off), so it is ready when a branch is mispredicted.
-            cell = np.uint64(row) + old
-            stay = fewer[old] * (np.float32(np.int32(flat[cell] - 1)) + eta_at(eta, cell))
-            state, uniform, second = uniforms(state)
-            new = pick(weights, second)
-            sink[0] = more[new]
-            if uniform * total(weights) < (_ONE - uniform) * stay:
-                continue
-            if width > LANES:  # which of the topics that share the lane
-                state, uniform, _ = uniforms(state)
-                store(running, width - LANES, weights)
-                threshold, passed = uniform * running[np.uint64(width - LANES) + new], 0
-                for k in range(0, width - LANES, LANES):
-                    passed += running[np.uint64(k) + new] <= threshold
-                new += np.uint64(LANES * passed)
-            target = np.uint64(row) + new
-            if new >= np.uint64(num_topics) or new == old or not now[new] or not (eta_at(eta, target) or flat[target]):
-                continue  # a weight of zero, reached by rounding
-            state, accepted = _accepts(response, document, np.int64(old), np.int64(new), state)
-            if not accepted:
-                continue
-
-            topics[i] = new
-            more[old], now[old] = now[old], fewer[old]
-            fewer[new], now[new] = now[new], more[new]
-            own[old] -= 1
-            own[new] += 1
-            totals[old] -= 1
-            totals[new] += 1
-            flat[cell] -= 1
-            flat[target] += 1
-            below, above = np.float32(totals[old] - 1) + eta_sum[old], np.float32(totals[new] + 1) + eta_sum[new]
-            fewer[old] = (np.float32(own[old] - 1) + alpha[old]) * mass[old] / below
-            more[new] = (np.float32(own[new] + 1) + alpha[new]) * mass[new] / above
+def drawn(running: Any, end: int, sums: Any, first: float, second: float) -> int:
+    """A place below `end` in proportion to its weight, given two uniforms. `running` points to the lanes' sums after
+    each vector of weights, and `sums` is the last of them. Rounding can give a place of weight zero."""
+    place = np.int64(pick(sums, first))
+    threshold, passed = second * running[end - LANES + place], 0
+    for k in range(0, end - LANES, LANES):
+        passed += running[k + place] <= threshold
+    return place + LANES * passed
 
 
 @kernel
 def resample_block(
     bounds: np.ndarray, words: np.ndarray, topics: np.ndarray, doc_topic: np.ndarray, word_topic: np.ndarray,
-    sizes: np.ndarray, priors: np.ndarray, masses: np.ndarray, eta: Any, eta_sums: np.ndarray, sets: np.ndarray,
-    num_topics: int, state: np.uint64, scratch: np.ndarray, response: Any,
+    sizes: np.ndarray, priors: np.ndarray, masses: np.ndarray, eta: Any, eta_sums: np.ndarray, state: np.uint64,
+    response: Any, sets: np.ndarray, num_topics: int, scratch: np.ndarray,
 ) -> None:  # fmt: skip
     """Draw anew the topic of tokens bounds[0, d] to bounds[1, d] of each document d, from
 
@@ -133,13 +103,123 @@ def resample_block(
     `priors` have one row for all documents, or a row for each. `eta` is a number, or a flat table like `word_topic`.
     With a `response`, a draw is only a proposal: see `label_likelihood`.
     """
-    width = doc_topic.shape[1]
-    if width == LANES:  # compiled apart, with the loops over vectors gone
-        _resample(LANES, bounds, words, topics, doc_topic, word_topic, sizes, priors, masses, eta, eta_sums, sets,
-                  num_topics, state, scratch, response)  # fmt: skip
-    else:
-        _resample(width, bounds, words, topics, doc_topic, word_topic, sizes, priors, masses, eta, eta_sums, sets,
-                  num_topics, state, scratch, response)  # fmt: skip
+    width, cells, blocks = doc_topic.shape[1], sizes.size, (num_topics + SIDE - 1) // SIDE
+    word, topic, own, counts = pointer(words, 0), pointer(topics, 0), pointer(doc_topic, 0), pointer(word_topic, 0)
+    alpha, mass, etas, eta_sum = pointer(priors, 0), pointer(masses, 0), _source(eta), pointer(eta_sums, 0)
+    # Tiles, with a row for each document: (n_dk + α_k)·scale_k, and the running sums of the weights.
+    factors, running, afresh = pointer(scratch, 0), pointer(scratch, SIDE * width), pointer(scratch, 2 * SIDE * width)
+    # Until the end a size is held as base + spare, with floor = base + Ση and scale = ψ / floor.
+    floor, scale = pointer(afresh, width), pointer(afresh, width + cells)
+    base, spare = bits_of(pointer(scale, cells)), pointer(sizes, 0)
+    # For each row: its document and tokens; where these begin in `own`, `alpha`, the sizes and `counts`; its word's
+    # place in `counts`; and its token's topic, or −1 if the row sits this step out.
+    documents, tokens, ends = local(SIDE, np.int64), local(SIDE, np.int64), local(SIDE, np.int64)
+    owns, alphas, uses = local(SIDE, np.int64), local(SIDE, np.int64), local(SIDE, np.int64)
+    firsts, rows, olds = local(SIDE, np.int64), local(SIDE, np.int64), local(SIDE, np.int64)
+    noise, shares, chances = local(_NOISE, np.uint64), local(SIDE, np.float32), local(SIDE, np.float32)
+    places, depths, stamps = local(SIDE, np.int32), local(TILE, np.float32), local(_STAMPS, np.uint16)
+    step, waiting, busy = np.uint16(0), 0, True
+
+    def refloor(cell: int) -> None:
+        """A floor further down has more refusals, and a nearer one is reached more often."""
+        size = base[cell] + spare[cell]
+        spare[cell] = min(size, SIDE + int(np.sqrt(np.float32(size))) // 2)
+        base[cell] = size - spare[cell]
+        floor[cell] = np.float32(base[cell]) + eta_sum[cell]
+        scale[cell] = mass[cell] / floor[cell]
+
+    def refactor(row: int, k: int) -> None:
+        factor = (np.float32(own[owns[row] + k]) + alpha[alphas[row] + k]) * scale[uses[row] + k]
+        factors[SIDE * row + k + (SIDE - 1) * (k & -SIDE)] = factor
+
+    for cell in range(cells):
+        base[cell] = 0
+        refloor(cell)
+    while busy:
+        busy, step = False, np.uint16(step + 1)
+        for row in range(SIDE):  # take a token out of its document's and its word's counts
+            if rarely(tokens[row] == ends[row]):
+                while waiting < len(doc_topic) and bounds[0, waiting] == bounds[1, waiting]:
+                    waiting += 1
+                if waiting == len(doc_topic):
+                    olds[row] = -1
+                    continue
+                used = np.int64(sets[min(waiting, len(sets) - 1)])
+                documents[row], tokens[row], ends[row] = waiting, bounds[0, waiting], bounds[1, waiting]
+                owns[row], alphas[row] = waiting * width, min(waiting, len(priors) - 1) * width
+                uses[row], firsts[row] = used * width, used * (word_topic.size // len(sizes))
+                waiting += 1
+                for k in range(0, SIDE * blocks, SIDE):
+                    fetch(own, waiting * width + k)
+                    weights = read(SIDE, own, owns[row] + k) + read(SIDE, alpha, alphas[row] + k)
+                    write(factors, SIDE * (k + row), weights * read(SIDE, scale, uses[row] + k))
+            i, busy = tokens[row], True
+            w, old = np.int64(word[i]), np.int64(topic[i])
+            if rarely(stamps[w & (_STAMPS - 1)] == step):  # another row has this word
+                olds[row] = -1
+                continue
+            stamps[w & (_STAMPS - 1)], rows[row], olds[row] = step, firsts[row] + w * width, old
+            counts[rows[row] + old] -= 1
+            own[owns[row] + old] -= 1
+            refactor(row, old)
+            if rarely(spare[uses[row] + old] < SIDE):  # this step could take the size below its floor
+                refloor(uses[row] + old)
+                for other in range(SIDE):
+                    refactor(other, old)
+            fetch(word, i + _STREAM)
+            fetch(topic, i + _STREAM)
+            ahead = firsts[row] + np.int64(word[i + 1]) * width
+            fetch(counts, ahead)
+            fetch(counts, ahead + _LINE)
+            for k in range(2 * _LINE, min(num_topics, _FETCHED), 2 * _LINE):
+                fetch(counts, ahead + k)
+                fetch(counts, ahead + k + _LINE)
+
+        state = fill_with_noise(noise, _NOISE, state)
+        write(shares, 0, unit_row(bits_of(noise), 2 * SIDE))
+        sums = read(TILE, 0, 0)
+        for k in range(0, SIDE * blocks, SIDE):
+            smoothed = stacked(counts, rows, k) + stacked(etas, rows, k)
+            sums = add_product(sums, read(TILE, factors, SIDE * k), smoothed)
+            write(running, SIDE * k, sums)
+        totals = pick_each(sums, unit_row(bits_of(noise), 0), places)
+        for half in (0, LANES):  # which of the topics that share a lane, for whichever lane it may be
+            limits = read(LANES, running, TILE * (blocks - 1) + half) * by_row(shares, half // SIDE)
+            passed = read(LANES, 0, 0)
+            for k in range(half, TILE * (blocks - 1), TILE):
+                passed = count_below(passed, read(LANES, running, k), limits)
+            write(depths, half, passed)
+        totals = totals * _TINY  # too small a total gives 0 / 0, and so a refusal
+        write(chances, 0, unit_row(bits_of(noise), SIDE) * (totals / totals))
+
+        for row in range(SIDE):  # put the tokens back, one after another
+            old, used = olds[row], uses[row]
+            if rarely(old < 0):
+                continue
+            new = SIDE * bits_of(depths)[places[row]] + (places[row] & (SIDE - 1))
+            spare[used + old] -= 1
+            if rarely(not chances[row] * (floor[used + new] + np.float32(spare[used + new])) < floor[used + new]):
+                lanes = read(LANES, 0, 0)
+                for k in range(0, width, LANES):
+                    weight = read(LANES, own, owns[row] + k) + read(LANES, alpha, alphas[row] + k)
+                    below = read(LANES, floor, used + k) + read(LANES, spare, used + k)
+                    weight = weight * read(LANES, mass, used + k) / below
+                    lanes = lanes + weight * (read(LANES, counts, rows[row] + k) + read(LANES, etas, rows[row] + k))
+                    write(afresh, k, lanes)
+                state, first, second = uniforms(state)
+                new = drawn(afresh, width, lanes, first, second)
+                if new >= num_topics or not afresh[new] > (afresh[new - LANES] if new >= LANES else 0):
+                    new = old  # a weight of zero, reached by rounding
+            state, accepted = accepts(response, documents[row], old, new, state)
+            new = new if accepted else old
+            topic[tokens[row]] = new
+            tokens[row] += 1
+            spare[used + new] += 1
+            counts[rows[row] + new] += 1
+            own[owns[row] + new] += 1
+            refactor(row, new)
+    for cell in range(cells):
+        spare[cell] += base[cell]
 
 
 @kernel
@@ -147,8 +227,11 @@ def count_tokens(
     offsets: np.ndarray, words: np.ndarray, topics: np.ndarray, sets: np.ndarray, vocab_size: int,
     doc_topic: np.ndarray, word_topic: np.ndarray,
 ) -> None:  # fmt: skip
-    for document in range(len(doc_topic)):
+    """Either table may be empty, and is then left out."""
+    for document in range(len(offsets) - 1):
         first = sets[min(document, len(sets) - 1)] * vocab_size
         for i in range(offsets[document], offsets[document + 1]):
-            doc_topic[document, topics[i]] += 1
-            word_topic[first + words[i], topics[i]] += 1
+            if len(doc_topic):
+                doc_topic[document, topics[i]] += 1
+            if len(word_topic):
+                word_topic[first + words[i], topics[i]] += 1

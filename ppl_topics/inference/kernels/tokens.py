@@ -14,14 +14,18 @@ word groups, and then sends their counts to the others. All draw the same ψ, α
 
 Weights or topics that are not summed out need no other sweep: a given distribution is a Dirichlet so concentrated
 that no count moves it (see `pinned`).
+
+There are two sweeps, which draw from the same conditionals. `lda_sweep` reads dense tables of counts. With many topics
+and one η, `sparse_sweep` reads a list of topics for each word instead, and the tables exist only if they are asked for.
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ppl_topics.compute.gamma import log_gamma_draws
 from ppl_topics.compute.memory import working_zeros
@@ -31,7 +35,8 @@ from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.checks import MAX_COUNT
 from ppl_topics.corpus.vocabulary import column_sums
 from ppl_topics.errors import InputError
-from ppl_topics.inference.kernels import lda_sweep
+from ppl_topics.inference.kernels import lda_sweep, sparse_sweep
+from ppl_topics.inference.kernels.sparse_counts import WordLists
 from ppl_topics.inference.mcmc.kernel import Chain
 from ppl_topics.inference.runtime.blocks import product, random_topics, token_blocks, working_folder
 from ppl_topics.inference.runtime.checkpoint import like
@@ -40,6 +45,7 @@ from ppl_topics.inference.starts.clusters import WarmStart
 _TOKENS_PER_GROUP = 25_000  # with fewer, threads spend longer waiting for each other than sampling
 _EARLY, _INTERVAL = 16, 4  # priors are drawn after each early sweep, then after every fourth
 _FLOOR = 1e-15  # smaller concentrations would lead to subnormal weights, which are slow
+_NO_TABLE = np.zeros((0, 0), np.int32)
 #: How `inference.plan` describes the updates that the kernels share.
 SUMMED_OUT, SWEPT = "summed out", "each token's topic is drawn by the compiled sweep"
 CONJUGATE = "drawn from its conjugate conditional, given the counts that are passed up to it"
@@ -66,15 +72,20 @@ class Tokens:
     """`topics` has each token's topic, in the order of `words`. `doc_topic` (D, padded K) and `word_topic`
     (sets·V, padded K) count them. Where topics differ by group or period, `sets` has the set that each document uses.
 
-    groups: the number P, by default one for each thread. extra: counts that `recount` adds.
+    groups: the number P, by default one for each thread. seeds: (V, K) counts that no token owns.
     """
 
+    #: The number of topics from which the sparse sweep is the quicker one.
+    sparse_from = 288
+
     def __init__(
-        self, corpus: Corpus, num_topics: int, chain: Chain, groups: int | None = None, *, extra: float = 0,
-        num_sets: int = 1,
+        self, corpus: Corpus, num_topics: int, chain: Chain, groups: int | None = None, *,
+        seeds: sparse.coo_matrix | None = None, num_sets: int = 1,
     ) -> None:  # fmt: skip
-        if corpus.num_tokens + extra > MAX_COUNT:
+        self._seeds = sparse.coo_matrix((0, 0), dtype=np.int32) if seeds is None else seeds
+        if corpus.num_tokens + self._seeds.data.sum() > MAX_COUNT:
             raise InputError(f"Gibbs counts up to {MAX_COUNT:,} tokens, and the corpus has more; use inference.SVI")
+        self.sparse = num_topics >= self.sparse_from and num_sets == 1
         self.rng, self.workers, self.sweeps = chain.rng, chain.workers, 0
         self.num_topics, self.vocab_size = num_topics, len(corpus.vocabulary)
         self.num_sets, self.sets = num_sets, np.zeros(1, np.int64)
@@ -87,12 +98,14 @@ class Tokens:
         threads = min(self.workers.count, corpus.num_tokens // (_TOKENS_PER_GROUP * processes.size))
         self._partition(corpus, groups or max(threads, 1) * processes.size)
 
-        folder, first = working_folder(corpus), self.lengths[: self._documents.start].sum()
-        size, width = int(self.offsets[-1]), padded(self.num_topics)
+        self._folder = folder = working_folder(corpus)
+        size, first = int(self.offsets[-1]), self.lengths[: self._documents.start].sum()
         self.words = working_zeros((size + lda_sweep.LOOKAHEAD,), np.uint32, folder)
         self.topics = working_zeros((size,), np.uint16, folder)
-        self.doc_topic = working_zeros((len(self.offsets) - 1, width), np.int32, folder)
-        self.word_topic = padded_zeros(self.num_sets * self.vocab_size, self.num_topics, np.int32)
+        for name in ("doc_topic", "word_topic", "lists"):
+            vars(self).pop(name, None)
+        if self.sparse:
+            self._most = column_sums(corpus.counts)[1] + np.bincount(self._seeds.row, minlength=self.vocab_size)
         self._own = slice(first, first + size)  # of the corpus's tokens
         begin, blocks = -first, token_blocks(corpus)
         starts = (start.token_topics if start else partial(random_topics, corpus))(self.num_topics, self.rng)
@@ -133,27 +146,68 @@ class Tokens:
             [edges[group : group + 2, first:last].copy() for group in range(len(edges) - 1)]
             for first, last in pairwise(self._doc_cuts)
         ]
-        self._scratch = [padded_zeros(lda_sweep.SCRATCH_ROWS, self.num_topics) for _ in self._bounds]
+        self._word_groups = [slice(*span) for span in pairwise(self._word_cuts)]
+        self._scratch = [padded_zeros(lda_sweep.scratch_rows(self.num_sets), self.num_topics) for _ in self._bounds]
+        self._sparse_scratch = [sparse_sweep.scratch(padded(self.num_topics)) for _ in self._bounds if self.sparse]
+
+    @cached_property
+    def doc_topic(self) -> np.ndarray:
+        """Made when it is first asked for, and from then on kept up to date."""
+        table = working_zeros((len(self.offsets) - 1, padded(self.num_topics)), np.int32, self._folder)
+        self._fill(table, _NO_TABLE)
+        return table
+
+    @cached_property
+    def word_topic(self) -> np.ndarray:
+        """Likewise."""
+        self._fill(_NO_TABLE, table := padded_zeros(self.num_sets * self.vocab_size, self.num_topics, np.int32))
+        return table
+
+    @cached_property
+    def lists(self) -> WordLists:
+        """The counts of `word_topic`, for a `sparse` sampler. They last until anything but its sweep moves a token."""
+        lists = WordLists(self._most, self.num_topics, self._folder)
+        lists.add(self.words, self.topics)
+        if self.processes.size > 1:
+            own = lists.matrix().tocoo()
+            lists.clear()
+            lists.add(*(self.processes.joined(part) for part in (own.row, own.col, own.data)))
+        lists.add(self._seeds.row, self._seeds.col, self._seeds.data)
+        return lists
+
+    @property
+    def _tables_held(self) -> list[np.ndarray]:
+        return [vars(self).get(name, _NO_TABLE) for name in ("doc_topic", "word_topic")]
+
+    def _fill(self, doc_topic: np.ndarray, word_topic: np.ndarray) -> None:
+        """Count into tables of zeros."""
+        lda_sweep.count_tokens(self.offsets, self.words, self.topics, self.sets, self.vocab_size, doc_topic, word_topic)
+        if len(word_topic):
+            self.processes.add(word_topic)
+            word_topic[self._seeds.row, self._seeds.col] += self._seeds.data
 
     def assign(self, topics: np.ndarray) -> None:
         """Set the topic of every token that this process holds, and count."""
         if topics.shape != self.topics.shape or topics.min(initial=0) < 0 or topics.max(initial=0) >= self.num_topics:
             raise InputError(f"give each of the {len(self.topics)} tokens a topic below {self.num_topics}")
-        self.topics[:], self.doc_topic[:], self.word_topic[:] = topics, 0, 0
-        lda_sweep.count_tokens(
-            self.offsets, self.words, self.topics, self.sets, self.vocab_size, self.doc_topic, self.word_topic
-        )
-        self.processes.add(self.word_topic)
+        doc_topic, word_topic = self._tables_held
+        self.topics[:], doc_topic[:], word_topic[:] = topics, 0, 0
+        self._fill(doc_topic, word_topic)
         self.recount()
 
     def recount(self) -> None:
-        """The topics' sizes in each word group and set, from `word_topic`."""
-        groups, width = len(self._word_cuts) - 1, self.word_topic.shape[1]
+        """The topics' sizes in each word group and set, after tokens have moved and the tables with them."""
+        vars(self).pop("lists", None)
+        groups, width = len(self._word_groups), padded(self.num_topics)
         # Spare rows after each group's keep the processor's prefetcher off the next thread's totals.
         self._spaced_totals = padded_zeros(2 * groups * self.num_sets, width, np.int32).reshape(2 * groups, -1, width)
         self._totals = self._spaced_totals[::2]
-        by_set = self.word_topic.reshape(self.num_sets, -1, width)
-        self._totals[:] = np.add.reduceat(by_set, self._word_cuts[:-1], 1).swapaxes(0, 1)
+        if self.sparse and "word_topic" not in vars(self):
+            counts = self.lists.matrix()
+            self._totals[:, 0, : self.num_topics] = [counts[words].sum(0) for words in self._word_groups]
+        else:
+            by_set = self.word_topic.reshape(self.num_sets, -1, width)
+            self._totals[:] = np.add.reduceat(by_set, self._word_cuts[:-1], 1).swapaxes(0, 1)
 
     def word_prior(self, eta: Any) -> WordPrior:
         """From a number, or from an array that broadcasts to (sets, K, V)."""
@@ -161,7 +215,7 @@ class Tokens:
         if np.size(eta) == 1:
             sums[..., :size] = np.diff(self._word_cuts)[:, None, None] * np.ravel(eta)
             return WordPrior(np.float32(np.ravel(eta)[0]), sums)
-        table = padded_zeros(*self.word_topic.shape).reshape(self.num_sets, self.vocab_size, -1)
+        table = padded_zeros(self.num_sets * self.vocab_size, size).reshape(self.num_sets, self.vocab_size, -1)
         table[..., :size] = flushed(eta).swapaxes(-1, -2)
         for group, (first, last) in enumerate(pairwise(self._word_cuts)):
             sums[group, :, :size] = table[:, first:last, :size].sum(1, np.float64) + _FLOOR
@@ -181,16 +235,26 @@ class Tokens:
         groups, each, size, processes = len(self._totals), len(self._bounds), self.num_topics, self.processes
         mass, eta_sums = np.zeros(eta.sums.shape, np.float32), eta.sums.astype(np.float32)
         mass[..., :size] = self.group_masses(eta.sums[..., :size]) if groups > 1 else 1
+        if listed := self.sparse and not np.ndim(eta.values):
+            self.workers.map(self.lists.arrange, self._word_groups)
+            doc_topic, word_topic = self._tables_held
+        else:
+            vars(self).pop("lists", None)
+            doc_topic, word_topic = self.doc_topic, self.word_topic
 
         def resample(block: tuple[int, int, np.uint64]) -> None:
             shard, group, state = block
             rows = slice(self._doc_cuts[shard], self._doc_cuts[shard + 1])
             alpha, sets = (each[rows] if len(each) > 1 else each for each in (priors, self.sets))
-            lda_sweep.resample_block(
-                self._bounds[shard][group], self.words, self.topics, self.doc_topic[rows], self.word_topic,
-                self._totals[group], alpha, mass[group], eta.values, eta_sums[group], sets, size, state,
-                self._scratch[shard], self.response(rows),
+            shared = (
+                self._bounds[shard][group], self.words, self.topics, doc_topic[rows], word_topic, self._totals[group],
+                alpha, mass[group], eta.values, eta_sums[group], state, self.response(rows),
             )  # fmt: skip
+            if listed:
+                offsets = self.offsets[rows.start : rows.stop + 1]
+                sparse_sweep.resample_block(*shared, offsets, self.lists.arrays, self._sparse_scratch[shard])
+            else:
+                lda_sweep.resample_block(*shared, sets, size, self._scratch[shard])
 
         for lap in range(processes.size):
             firsts = [
@@ -206,9 +270,10 @@ class Tokens:
                     [(rank, part) for rank, first in enumerate(firsts) for part in self._counts_of(first, each)]
                 )
 
-    def _counts_of(self, first: int, groups: int) -> tuple[np.ndarray, np.ndarray]:
+    def _counts_of(self, first: int, groups: int) -> tuple[np.ndarray, ...]:
         words = slice(self._word_cuts[first], self._word_cuts[first + groups])
-        return self.word_topic[words], self._spaced_totals[2 * first : 2 * (first + groups)]
+        lists = self.lists.of(words) if "lists" in vars(self) else ()
+        return self._tables_held[1][words], *lists, self._spaced_totals[2 * first : 2 * (first + groups)]
 
     def group_masses(self, eta_sums: np.ndarray) -> np.ndarray:
         """ψ, (P, sets, K). Its floor is far below any weight that float32 could tell from zero."""
@@ -222,7 +287,7 @@ class Tokens:
 
     @property
     def topic_sizes(self) -> np.ndarray:
-        """Over all sets, with the `extra` counts."""
+        """Over all sets, with the `seeds`."""
         return self._totals[..., : self.num_topics].sum((0, 1))
 
     @property

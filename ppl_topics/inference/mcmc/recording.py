@@ -11,6 +11,7 @@ from scipy import sparse
 
 from ppl_topics.compute.blas import single_threaded
 from ppl_topics.inference.mcmc.kernel import Kernel
+from ppl_topics.inference.mcmc.sparse_rows import SparseRows
 from ppl_topics.inference.runtime.checkpoint import like
 from ppl_topics.inference.runtime.schedule import Schedule
 from ppl_topics.results.alignment import match_topics, relabelled
@@ -80,7 +81,7 @@ class Record:
     ) -> None:
         self.kernel, self._keeper, self._rngs, self._axes = kernel, keeper, rngs, axes
         self.trace: defaultdict[str, list[Any]] = defaultdict(list)
-        self.sums: dict[str, np.ndarray] = {}
+        self.sums: dict[str, Any] = {}  # arrays or `SparseRows`
         self.stored: dict[int, dict[str, Packed]] = {}
         self.replicas: list[sparse.csr_matrix] = []  # see `WarmStart`
         self.step = self.kept = 0
@@ -115,26 +116,32 @@ class Record:
 
     def keep(self) -> None:
         draw = self.kernel.estimates(self._rngs[1])
-        if self.kept and self._axes and draw["topic_word"].shape[-2] * draw["topic_word"].size < _MATCH_BELOW:
+        if self._axes and (shape := draw["topic_word"].shape)[-2] * math.prod(shape) < _MATCH_BELOW:
+            draw = self._matched(draw | {"topic_word": np.asarray(draw["topic_word"])})
+        for name, value in draw.items():
+            if self.kept:
+                self.sums[name] += value
+            else:
+                self.sums[name] = value if isinstance(value, SparseRows) else np.array(value, np.float64)
+        self.kept += 1
+
+    def _matched(self, draw: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        if self.kept and self._axes:
             pair = (each["topic_word"] for each in (self.sums, draw))
             with single_threaded():
                 order = match_topics(*(topics.sum(0) if topics.ndim == 3 else topics for topics in pair))
             if (np.diff(order) < 0).any():
                 axes, rules = self._axes()
                 draw = relabelled(draw, axes, [order], {n: rule for n, rule in rules.items() if rule[0] != "number"})
-        for name, value in draw.items():
-            if self.kept:
-                self.sums[name] += value
-            else:
-                self.sums[name] = np.array(value, np.float64)
-        self.kept += 1
+        return draw
 
     def means(self) -> dict[str, np.ndarray]:
         """Row by row, however the sums lie in memory: that decides the last bit of whatever is summed from them."""
-        return {name: np.divide(total, self.kept, order="C") for name, total in self.sums.items()}
+        return {name: _mean(total, self.kept) for name, total in self.sums.items()}
 
     def saved(self) -> dict[str, Any]:
-        return self.state() | {"stored": packed_draws(self.stored)}
+        sums = {name: total.saved() if isinstance(total, SparseRows) else total for name, total in self.sums.items()}
+        return self.state() | {"sums": sums, "stored": packed_draws(self.stored)}
 
     def state(self) -> dict[str, Any]:
         """With the stored draws as they are, and not copied."""
@@ -154,7 +161,7 @@ class Record:
         self.step, self.kept = like(saved["step"], 0, 0), like(saved["kept"], 0, 0)
         if self.kept:
             examples = self.kernel.estimates(self._rngs[1]).items()
-            self.sums = {name: like(np.array(saved["sums"][name]), np.empty(np.shape(x))) for name, x in examples}
+            self.sums = {name: _restored_sum(saved["sums"][name], np.shape(x)) for name, x in examples}
             self._keeper.restore(saved["kernel"])  # which may have taken note of that estimate
         if saved["trace"]:
             size = len(saved["trace"]["step"])
@@ -173,6 +180,17 @@ class Record:
     def stored_bytes(self) -> int:
         self._sizes = {step: self._sizes.get(step) or size_of(draw) for step, draw in self.stored.items()}
         return sum(self._sizes.values())
+
+
+def _mean(total: Any, count: int) -> np.ndarray:
+    return total / count if isinstance(total, SparseRows) else np.divide(total, count, order="C")
+
+
+def _restored_sum(saved: Any, shape: tuple[int, ...]) -> Any:
+    """A sum that was saved as an array stays one, whatever is added to it."""
+    if isinstance(saved, dict):
+        return SparseRows.restored(saved, shape)
+    return saved if isinstance(saved, SparseRows) else like(np.array(saved), np.empty(shape))
 
 
 def packed_replicas(replicas: list[sparse.csr_matrix]) -> list[Any]:
