@@ -1,6 +1,7 @@
 """The kernels of sLDA, Labelled LDA and seeded LDA against enumeration, and against their Pyro programs."""
 
 import itertools
+from functools import cache
 
 import numpy as np
 import pytest
@@ -32,8 +33,10 @@ def kernel_of(kind, model, labels=None, groups=1):
     return kind(model, corpus_of(COUNTS).with_data(labels), Chain(np.random.default_rng(0)), groups)
 
 
-def exact_posterior(kind, y):
+@cache
+def exact_posterior(kind):
     """Each assignment's probability, and the mean of the first output's coefficients, by quadrature."""
+    y = SLDA(2, response=kind).encode_labels(corpus_of(COUNTS).with_data(LABELS[kind]))
     outputs, known = 3 if kind == "multiclass" else 1, ~np.isnan(y)
     nodes, weights = special.roots_hermitenorm({"real": 60, "binary": 24, "multiclass": 7}[kind])
     index = np.indices([len(nodes)] * 2 * outputs).reshape(2 * outputs, -1).T
@@ -61,7 +64,7 @@ def slda_z(kind, groups=1, kernel_class=SLDAKernel, sweeps=5000):
     kernel = kernel_of(kernel_class, model, LABELS[kind], groups)
     draws = [(kernel.sweep(), state_of(kernel), kernel.coefficients[:, 0].copy())[1:] for _ in range(sweeps)]
     states, coefficients = zip(*draws, strict=True)
-    probabilities, mean = exact_posterior(kind, model.encode_labels(corpus_of(COUNTS).with_data(LABELS[kind])))
+    probabilities, mean = exact_posterior(kind)
     return max(frequency_z(states, probabilities), mean_z(coefficients, mean))
 
 
@@ -77,6 +80,27 @@ def test_enumeration_catches_a_sweep_that_ignores_the_labels(kind):
             return None
 
     assert slda_z(kind, kernel_class=Broken, sweeps=3000) > Z_LIMIT
+
+
+def test_the_sparse_sweep_weighs_the_labels_too():
+    class Sparse(SLDAKernel):
+        sparse_from = 1
+
+    assert slda_z("real", kernel_class=Sparse) < Z_LIMIT
+
+
+@pytest.mark.parametrize("scale", [1, 500])
+def test_each_class_is_offset_by_the_latest_scores_of_all_the_others(scale):
+    rng = np.random.default_rng(0)
+    scores = rng.normal(0, scale, (40, 9))
+    for c, offset in zip(range(40), slda.rivals(scores), strict=True):
+        np.testing.assert_allclose(offset, special.logsumexp(np.delete(scores, c, 0), 0))
+        scores[c] = rng.normal(0, scale, 9)
+
+
+def test_enumeration_catches_classes_that_have_no_rivals(monkeypatch):
+    monkeypatch.setattr(slda, "rivals", lambda scores: np.full(scores.shape, -3.0))
+    assert slda_z("multiclass", sweeps=500) > Z_LIMIT
 
 
 def test_enumeration_catches_wrong_auxiliary_variables(monkeypatch):

@@ -7,6 +7,7 @@ Given the topics, coefficients are Normal(Σ·Z̄ᵀκ, Σ) with Σ⁻¹ = Z̄�
     class c     ω ~ PólyaGamma(1, score_c − o)          κ = [y = c] − ½ + ω·o,   o = logsumexp of the other scores
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -54,23 +55,22 @@ class SLDAKernel(LDAKernel):
 
     def resample_regression(self) -> None:
         shares, y = self._shares(), self.labels
-        scores = self._rows[self._labelled, SCORES:]
-        for c in range(scores.shape[1]):
+        scores = self._rows[self._labelled, SCORES:].T.copy()
+        for c, offset in enumerate(rivals(scores) if self.kind == "multiclass" else [0.0]):
             if self.kind == "real":
                 omega, kappa = np.full(len(y), self.precision), self.precision * y
             else:
-                offset = 0 if self.kind == "binary" else _log_sum_exp(np.delete(scores, c, 1))
-                omega = polya_gamma(scores[:, c] - offset, self.rng)
+                omega = polya_gamma(scores[c] - offset, self.rng)
                 kappa = (y == (1 if self.kind == "binary" else c)) - 0.5 + omega * offset
             weighted = shares * np.sqrt(omega)[:, None]
             root = linalg.cholesky(weighted.T @ weighted + np.eye(self.num_topics) / self.model.coefficient_scale**2)
             whitened = linalg.solve_triangular(root, kappa @ shares, "T") + self.rng.standard_normal(self.num_topics)
             self.coefficients[:, c] = linalg.solve_triangular(root, whitened)
-            scores[:, c] = shares @ self.coefficients[:, c]
+            scores[c] = shares @ self.coefficients[:, c]
         if self._learns_precision:
-            rate = PRECISION_PRIOR[1] + np.square(y - scores[:, 0]).sum() / 2
+            rate = PRECISION_PRIOR[1] + np.square(y - scores[0]).sum() / 2
             self.precision = self.rng.standard_gamma(PRECISION_PRIOR[0] + len(y) / 2) / rate
-        self._rows[self._labelled, SCORES:] = scores
+        self._rows[self._labelled, SCORES:] = scores.T
 
     def _shares(self) -> np.ndarray:
         """z̄ of the labelled documents."""
@@ -83,7 +83,7 @@ class SLDAKernel(LDAKernel):
         elif self.kind == "binary":
             labels = special.log_expit((2 * y - 1) * scores[:, 0])
         else:
-            labels = scores[np.arange(len(y)), y.astype(np.intp)] - _log_sum_exp(scores)
+            labels = scores[np.arange(len(y)), y.astype(np.intp)] - special.logsumexp(scores, 1)
         prior = _log_normal(self.coefficients, self.model.coefficient_scale).sum()
         if self._learns_precision:
             prior += dirichlet.log_gamma_density(self.precision, *PRECISION_PRIOR)
@@ -122,7 +122,22 @@ def _log_normal(values: np.ndarray, scale: float) -> np.ndarray:
     return -np.square(values / scale) / 2 - np.log(scale * np.sqrt(2 * np.pi))
 
 
-def _log_sum_exp(scores: np.ndarray) -> np.ndarray:
-    """By row. SciPy's is several times slower, and this runs once per class in every sweep."""
-    top = scores.max(1)
-    return top + np.log(np.exp(scores - top[:, None]).sum(1))
+def rivals(scores: np.ndarray) -> Iterator[np.ndarray]:
+    """For each class in turn, the logsumexp of the other rows of (C, D) `scores`, whose row may change in its turn.
+
+    It joins a sum over the earlier classes to one over the later ones. Taking the class's own term from a sum over all
+    would lose every digit where that term outweighs the rest.
+    """
+    later = np.full(scores.shape, -np.inf)
+    for c in range(len(scores) - 1, 0, -1):
+        later[c - 1] = _log_add_exp(scores[c], later[c])
+    yield later[0]
+    earlier = scores[0]
+    for c in range(1, len(scores)):
+        yield _log_add_exp(earlier, later[c])
+        earlier = _log_add_exp(earlier, scores[c])
+
+
+def _log_add_exp(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """`np.logaddexp` is not vectorised."""
+    return np.maximum(first, second) + np.log(1 + np.exp(-np.abs(first - second)))
