@@ -3,6 +3,7 @@ import torch
 from hypothesis import settings
 
 import ppl_topics as pt
+from ppl_topics.compute.notices import announcing
 from tests.stand_in_gpu import gpus
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -12,6 +13,13 @@ torch.set_num_threads(1)  # the tests already run in one process a core
 
 def pytest_addoption(parser):
     parser.addoption("--stand-in", action="store_true", help="run the tests that need a GPU on the stand-in for one")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def silent_compiling():
+    """What a test prints must not depend on what is cached."""
+    with announcing(None):
+        yield
 
 
 @pytest.fixture

@@ -1,13 +1,17 @@
 """numba's disk cache across upgrades, and where nothing can be written."""
 
+import gc
 import importlib
 import sys
 
 import numba
 import pytest
 
-from ppl_topics.compute import compiling, simd, structs, variates
+import ppl_topics as pt
+from ppl_topics.cli import main
+from ppl_topics.compute import compiling, notices, simd, structs, variates
 from ppl_topics.inference.kernels import lda_sweep
+from tests import tiny
 
 HEAD = "from ppl_topics.compute.simd import inline, kernel\n"
 RELEASE = {
@@ -83,3 +87,41 @@ def test_the_vectors_source_counts_for_the_sweep_and_the_structs_does_not():
     sweeps = [each.py_func for each in vars(lda_sweep).values() if numba.extending.is_jitted(each)]
     used = set().union(*map(compiling._dependencies, sweeps))
     assert [compiling._source(module.__file__) in used for module in (simd, structs, variates)] == [True, False, False]
+
+
+@pytest.mark.parametrize("order", [("top", "shared"), ("shared", "top")])
+def test_a_function_that_is_linked_whole_serves_python_and_its_callers_from_the_cache_too(install, monkeypatch, order):
+    lean = "from ppl_topics.compute.structs import entry_point as kernel, inlined as inline\n"
+    for name, source in RELEASE.items():
+        monkeypatch.setitem(RELEASE, name, source.replace(HEAD, lean))
+    for cached in (False, True):
+        functions = {"top": install(), "shared": sys.modules["released.shared"].step}
+        assert [(functions[name](2), bool(functions[name].stats.cache_hits)) for name in order] == [(21, cached)] * 2
+    assert gc.isenabled()
+
+
+def test_compiling_is_announced_once_and_loading_is_not(install, monkeypatch):
+    monkeypatch.setattr(notices, "_listeners", [])
+    for expected in ([notices.COMPILING], []):
+        with notices.announcing((said := []).append):
+            install()(2)
+        assert said == expected
+
+
+def test_the_announcement_follows_progress_quiet_and_json(tmp_path, monkeypatch, capsys):
+    def compiling_too(*arguments):
+        notices.announce_compiling()
+        return sweep(*arguments)
+
+    sweep = pt.inference.kernels.lda.LDAKernel.sweep
+    monkeypatch.setattr(pt.inference.kernels.lda.LDAKernel, "sweep", compiling_too)
+    monkeypatch.setattr(notices, "_listeners", [])
+    monkeypatch.setattr("ppl_topics.cli.fit_commands.present", lambda *_: None)
+    for progress in (False, True):
+        pt.fit("lda", tiny.corpus(), pt.inference.Gibbs(2, start="random"), progress=progress)
+        assert [text.count(notices.COMPILING) for text in capsys.readouterr()] == [0, progress]
+    (tmp_path / "a.txt").write_text("cat dog\nrice soup\n" * 5)
+    for flags in ([], ["--quiet"], ["--json"]):
+        options = ["--topics", "2", "--sweeps", "2", "--out", str(tmp_path / "out"), *flags]
+        assert main(["fit", str(tmp_path / "a.txt"), *options]) == 0
+        assert [text.count(notices.COMPILING) for text in capsys.readouterr()] == [0, not flags]

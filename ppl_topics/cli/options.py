@@ -5,6 +5,7 @@ import inspect
 import json
 import os
 import pkgutil
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from ppl_topics.compute.notices import announcing
 from ppl_topics.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
@@ -260,6 +262,10 @@ class Training:
         return engines, {name: value for name, value in settings.items() if name not in set().union(*fields)}
 
 
+def _note(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
 def expanded(command: Callable[..., None]) -> Callable[..., None]:
     """The command as typer needs it: each parameter that is a dataclass of options gives way to those options."""
     parameters = inspect.signature(command).parameters.values()
@@ -272,7 +278,8 @@ def expanded(command: Callable[..., None]) -> Callable[..., None]:
     def run(**values: Any) -> None:
         for name, group in groups.items():
             values[name] = group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
-        command(**values)
+        with announcing(None if values.get("quiet") or values.get("as_json") else _note):
+            command(**values)
 
     run.__name__, run.__doc__ = command.__name__, command.__doc__
     run.__annotations__ = {each.name: each.annotation for each in flat}

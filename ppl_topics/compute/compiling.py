@@ -17,8 +17,12 @@ from typing import Any
 import numpy as np
 from numba import njit
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
+from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 from numba.core.sigutils import normalize_signature
 from numba.extending import is_jitted
+
+from ppl_topics.compute import linking, notices
 
 _PACKAGE = __name__.partition(".")[0]
 #: Digests of source files as they were when they were imported. The files may be replaced while a process runs.
@@ -34,12 +38,30 @@ def compiler(source: str, cached: bool = False, **options: Any) -> Callable[[Cal
 
     def decorate(function: Any) -> Any:
         _note(function.__code__.co_filename)
-        dispatcher = njit(error_model="numpy", **options)(function)
+        dispatcher = _dispatcher(function, options)
         if cached:
             dispatcher._cache = _SourceCache(function, options)
+        if cached and options.get("_nrt") is False:
+            dispatcher.__class__ = _Entry
+            dispatcher.part = _dispatcher(function, options | {"no_cpython_wrapper": True})
         return dispatcher
 
     return decorate
+
+
+def _dispatcher(function: Any, options: dict[str, Any]) -> Any:
+    pipeline = linking.UnsweptCompiler
+    if options.get("_nrt") is False:
+        pipeline = linking.PartCompiler if options.get("no_cpython_wrapper") else linking.WholeCompiler
+    return njit(pipeline_class=pipeline, error_model="numpy", **{"no_cfunc_wrapper": True} | options)(function)
+
+
+class _Entry(CPUDispatcher):
+    """A function that Python may call. Compiled code calls its `part` in its place; see `linking`."""
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self.part._numba_type_
 
 
 class _SourceCache(NullCache):
@@ -49,21 +71,31 @@ class _SourceCache(NullCache):
         self._function, self._options = function, options
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Our code needs only numba's runtime in order to load. `refresh` imports all that numba can compile.
+        if _package(self._function) == _PACKAGE:
+            rtsys.initialize(context)
+        else:
+            context.refresh()
+        found = None
         with suppress(OSError):
-            return self._files(signature).load_overload(signature, context)
+            if files := self._files(signature):
+                found = files._load_overload(signature, context)
+        if found is None:
+            notices.announce_compiling()
+        return found
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # such as a full disk
-            self._files(signature).save_overload(signature, compiled)
+            if files := self._files(signature):
+                files.save_overload(signature, compiled)
 
     def _files(self, signature: Any) -> Any:
         try:
             files = FunctionCache(self._function)
         except RuntimeError:  # no folder can be written
-            return NullCache()
+            return None
         kinds = [type(kind) for kind in normalize_signature(signature)[0]]  # ours bring code of their own
-        sources = [__file__, *(inspect.getfile(kind) for kind in kinds if _package(kind) == _PACKAGE)]
+        sources = [__file__, linking.__file__, *(inspect.getfile(kind) for kind in kinds if _package(kind) == _PACKAGE)]
         parts = {repr(self._options).encode(), *map(_source, sources), *_dependencies(self._function)}
         key = sha256(b"".join(sorted(parts))).hexdigest()[:16]
         files._cache_file = IndexDataCacheFile(files.cache_path, f"{files._impl.filename_base}.{key}", key)

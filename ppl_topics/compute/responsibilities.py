@@ -46,8 +46,10 @@ def collapsed_variational(
 
     Like a Gibbs step, and unlike EM, it leaves a token out of its own update, so it tracks the posterior mean.
     """
-    width = table.shape[1]
-    shares = np.empty(np.max(offsets[1:] - offsets[:-1]) * width, np.float32)
+    width, longest = table.shape[1], 0
+    for document in range(len(out)):  # an array expression would double the time to compile
+        longest = max(longest, offsets[document + 1] - offsets[document])
+    shares = np.empty(longest * width, np.float32)
     others, previous = np.empty(width, np.float32), np.empty(width, np.float32)
     for document in range(len(out)):
         first, n = offsets[document], out[document]

@@ -4,6 +4,7 @@ Python and compiled code see the same attributes. Compiled code gets a pointer t
 addresses: a call costs no unpacking and no reference counting, and it cannot allocate or rebind an array.
 """
 
+from functools import reduce
 from typing import Annotated, Any, ClassVar, get_type_hints
 from zlib import crc32
 
@@ -13,7 +14,6 @@ from numba import from_dtype, types
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, models, register_model, unbox
-from numba.np.arrayobj import populate_array
 
 from ppl_topics.compute.compiling import compiler
 
@@ -128,8 +128,16 @@ def _get(context: Any, builder: Any, struct: _StructType, table: Any, name: str)
         load.set_metadata("invariant.load", builder.module.add_metadata([]))
     size = _I64(context.get_abi_sizeof(element))
     strides = [*(builder.mul(size, columns) for columns in shape[1:]), size]
-    array = context.make_array(kind)(context, builder)
-    return populate_array(array, data, shape, strides, size, meminfo=None)._getvalue()
+    # numba's own helpers go through memory, which is thrice the code for LLVM to clear away at each use of a field.
+    model = context.data_model_manager[kind]
+    array = ir.Constant(model.get_value_type(), None)
+    parts = {"data": data, "itemsize": size, "nitems": reduce(builder.mul, shape)}
+    for part, value in parts.items():
+        array = builder.insert_value(array, value, model.get_field_position(part))
+    for part, values in (("shape", shape), ("strides", strides)):
+        for axis, value in enumerate(values):
+            array = builder.insert_value(array, value, [model.get_field_position(part), axis])
+    return array
 
 
 @lower_setattr_generic(_StructType)

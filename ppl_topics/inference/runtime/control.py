@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl_topics.compute.notices import announcing
 from ppl_topics.compute.processes import ALONE, ProcessGroup
 from ppl_topics.errors import DivergenceError, InputError, Interrupted, whole
 from ppl_topics.inference.runtime.checkpoint import Checkpoint, digest, first_difference, like
@@ -65,6 +66,7 @@ class RunControl:
             if progress:
                 self._bar = Progress(label, unit)
                 stack.callback(self._bar.close)
+                stack.enter_context(announcing(self._bar.note))
                 if self.checkpoint and self.resumable:
                     self._bar.note(f"Going on from {self.checkpoint.path}")
             # Only the main thread gets signals, and a handler of the caller's own is left to do as it does.
