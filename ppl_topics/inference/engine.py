@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ppl_topics.compute.processes import ALONE, ProcessGroup, join
+from ppl_topics.compute.spinning import sharing_cores
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError, Interrupted, whole
 from ppl_topics.inference import unused
@@ -125,7 +126,8 @@ class Engine(ABC):
             control.check_processes()
             limits.check_memory(self.memory(job))
             try:
-                fit = (run or self.run)(job)
+                with sharing_cores(job.threads):
+                    fit = (run or self.run)(job)
             except torch.OutOfMemoryError as error:
                 smaller = "a smaller batch_size, " if hasattr(self, "batch_size") else ""
                 advice = f"the GPU ran out of memory; use {smaller}fewer topics or words, or else device='cpu'"
