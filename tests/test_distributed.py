@@ -20,8 +20,13 @@ from tests.test_lda_gibbs import log_joints
 
 
 @pytest.fixture(scope="module")
-def ranks(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("team")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("team")
+
+
+@pytest.fixture(scope="module")
+def ranks(folder):
+    (folder / "in.txt").write_text("cat dog leash\nrice soup bread\n" * 10)
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         where = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
@@ -32,7 +37,7 @@ def ranks(tmp_path_factory):
         cwd=Path(__file__).parents[1], env=os.environ | loopback, capture_output=True, text=True, timeout=900,
     )  # fmt: skip
     assert done.returncode == 0, done.stderr[-6000:]
-    assert sorted(os.listdir(folder)) == ["0.pickle", "1.pickle", "killed in gibbs"]
+    assert sorted(os.listdir(folder)) == ["0.pickle", "1.pickle", "in.txt", "killed in gibbs", "out"]
     return [pickle.loads((folder / f"{rank}.pickle").read_bytes()) for rank in range(2)]
 
 
@@ -105,6 +110,18 @@ def test_more_processes_than_gpus_share_them_and_exchange_through_the_host(ranks
     assert [result[:2] for result in two] == [("cuda:0", True), ("cuda:1", True)]
     for result in (*one, *two):
         np.testing.assert_array_equal(result[2], two[0][2])
+
+
+def test_the_command_line_shares_a_fit_and_only_the_first_process_prints_and_writes(ranks, folder):
+    first, second = (rank["commands"] for rank in ranks)
+    assert [second[name] for name in ("stopped", "fit", "topics")] == [(130, "", ""), (0, "", ""), (0, "", "")]
+    assert first["stopped"][0] == 130 and second["kept"] == ["checkpoint.ppk", "model.ppt"]
+    code, out, error = first["fit"]
+    assert (code, len(out.splitlines())) == (0, 2) and "Chose 2 topics" in error and "Going on from" in error
+    assert sorted(os.listdir(folder / "out")) == ["documents.csv", "model.ppt", "report.html", "topics.csv"]
+    assert pt.load(folder / "out/model.ppt").run.steps == 12
+    assert len(first["topics"][1].splitlines()) == 2 and "alone" in first["topics"][2]
+    assert second["missing"][0] == 2 and second["missing"][2].startswith("error in process 1: none.txt")
 
 
 def test_without_torchrun_the_same_script_runs_alone():

@@ -1,10 +1,12 @@
 """What each of two processes does under torchrun, for test_distributed.py. The results go to the folder given."""
 
+import io
 import os
 import pickle
 import signal
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -14,7 +16,7 @@ import numpy as np
 import torch
 
 import ppl_topics as pt
-from ppl_topics import models
+from ppl_topics import cli, models
 from ppl_topics.compute import shared_memory
 from ppl_topics.compute.adam import Adam
 from ppl_topics.compute.processes import ALONE, join
@@ -140,6 +142,25 @@ def interrupted(name, folder, rank):
         return stop.fit.run, fitted(name, checkpoint=folder / name)
 
 
+def command(*arguments):
+    """Its exit code, and what this process printed on each stream."""
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as error:
+        return cli.main(list(map(str, arguments))), out.getvalue(), error.getvalue()
+
+
+def commands(folder, processes):
+    """`fit` chooses its size, is stopped by a Ctrl-C in the second process, and goes on."""
+    fit = "fit", folder / "in.txt", "--out", folder / "out", "--sweeps", 12, "--threads", 1
+    with tiny.ctrl_c_at(3 if processes.rank else None):
+        results = {"stopped": command(*fit), "kept": sorted(path.name for path in (folder / "out").glob("[!.]*"))}
+    processes.barrier()
+    results["fit"] = command(*fit)
+    return results | {
+        "topics": command("topics", folder / "out"),
+        "missing": command("fit", "none.txt", *fit[2:], "--overwrite"),
+    }
+
+
 def on_gpus(count):
     """Where each trained, and what. NCCL takes no two processes on one GPU."""
 
@@ -169,4 +190,5 @@ if __name__ == "__main__":
     results["states"] = visited_states(processes), visited_states(processes, masses=False)
     results["refusals"] = refusal(*GIBBS, seed=processes.rank), refusal("pgbn", LONG, num_topics=2)
     results["gpus"] = {count: on_gpus(count) for count in (1, 2)}
+    results["commands"] = commands(folder, processes)
     (folder / f"{processes.rank}.pickle").write_bytes(pickle.dumps(results))

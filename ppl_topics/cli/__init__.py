@@ -8,7 +8,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import cache
 
 import typer
@@ -24,6 +24,7 @@ from ppl_topics.cli import (
     report_commands,
     store_commands,
     supervised_commands,
+    team,
     workbench_commands,
 )
 from ppl_topics.errors import DivergenceError, InputError, InputWarning
@@ -55,8 +56,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a letter must not cost the results
         sys.stdout.reconfigure(errors="backslashreplace")
+    if team.is_shared() and arguments[0] != "fit":
+        if team.rank():
+            return 0
+        print("note: processes share only `fit`, so the first one runs this command alone", file=sys.stderr)
     try:
-        with _warnings_as_notes(), ExitStack() as claims:  # on the outputs; see `destination`
+        with _heard_if_first(), _warnings_as_notes(), ExitStack() as claims:  # on the outputs; see `destination`
             code = typer.main.get_command(app).main(arguments, "ppl-topics", standalone_mode=False, obj=claims) or 0
             if code == INTERRUPTED:
                 raise KeyboardInterrupt
@@ -99,6 +104,15 @@ def _leave(codes: list[int]) -> None:
 
 
 @contextmanager
+def _heard_if_first() -> Iterator[None]:
+    """Errors are printed outside it, since `torchrun` stops the first process as soon as another fails."""
+    with ExitStack() as stack:
+        for redirect in (redirect_stdout, redirect_stderr) if team.rank() else ():
+            stack.enter_context(redirect(io.StringIO()))
+        yield
+
+
+@contextmanager
 def _warnings_as_notes() -> Iterator[None]:
     """Each on one line, once, and without the line of Python that gave it."""
 
@@ -112,5 +126,7 @@ def _warnings_as_notes() -> Iterator[None]:
 
 
 def _fail(message: str, code: int) -> int:
-    print("error:", " ".join(message.splitlines()), file=sys.stderr)
+    print(
+        f"error in process {team.rank()}:" if team.rank() else "error:", " ".join(message.splitlines()), file=sys.stderr
+    )
     return code

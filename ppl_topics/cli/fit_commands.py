@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Option
 
-from ppl_topics.cli import destination
+from ppl_topics.cli import destination, team
 from ppl_topics.cli import options as opt
 from ppl_topics.cli.report_commands import EXCERPTS_NOTE, REPORT_FILE, NoExcerpts
 from ppl_topics.errors import InputError
@@ -72,13 +72,13 @@ def fit(
     quiet: opt.Quiet = False,
     as_json: opt.Json = False,
 ) -> None:
-    """Fit a model, print its topics, and write the results and a report."""
+    """Fit a model, print its topics, and write the results and a report. Under torchrun its processes share the fit."""
     from ppl_topics import catalog
     from ppl_topics.cli import output, resuming
     from ppl_topics.diagnostics import sizing
     from ppl_topics.results import supervision
 
-    results = resuming.claim(context, out, FILES, overwrite)
+    results = None if team.rank() else resuming.claim(context, out, FILES, overwrite)
     (runner,), settings = training.engines(model, [engine])
     if topics is not None and "num_topics" in settings:
         raise InputError("num_topics is given both by --topics and by --set; leave one out")
@@ -94,14 +94,19 @@ def fit(
         output.note(f"note: {model} does not learn from labels, so --label plays no part in the fit; slda does")
     page: dict[str, Any] = {"title": f"Topics in {documents.absolute().name}", "excerpts": not no_excerpts}
     if sizes(2) and corpus.num_tokens:
-        choice = sizing.choose_num_topics(corpus, seed=seed, threads=threads)
-        output.note(f"{choice.reason} Set the number yourself with --topics.")
-        settings, page["choice"] = settings | sizes(choice.num_topics), (choice.table, choice.reason)
+        processes, size = team.processes(), 0
+        if not processes.rank:
+            choice = sizing.choose_num_topics(corpus, seed=seed, threads=threads)
+            output.note(f"{choice.reason} Set the number yourself with --topics.")
+            size, page["choice"] = choice.num_topics, (choice.table, choice.reason)
+        settings |= sizes(int(processes.listed(size)[0]))
     elif "num_topics" not in settings:
         output.note(f"Without --topics, {model} takes its size from its labels, its settings or its own sampler.")
-    with resuming.checkpointed(out, overwrite) as checkpoint:
+    with resuming.shared(out, overwrite) as checkpoint:
         options: dict[str, Any] = {"seed": seed, "threads": threads, "progress": not quiet, "checkpoint": checkpoint}
-        result = catalog.fit(model, corpus, runner, **settings | options)
+        result = catalog.fit(model, corpus, runner, distributed=team.is_shared(), **settings | options)
+        if results is None:
+            return
         present(result, corpus, results, threads, as_json, page, keep_documents)
     if "coefficients" in result.parameters and hasattr(trial, "coding"):
         output.note(supervision.described(result))

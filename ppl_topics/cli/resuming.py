@@ -1,14 +1,13 @@
 """A command's training, so that Ctrl-C or a crash loses nothing and the same command goes on."""
 
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from typer import Context
 
-from ppl_topics.cli import destination, output
+from ppl_topics.cli import destination, output, team
 from ppl_topics.cli.options import MODEL_FILE
 from ppl_topics.errors import DivergenceError, InputError, Interrupted
 from ppl_topics.inference import Checkpoint
@@ -19,17 +18,29 @@ CHECKPOINT_FILE, _BESIDE, _LAST_GOOD = "checkpoint.ppk", "unfinished.ppt", "last
 
 def claim(context: Context, out: Path, names: Sequence[str], overwrite: bool) -> destination.Destination:
     """A checkpoint shows that its fit may write here. Any other fit is refused when it reads that."""
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "TORCHELASTIC_RUN_ID" in os.environ:  # all would write one folder
-        raise InputError("the command runs in one process; under torchrun, use pt.fit(..., distributed=True)")
     overwrite = overwrite or (out / CHECKPOINT_FILE).exists()
     return destination.claim_folder(context, out, names, overwrite, (CHECKPOINT_FILE, _BESIDE, _LAST_GOOD))
+
+
+@contextmanager
+def shared(out: Path, overwrite: bool) -> Iterator[Checkpoint]:
+    """`checkpointed`, for all the processes of a fit. If they stop together, the others wait while the first writes,
+    since `torchrun` ends them all when one fails."""
+    try:
+        with nullcontext(_checkpoint(out, overwrite)) if team.rank() else checkpointed(out, overwrite) as checkpoint:
+            yield checkpoint
+    except (DivergenceError, Interrupted) as stop:
+        if stop.fit is not None:
+            with suppress(ConnectionError):
+                team.processes().barrier()
+        raise
 
 
 @contextmanager
 def checkpointed(out: Path, overwrite: bool) -> Iterator[Checkpoint]:
     """Around the training and the writing of its results: the checkpoint stays until those are on disk."""
     try:
-        yield Checkpoint(out / CHECKPOINT_FILE, keep=True, overwrite=overwrite)
+        yield _checkpoint(out, overwrite)
     except DivergenceError as error:
         error.fit.save(kept := out / _LAST_GOOD)
         output.note(f"Wrote the last good parameters to {kept}")
@@ -49,6 +60,10 @@ def checkpointed(out: Path, overwrite: bool) -> Iterator[Checkpoint]:
     if not _is_precious(out / _BESIDE):
         (out / _BESIDE).unlink(missing_ok=True)
     (out / CHECKPOINT_FILE).unlink(missing_ok=True)
+
+
+def _checkpoint(out: Path, overwrite: bool) -> Checkpoint:
+    return Checkpoint(out / CHECKPOINT_FILE, keep=True, overwrite=overwrite)
 
 
 def _is_precious(path: Path) -> bool:
