@@ -7,17 +7,17 @@ NEWEST := 3.13
 demo: .venv/installed
 	$(BIN)/ppl-topics demo
 
-test: .venv/installed .venv/wordnet
+test: .venv/with-test .venv/with-embeddings .venv/wordnet
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-lint: .venv/installed
+lint: .venv/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 # Fails if the generated pages are stale, or if an example in the manual or a notebook does not run.
-docs: .venv/installed .venv/wordnet
+docs: .venv/with-docs .venv/with-test .venv/with-embeddings .venv/wordnet
 	$(BIN)/python scripts/reference.py --check
 	$(BIN)/python scripts/doc_examples.py
 	$(BIN)/python scripts/notebooks.py
@@ -32,16 +32,20 @@ newest: .venv/newest/installed
 	touch $@
 
 # The peers that benchmarks/ measures against.
-bench: .venv/installed .venv/wordnet
-	$(BIN)/pip install -q -c constraints.txt -e ".[bench]"
+bench: .venv/with-bench .venv/with-embeddings .venv/wordnet
 	$(BIN)/pip install -q -c constraints.txt --no-deps topmost
 
 .venv/wordnet: | .venv/installed
 	bash scripts/wordnet.sh $(CURDIR)/$(BIN)/python
 	touch $@
 
+# One of the extras in pyproject.toml. The demonstration needs none.
+.venv/with-%: .venv/installed
+	$(BIN)/pip install -q -c constraints.txt -e ".[$*]"
+	touch $@
+
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -c constraints.txt -e ".[test,lint,embeddings]"
+	$(BIN)/pip install -c constraints.txt -e .
 	touch $@
