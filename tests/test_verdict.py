@@ -104,6 +104,10 @@ BAD_TOPICS = {
     "one topic": lambda: fitted(LDA(1), Gibbs(40)),
     "another vocabulary's topics": lambda: imported(TOPICS[:, np.random.default_rng(0).permutation(60)]),
     "two topics merged": lambda: imported([TOPICS[:2].mean(0), TOPICS[2], TOPICS[3], TOPICS[3] ** 0.5]),
+    "two topics of another model merged": lambda: replace(
+        imported([TOPICS[:2].mean(0), TOPICS[2], TOPICS[3], TOPICS[3] ** 0.5]), model=models.BurstyLDA(4)
+    ),
+    "padded with junk": lambda: imported([*TOPICS, *np.random.default_rng(0).dirichlet(30 * TOPICS.mean(0) + 0.01, 2)]),
 }
 BAD_INTERVALS = {
     "one default chain": fitted,
@@ -150,6 +154,11 @@ def test_well_mixed_chains_of_a_model_that_ignores_repeats_are_a_no():
     found = pt.diagnose(fit, brief=True)
     assert found.topics.answer == "yes" and [each.check for each in found.warnings] == ["misfit"]
     assert follow(found.intervals, fit).intervals.answer == "yes"
+
+
+def test_a_little_junk_is_named_and_leaves_the_answer_a_yes():
+    found = pt.diagnose(imported([*TOPICS, TOPICS.mean(0)]), brief=True)
+    assert found.topics and [each.text[-4:] for each in found.findings if each.check == "idle"] == [": 4."]
 
 
 def test_a_trees_nodes_may_be_alike():

@@ -132,7 +132,7 @@ def check_mixing(
         if not np.isnan(worst.r_hat):
             text = (
                 f"More draws are needed of {listed(map(_named, few.quantity), 6)}. R-hat is up to {worst.r_hat:.2f} "
-                f"(limit {R_HAT_LIMIT}), and some have only {few.ess.min():.0f} effective draws ({ENOUGH} are needed)."
+                f"(limit {R_HAT_LIMIT}), and effective draws are as few as {few.ess.min():.0f} ({ENOUGH} are needed)."
                 if few.ess.min() < ENOUGH
                 else f"More draws are needed of {listed(map(_named, few.quantity), 6)}: R-hat is up to "
                 f"{worst.r_hat:.3f}, and the limit is {R_HAT_LIMIT}."

@@ -16,10 +16,11 @@ from ppl_topics import catalog
 from ppl_topics.corpus import Corpus
 from ppl_topics.diagnostics import advice
 from ppl_topics.diagnostics.copies import without_copies
+from ppl_topics.diagnostics.faulty_topics import departures, idle, merged
 from ppl_topics.diagnostics.findings import TOPICS, Diagnosis, listed
+from ppl_topics.diagnostics.topics import MANY
 from ppl_topics.evaluation.held_out import hold_out
 from ppl_topics.inference import Gibbs
-from ppl_topics.inference.starts.clusters import unit_rows
 from ppl_topics.models import LDA
 from ppl_topics.results import Fit
 from ppl_topics.results.alignment import pairs
@@ -59,6 +60,10 @@ class Gain:
     @property
     def is_clear(self) -> bool:
         return self.mean > max(_SURE * self.error, _LEAST_GAIN)
+
+    def falls_short(self, other: "Gain", share: float) -> bool:
+        """Whether it is clearly less than this share of another on the same tokens."""
+        return Gain(share * other.nats - self.nats, self.tokens).is_clear
 
     def __str__(self) -> str:
         return f"{max(np.expm1(self.mean), 0):.0%}" if self.mean > 0.1 else f"{max(np.expm1(self.mean), 0):.1%}"
@@ -104,11 +109,20 @@ def check_reality(fit: Fit, corpus: Corpus, seed: int, topics: dict[str, Any], i
 
     own = gain(fit, seen[rows], hidden[rows], frequencies)
     same = advice.is_plain_lda(fit) and fit.run.engine != "AnchorWords"
-    shortfall = Gain((_OF_THE_SAME if same else _OF_ANOTHER) * attainable.nats - own.nats, own.tokens)
     text = f"They make hidden words {own} likelier than plain word frequencies do"
-    if not own.is_clear or shortfall.is_clear:
+    if not own.is_clear or own.falls_short(attainable, _OF_THE_SAME if same else _OF_ANOTHER):
         text = f"The topics miss much of what the text holds. {text}, and a quick LDA reaches {attainable}."
         return into.fail(TOPICS, "signal", text, advice.afresh(fit))
+    # A concept, a label or a graph's node may cover two subjects by design, or have few words of its own.
+    free = not fit.model.layer_names(0) and "depth" not in fit.topic_notes()
+    # A fit may gain less than the quick LDA by its nature, but not because it missed a distinction that LDA found.
+    short = free and own.falls_short(attainable, 1)
+    if short and (pairs_in_one := merged(fit.inferencer.topics[0], second.inferencer.topics[0], frequencies)):
+        text = (
+            f"Some topics are two subjects in one: {listed(pairs_in_one)}. {text}, and a quick LDA that keeps those "
+            f"subjects apart reaches {attainable}."
+        )
+        return into.fail(TOPICS, "merged", text, advice.afresh(fit))
     into.add(
         "ok",
         "signal",
@@ -121,6 +135,8 @@ def check_reality(fit: Fit, corpus: Corpus, seed: int, topics: dict[str, Any], i
         if gain(opinion(_SECOND, fewer), plain[rows], hidden[rows]).mean >= _AS_WELL * attainable.mean:
             text = f"{twins} of the {size} topics are variants of another, and {fewer} topics predict as well."
             into.fail(TOPICS, "splits", text, advice.RESIZE)
+    if free and fit.inferencer.is_mixture:
+        _check_idle(fit, seen[rows], hidden[rows], frequencies, own, into)
     if whole and size <= _MOST_TOPICS and fit.inferencer.is_mixture and flat:
         if found_again(fit.inferencer.topics[0], second.inferencer.topics[0], frequencies).mean() <= 0.5:
             second = opinion(_THOROUGH)
@@ -145,8 +161,7 @@ def gain(fit: Fit, seen: Corpus, hidden: sparse.csr_matrix, frequencies: np.ndar
     are noisy, and a topic may lack a word, so the prediction is blended with that baseline as far as it helps."""
     topics = fit.inferencer.topics[0]
     if fit.inferencer.is_mixture:
-        proportions = FoldIn(topics, 0.1).expectation_maximisation(seen.counts, 15, 1)
-        proportions /= proportions.sum(1, keepdims=True)
+        proportions = _proportions(topics, seen)
         predicted = np.exp(mixture_log_probs(proportions, topics, hidden))
         bases = [np.average(proportions, 0, seen.lengths + 1e-9) @ topics, frequencies]
     else:
@@ -158,14 +173,37 @@ def gain(fit: Fit, seen: Corpus, hidden: sparse.csr_matrix, frequencies: np.ndar
     return _best_blend(np.nan_to_num(predicted) / base, hidden)
 
 
+def _proportions(topics: np.ndarray, seen: Corpus) -> np.ndarray:
+    weights = FoldIn(topics, 0.1).expectation_maximisation(seen.counts, 15, 1)
+    return weights / weights.sum(1, keepdims=True)
+
+
+def _check_idle(
+    fit: Fit, seen: Corpus, hidden: sparse.csr_matrix, frequencies: np.ndarray, own: Gain, into: Diagnosis
+) -> None:
+    """Junk takes some tokens by chance, so it does not look unused. Topics that are idle one at a time may stand in
+    for each other, so they are also taken out together."""
+    topics = fit.inferencer.topics[0]
+    junk = idle(topics, _proportions(topics, seen), hidden, frequencies)
+    if not junk.any() or junk.all():
+        return
+    if gain(catalog.from_topics(topics[~junk], fit.vocabulary), seen, hidden, frequencies).mean < _AS_WELL * own.mean:
+        return
+    text = (
+        f"Words are predicted as well without {junk.sum()} of the {len(junk)} topics: {listed(np.flatnonzero(junk))}."
+    )
+    if junk.mean() > MANY:
+        return into.fail(TOPICS, "idle", text, advice.RESIZE)
+    into.add("note", "idle", text)
+
+
 def _gain_on_new_words(fit: Fit, seen: Corpus, hidden: sparse.csr_matrix, frequencies: np.ndarray) -> Gain | None:
     """Of a mixture, on the hidden words that their document's other tokens lack, and given that they are such."""
     topics, counts = fit.inferencer.topics[0], seen.counts
     new = sparse.csr_matrix(hidden - hidden.multiply(counts > 0))
     if new.sum() < _ENOUGH_HIDDEN / 5:
         return None
-    proportions = FoldIn(topics, 0.1).expectation_maximisation(counts, 15, 1)
-    proportions /= proportions.sum(1, keepdims=True)
+    proportions = _proportions(topics, seen)
     rows, used = np.repeat(np.arange(len(seen)), np.diff(new.indptr)), counts.sign()
     left, base_left = 1 - (proportions * (used @ topics.T)).sum(1), 1 - used @ frequencies
     ratios = np.exp(mixture_log_probs(proportions, topics, new)) / frequencies[new.indices] * (base_left / left)[rows]
@@ -180,22 +218,17 @@ def _best_blend(ratios: np.ndarray, hidden: sparse.csr_matrix) -> Gain:
 
 
 def found_again(first: np.ndarray, second: np.ndarray, frequencies: np.ndarray, aligned: bool = False) -> np.ndarray:
-    """(K,) whether each of the first topics has a partner of its own among the second. What all topics share is taken
-    out, since topics of noise are all near the word frequencies, and so near each other."""
-    ours, theirs = (_departures(each, frequencies) for each in (first, second))
+    """(K,) whether each of the first topics has a partner of its own among the second."""
+    ours, theirs = (departures(each, frequencies) for each in (first, second))
     if aligned:
         return (ours * theirs).sum(1) >= _FOUND_AGAIN
     cosines = ours @ theirs.T
     return cosines[pairs(cosines)] >= _FOUND_AGAIN
 
 
-def _departures(topics: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    return unit_rows(np.sqrt(topics, dtype=np.float32) - np.sqrt(frequencies, dtype=np.float32))
-
-
 def _twins(fit: Fit, frequencies: np.ndarray) -> int:
     """How many topics are much like an earlier one."""
-    directions = _departures(fit.inferencer.topics[0], frequencies)
+    directions = departures(fit.inferencer.topics[0], frequencies)
     return int((np.tril(directions @ directions.T, -1) > _TWINS).any(1).sum())
 
 

@@ -14,7 +14,7 @@ from ppl_topics.taxonomy import TopicTree
 _DEAD = 0.05  # of an even share of the tokens
 _DUPLICATE = 0.95  # similarity
 _ALIKE = 0.01  # the mean squared Hellinger distance of documents' proportions from their average
-_MANY = 0.25  # of the topics
+MANY = 0.25  # of the topics
 
 
 def check_topics(fit: Fit, corpus: Corpus | None, topics: dict[str, Any], into: Diagnosis) -> None:
@@ -43,7 +43,7 @@ def check_topics(fit: Fit, corpus: Corpus | None, topics: dict[str, Any], into: 
     if not faults:
         return into.add("ok", "topics", f"No topic {'is unused or ' * ('share' in topics)}repeats another.")
     into.add(
-        "warning" if wasted > _MANY * size else "note", "topics", " ".join(faults) + " Fewer may do." * bool(wasted)
+        "warning" if wasted > MANY * size else "note", "topics", " ".join(faults) + " Fewer may do." * bool(wasted)
     )
 
 
@@ -71,4 +71,4 @@ def _check_names(fit: Fit, into: Diagnosis) -> None:
     into.tables["Unnamed topics"] = pd.DataFrame(rows, columns=["layer", "topic", "concept", "its words", "top words"])
     places = listed(f"{name} ({f'layer {layer}, ' * bool(layer)}topic {topic})" for layer, topic, name, *_ in rows)
     text = f"{len(rows)} of {sum(tree.widths)} concepts are not borne out by their topics' words, so these are unnamed"
-    into.add("warning" if len(rows) > _MANY * sum(tree.widths) else "note", "names", f"{text}: {places}.")
+    into.add("warning" if len(rows) > MANY * sum(tree.widths) else "note", "names", f"{text}: {places}.")
