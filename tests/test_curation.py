@@ -193,6 +193,7 @@ def test_settings_and_stabilities_follow_their_topics():
     assert merged.model.settings()["seed_words"] == {"A + B": ["a0", "b0"], "C": ["c0"]}
     assert merged.model.alpha == pytest.approx([0.3, 0.3, 0.4]) and themes(merged) == ["ab", "c", "d"]
     np.testing.assert_array_equal(merged.stability(), [np.nan, 0.3, 0.4])
+    assert merged.split("A + B", threads=1).topic_names()[::3] == ["A + B", "A + B (2)"]
     parts = fitted("lda").merge(["a", "b", "c"], threads=1)
     topic = themes(parts).index("abc")
     found = themes(parts.split(topic, words=["c1", ["a1", "a2"], "b1"], threads=1))

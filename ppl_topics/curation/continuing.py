@@ -112,11 +112,11 @@ def following(before: Fit, fit: Fit, sources: list[list[int]], action: str, summ
 
 
 def _names(fit: Fit, layer: int, sources: list[list[int]]) -> dict[int, str]:
-    """Merged topics join their names, and the later parts of a split are numbered."""
+    """Merged topics join their names, and the later parts of a split are numbered, also if seed words gave the name."""
     shown, names = fit.topic_notes(layer).get("name", []), {}
     for topic, own in enumerate(sources):
-        if any((layer, k) in fit.names for k in own):
-            part = sources[: topic + 1].count(own)
+        part = sources[: topic + 1].count(own)
+        if any((layer, k) in fit.names or (part > 1 and shown and shown[k]) for k in own):
             names[topic] = " + ".join(dict.fromkeys(shown[k] for k in own if shown[k])) + f" ({part})" * (part > 1)
     return names
 
