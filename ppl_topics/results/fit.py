@@ -73,34 +73,49 @@ class Run:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
-    """A fitted model. With several chains, everything but `trace` comes from the best one."""
+    """A fitted model, as every engine returns it. It never changes: a method that edits it gives a new one.
+
+    With several chains, everything but `trace` and `draws` comes from the best one.
+
+    Attributes:
+        model: The model, with its settings.
+        vocabulary: The word of each column.
+        preprocessor: How text becomes those words.
+        inferencer: What holds the topics, and reads new documents.
+        run: How the fit was made: the `engine`, its `settings`, the `kind` of result, `steps`, `seed` and `seconds`.
+        parameters: Estimates of the shared quantities other than the topics, such as `alpha` and `eta`.
+        trace: Statistics along the run, each (chains, records, ...); `step` says when they were taken.
+        corpus: The training documents. They are not saved, so a loaded fit has none until `with_corpus`.
+        draws: A sampler's stored draws, as `to_arviz` and the diagnostics read them.
+        names: The names that you gave, by (layer, topic).
+        ending: Where a sampler's chains ended, for `pt.extend`. It is not saved.
+        namings: How often each topic was given a name or had one taken away. A report drops what was typed before the
+            last time.
+        forms: How the documents wrote each stem or lemma, as far as a file or an earlier fit knew it; see `word_forms`.
+        history: Each merge, split, drop, update and refit that led to this fit, oldest first.
+        trained_on: A checksum of the training counts, once the fit is without them. An old file has none.
+        stabilities: (K,) what `stability` gives for the bottom layer, or `None`.
+
+    Examples:
+        >>> fit.run.engine, fit.run.steps, fit.parameters["alpha"].shape
+        ('Gibbs', 200, (5,))
+    """
 
     model: "TopicModel"
     vocabulary: list[str]
     preprocessor: Preprocessor
     inferencer: Inferencer
     run: Run
-    #: Estimates of the global quantities other than the topics, such as `alpha` and `eta`.
     parameters: dict[str, np.ndarray] = field(default_factory=dict)
-    #: Statistics along the run, each (chains, records, ...); `step` says when they were taken.
     trace: dict[str, np.ndarray] = field(default_factory=dict)
-    #: The training documents. They are not saved, so a loaded fit has none until `with_corpus`.
     corpus: Corpus | None = None
-    #: A sampler's stored draws, as `to_arviz` and the diagnostics read them.
     draws: Draws | None = None
-    #: The names that a user gave, by (layer, topic).
     names: dict[tuple[int, int], str] = field(default_factory=dict)
-    #: Where a sampler's chains ended, for `pt.extend`. It is not saved.
     ending: Any = None
-    #: How often each topic was given a name or had one taken away. A report drops what was typed before the last time.
     namings: dict[tuple[int, int], int] = field(default_factory=dict)
-    #: How the documents wrote each stem or lemma, as far as a file or an earlier fit knew it; see `word_forms`.
     forms: dict[str, list[str]] = field(default_factory=dict)
-    #: Each merge, split, drop, update and refit that led to this fit, oldest first.
     history: tuple[Step, ...] = ()
-    #: The `fingerprint` of the training counts, once the fit is without them. An old file has none.
     trained_on: int | None = None
-    #: (K,) what `stability` gives for the bottom layer, or None.
     stabilities: np.ndarray | None = None
 
     @property
@@ -109,20 +124,57 @@ class Fit:
         return len(self._sizes)
 
     def topic_word(self, layer: int = 0, *, at: Mapping[str, Any] | None = None) -> np.ndarray:
-        """(K, V), with rows that sum to 1. Layer 0 is nearest the words. Where words differ by group or period this is
-        their mean, and `at` picks one, as in {"year": 1990}."""
+        """The topics, as probabilities of words.
+
+        Args:
+            layer: Of a layered model; 0 is nearest the words.
+            at: Where words differ by group or period, one of them, as in `{"year": 1990}`. By default their mean.
+
+        Returns:
+            (K, V), with rows that sum to 1 and columns in the order of `vocabulary`.
+
+        Examples:
+            >>> fit.topic_word().shape
+            (5, 779)
+        """
         return self._topics(layer, at).astype(np.float64)
 
     def top_words(
         self, count: int = 10, layer: int = 0, *, at: Mapping[str, Any] | None = None, whole: bool = False
     ) -> list[list[str]]:
-        """Each topic's likeliest words, likeliest first; see `topic_word`. With `whole`, stems are `whole_words`."""
+        """Each topic's likeliest words.
+
+        Args:
+            count: How many.
+            layer: Of a layered model; 0 is nearest the words.
+            at: As in `topic_word`.
+            whole: Give each stem as its commonest whole word.
+
+        Returns:
+            A list for each topic, likeliest first.
+
+        Examples:
+            >>> np.shape(fit.top_words(3))
+            (5, 3)
+        """
         best = self._ranked("top", errors.whole("count", count), layer, at)
         words = self.whole_words if whole else self.vocabulary
         return [[words[i] for i in row] for row in best]
 
     def frex_words(self, count: int = 10, layer: int = 0) -> list[list[str]]:
-        """Each topic's words that are both frequent in it and exclusive to it, best first, as `whole_words`."""
+        """Each topic's words that are both frequent in it and exclusive to it.
+
+        Args:
+            count: The most words.
+            layer: Of a layered model; 0 is nearest the words.
+
+        Returns:
+            A list of `whole_words` for each topic, best first.
+
+        Examples:
+            >>> np.shape(fit.frex_words(3))
+            (5, 3)
+        """
         best = self._ranked("frex", whole("words", count), layer)
         return [[self.whole_words[i] for i in row if i >= 0] for row in best]
 
@@ -138,12 +190,32 @@ class Fit:
         return [self.word_forms.get(word, [word])[0] for word in self.vocabulary]
 
     def stability(self, layer: int = 0) -> np.ndarray:
-        """(K,) how well each topic recurs in independent runs, from 0 to 1; NaN where the fit has no evidence."""
+        """How well each topic recurs in independent runs. Read a topic below 0.7 with care.
+
+        Args:
+            layer: Of a layered model; 0 is nearest the words.
+
+        Returns:
+            (K,) from 0 to 1, or NaN where the fit has no evidence.
+
+        Examples:
+            >>> fit.stability().shape
+            (5,)
+        """
         size = self._sizes[self._layer(layer)]
         return np.full(size, np.nan) if layer or self.stabilities is None else self.stabilities.copy()
 
     def topic_variants(self) -> tuple[str, list[str], np.ndarray] | None:
-        """If words differ by a column: its name, its G groups or periods, and their (G, K, V) topics."""
+        """Every group's or period's topics, in a model whose words differ by a column.
+
+        Returns:
+            The column's name, its G groups or periods, and their (G, K, V) topics. `None` for any other model.
+
+        Examples:
+            >>> model = pt.models.STM(3, content="party")
+            >>> pt.fit(model, train, pt.inference.Gibbs(4, start="random")).topic_variants()[:2]
+            ('party', ['Democratic', 'Republican'])
+        """
         coding = self.model.design.of_topics
         return coding and (coding.column.name, coding.labels, self.parameters["topic_word"])
 
@@ -152,7 +224,18 @@ class Fit:
         return topics if at is None else self.parameters.get("topic_word", topics)[self.model.design.group(at)]
 
     def topic_names(self, layer: int = 0) -> list[str]:
-        """Each topic's given name, concept or label; failing those, its three top words."""
+        """What to call each topic.
+
+        Args:
+            layer: Of a layered model; 0 is nearest the words.
+
+        Returns:
+            Its given name, concept or label; failing those, its three top words.
+
+        Examples:
+            >>> fit.topic_names()[0] == " ".join(fit.top_words(3)[0])
+            True
+        """
         words, notes = self.top_words(3, layer, whole=True), self.topic_notes(layer)
         tops = [" ".join(top) for top in words]
         for topic in np.flatnonzero(np.ptp(self.inferencer.topics[layer], axis=1) == 0):  # a node with no tokens
@@ -161,30 +244,78 @@ class Fit:
         return [str(name or concept or top) for name, concept, top in zip(names, concepts, tops, strict=True)]
 
     def topic_columns(self, layer: int = 0) -> list[str]:
-        """What a table calls each topic's proportions: topic_3, or "topic_3: Sport" once you have named it."""
+        """What a table calls each topic's proportions.
+
+        Args:
+            layer: Of a layered model; 0 is nearest the words.
+
+        Returns:
+            A header for each topic: its number, and its name if you gave one.
+
+        Examples:
+            >>> fit.named({1: "War"}).topic_columns()[:2]
+            ['topic_0', 'topic_1: War']
+        """
         topics = range(self._sizes[self._layer(layer)])
         return [f"topic_{k}: {self.names[layer, k]}" if (layer, k) in self.names else f"topic_{k}" for k in topics]
 
     def topics(
         self, corpus: Any = None, layer: int = 0, *, words: int = 10, documents: int = 3, threads: int | None = None
     ) -> "pd.DataFrame":
-        """A row for each `topic`: its `name`, its `share` of the tokens, its likeliest `words` and its `frex` words,
-        its `coherence` and `stability`, the rows of its top `documents`, and the `topic_notes`.
+        """The topics as a table.
 
-        `corpus` is by default the fit's own. A loaded fit has none, so what needs one is then missing.
+        Args:
+            corpus: The documents; by default the fit's own. A loaded fit has none, so what needs them is then missing.
+            layer: Of a layered model; 0 is nearest the words.
+            words: How many words of each topic.
+            documents: How many of its top documents.
+            threads: By default every core.
+
+        Returns:
+            A row for each `topic`: its `name`, its `share` of the tokens, its likeliest `words` and its `frex` words,
+            its `coherence` and `stability`, the rows of its top `documents`, and the `topic_notes`.
+
+        Examples:
+            >>> round(float(fit.topics().share.sum()), 3)
+            1.0
         """
         return _tables().topic_frame(self, corpus, layer, words, documents, threads)
 
     def documents(
         self, corpus: Any = None, layer: int = 0, *, top: int | None = None, threads: int | None = None
     ) -> "pd.DataFrame":
-        """A `row` for each document of a corpus, by default the fit's own: its columns and `text`, its `main_topic` and
-        `main_name`, and its proportions under `topic_columns`. With `top`, that many rows for each `topic` instead:
-        its top documents, with their `share` of it."""
+        """The documents as a table, with their topics.
+
+        Args:
+            corpus: The documents; by default the fit's own. A loaded fit has none.
+            layer: Of a layered model; 0 is nearest the words.
+            top: Give this many rows for each `topic` instead: its top documents, with their `share` of it.
+            threads: By default every core.
+
+        Returns:
+            A `row` for each document: its columns and `text`, its `main_topic` and `main_name`, and its proportions
+            under `topic_columns`.
+
+        Examples:
+            >>> len(fit.documents()), len(fit.documents(top=2))
+            (279, 10)
+        """
         return _tables().document_frame(self, corpus, layer, top, threads)
 
     def named(self, names: Mapping[int, str] | Sequence[str], layer: int = 0) -> "Fit":
-        """The same fit with names for a layer's topics, by number or in order. An empty name takes one away."""
+        """Name topics. The names are saved, and shown in every table and plot.
+
+        Args:
+            names: A mapping from topics' numbers, or a list in order. An empty name takes one away.
+            layer: Of a layered model; 0 is nearest the words.
+
+        Returns:
+            The same fit with those names.
+
+        Examples:
+            >>> fit.named({0: "War"}).topic_names()[0]
+            'War'
+        """
         layer = self._layer(layer)
         pairs = names.items() if isinstance(names, Mapping) else enumerate(as_list("names", names))
         last = self._sizes[layer] - 1
@@ -193,19 +324,55 @@ class Fit:
         return replace(self, names=kept, namings=self.namings | {key: self.namings.get(key, 0) + 1 for key in given})
 
     def refined(self, steps: int = 20) -> "Fit":
-        """The same fit, but a guide's answer for a new document is improved by this many steps."""
+        """Have a fit by SVI spend more time on each new document than its guide does.
+
+        Args:
+            steps: By how many the guide's answer is improved.
+
+        Returns:
+            The same fit, with a slower and more accurate `transform`.
+
+        Examples:
+            >>> pt.fit("etm", test, pt.inference.SVI(1, start="random"), num_topics=3).refined(5).transform(test).shape
+            (52, 3)
+        """
         inferencer = self.inferencer.refined(whole("steps", steps, 0))
         if steps and inferencer is self.inferencer:
             warnings.warn(f"refining is ignored, since a fit by {self.run.engine} has no encoder", InputWarning, 2)
         return replace(self, inferencer=inferencer)
 
     def prepare(self, documents: Any) -> Corpus:
-        """A corpus, texts or token lists on this fit's vocabulary. See its `unknown` and `empty`."""
+        """Treat documents as the training ones were treated. Every method that takes documents does this itself.
+
+        Args:
+            documents: A corpus, a frame, texts or token lists.
+
+        Returns:
+            A corpus on this fit's vocabulary. See its `unknown` and `empty`.
+
+        Examples:
+            >>> fit.prepare(["A tax on zeppelins"]).unknown.tolist()
+            [1]
+        """
         corpus = Corpus.of(documents, self.preprocessor).with_vocabulary(self.vocabulary, self.preprocessor)
         return corpus if self._unbuilt and not self._unbuilt.has_design else self.model.design.applied(corpus)
 
     def transform(self, documents: Any, layer: int = 0, *, refine: int = 0, threads: int | None = None) -> np.ndarray:
-        """(D, K) topic proportions in input order. A document with no known word gets the prior's."""
+        """How much of each document belongs to each topic. A document with no known word gets the prior's proportions.
+
+        Args:
+            documents: A corpus, a frame, texts or token lists.
+            layer: Of a layered model; 0 is nearest the words.
+            refine: Steps of `refined`.
+            threads: By default every core.
+
+        Returns:
+            (D, K) proportions in input order, with rows that sum to 1.
+
+        Examples:
+            >>> fit.transform(["Clean energy means new jobs.", "Our troops are in Iraq."]).shape
+            (2, 5)
+        """
         if refine:
             return self.refined(refine).transform(documents, layer, threads=threads)
         corpus, layer = self.prepare(documents), self._layer(layer)
@@ -214,59 +381,159 @@ class Fit:
         return _normalised(self.inferencer.transform(corpus, layer, resolve_threads(threads)))
 
     def transform_layers(self, documents: Any, *, threads: int | None = None) -> list[np.ndarray]:
-        """What `transform` gives for each layer, bottom first, from one reading of the documents."""
+        """`transform` for every layer, from one reading of the documents.
+
+        Args:
+            documents: A corpus, a frame, texts or token lists.
+            threads: By default every core.
+
+        Returns:
+            Each layer's (D, K) proportions, bottom first.
+
+        Examples:
+            >>> [layer.shape for layer in fit.transform_layers(test)]
+            [(52, 5)]
+        """
         corpus, count = self.prepare(documents), self.num_layers
         if not len(corpus):
             return [self.transform(corpus, layer) for layer in range(count)]
         return list(map(_normalised, self.inferencer.transform_layers(corpus, count, resolve_threads(threads))))
 
     def predict(self, documents: Any, *, threads: int | None = None) -> np.ndarray:
-        """Labels as the training corpus had them, for a supervised model. The documents' own labels are not used."""
+        """Predict labels, with a supervised model.
+
+        Args:
+            documents: A corpus, a frame, texts or token lists. Their own labels are not used.
+            threads: By default every core.
+
+        Returns:
+            (D,) labels as the training corpus had them.
+
+        Examples:
+            >>> pt.fit("supanchor", train, num_topics=5).predict(["Terrorists in Iraq hate freedom."]).tolist()
+            ['Republican']
+        """
         return supervision.supervised(self).coding.decode(
             supervision.label_means(self, documents, resolve_threads(threads))
         )
 
     def predict_proba(self, documents: Any, *, threads: int | None = None) -> np.ndarray:
-        """(D, classes) probabilities, with columns in the order of `classes()`."""
+        """Each class's probability, with a supervised model.
+
+        Args:
+            documents: A corpus, a frame, texts or token lists.
+            threads: By default every core.
+
+        Returns:
+            (D, classes), with columns in the order of `classes()`.
+
+        Examples:
+            >>> pt.fit("supanchor", train, num_topics=5).predict_proba(test).shape
+            (52, 2)
+        """
         self.classes()
         return supervision.label_means(self, documents, resolve_threads(threads))
 
     def classes(self) -> list[Any]:
-        """A supervised model's labels."""
+        """The labels that a supervised model chooses among.
+
+        Returns:
+            Each once, in the order of `predict_proba`'s columns.
+
+        Examples:
+            >>> pt.fit("supanchor", train, num_topics=5).classes()
+            ['Democratic', 'Republican']
+        """
         return supervision.classes(self)
 
     def effects(self) -> np.ndarray:
-        """How far a document wholly of one topic lies from the topics' average: (K,) in a real label's unit or in
-        log odds of the second class, or (K, classes) in log odds."""
+        """How far a document wholly of one topic lies from the topics' average, in a supervised model's label.
+
+        Returns:
+            (K,) in a real label's unit or in log odds of the second class, or (K, classes) in log odds.
+
+        Examples:
+            >>> pt.fit("supanchor", train, num_topics=5).effects().shape
+            (5,)
+        """
         return supervision.effects(self)
 
     def anchors(self) -> list[str | tuple[str, ...]]:
-        """Each topic's anchor word, or its words in tandem, for a fit by anchor words."""
+        """The anchors of a fit by anchor words.
+
+        Returns:
+            Each topic's anchor word, or a tuple of its words in tandem.
+
+        Examples:
+            >>> len(pt.fit("anchor", train, num_topics=5).anchors())
+            5
+        """
         anchors = self.inferencer.anchor_words(self.vocabulary)
         return [words[0] if len(words) == 1 else tuple(words) for words in anchors]
 
     def topic_notes(self, layer: int = 0) -> dict[str, list[Any]]:
-        """By column, whatever is known of the topics: name, anchor, what supervision did to it, and effect."""
+        """Whatever else is known of the topics: name, anchor, what supervision did to it, and effect.
+
+        Args:
+            layer: Of a layered model; 0 is nearest the words.
+
+        Returns:
+            By column, a value for each topic.
+
+        Examples:
+            >>> fit.named({0: "War"}).topic_notes()
+            {'name': ['War', '', '', '', '']}
+        """
         notes = self._notes(self._layer(layer))
         names = dict(enumerate(notes.pop("name", [])))
         names |= {topic: name for (level, topic), name in self.names.items() if level == layer}
         return ({"name": [names.get(topic, "") for topic in range(self._sizes[layer])]} if names else {}) | notes
 
     def graph(self) -> "nx.DiGraph":
-        """The topics' hierarchy or concept graph, for a model that has one."""
+        """The topics' hierarchy or concept graph, for a model that has one.
+
+        Returns:
+            A networkx graph with edges from parent to child. A node is (layer, topic) in a layered model, and a topic's
+            number in GraphLDA, hLDA and hPAM.
+
+        Examples:
+            >>> len(pt.fit("hpam", test, pt.inference.Gibbs(4), num_topics=[4, 2]).graph())
+            7
+        """
         return self.inferencer.graph(self)
 
     def paths(self, documents: Any = None) -> list[Any]:
-        """Each document's path as a tuple of `graph()`'s nodes, or a list of them if it has several. Without
-        `documents`, the paths that the fit gave its own, for which a loaded fit needs `with_corpus`."""
+        """Where documents lie in the graph of GraphLDA or hLDA.
+
+        Args:
+            documents: By default the fit's own, with the paths that it gave them. For those a loaded fit needs
+                `with_corpus`.
+
+        Returns:
+            Each document's path as a tuple of `graph()`'s nodes, or a list of them if it has several.
+
+        Examples:
+            >>> (path,) = pt.fit("hlda", test, pt.inference.Gibbs(4), num_topics=4).paths(["Clean energy"])
+            >>> len(path)
+            3
+        """
         return self.inferencer.paths(None if documents is None else self.prepare(documents))
 
     def merge(self, topics: Any, engine: Any = None, *, corpus: Any = None, **options: Any) -> "Fit":
-        """A new fit in which these topics, by number or name, are one; or with a list of lists, each list's are.
-        It has the lowest of their numbers, and later topics close up.
+        """Make several topics one, and let inference go on from there.
 
-        Inference goes on from there with the fit's own engine, or with `engine`. A loaded fit needs its training
-        `corpus`; see `with_corpus`. The `options` are `pt.fit`'s `seed`, `threads`, `progress` and `checkpoint`.
+        Args:
+            topics: Their numbers or names; or a list of such lists, each of which becomes one topic.
+            engine: By default a short run of the fit's own.
+            corpus: The training documents, for a loaded fit; see `with_corpus`.
+            **options: `pt.fit`'s `seed`, `threads`, `progress` and `checkpoint`.
+
+        Returns:
+            A new fit. The merged topic has the lowest of the numbers, and later topics close up.
+
+        Examples:
+            >>> len(fit.merge([0, 3]).topic_word())
+            4
         """
         return _curation().merge(self, topics, corpus, engine=engine, **options)
 
@@ -274,41 +541,120 @@ class Fit:
         self, topic: int | str, engine: Any = None, *, into: int | None = None, words: Any = None, corpus: Any = None,
         **options: Any,
     ) -> "Fit":  # fmt: skip
-        """A new fit in which this topic is two, or `into`. The largest part keeps its number, and the others come last.
-        `words` has a list of words for each part to start from, in that order. See `merge` for the rest."""
+        """Cut a topic into parts, and let inference go on from there.
+
+        Args:
+            topic: Its number or name.
+            engine: As in `merge`.
+            into: How many parts; by default two.
+            words: A list of words for each part to start from, in that order.
+            corpus: As in `merge`.
+            **options: As in `merge`.
+
+        Returns:
+            A new fit. The largest part keeps the number, and the others come last.
+
+        Examples:
+            >>> len(fit.split(2).topic_word())
+            6
+        """
         return _curation().split(self, topic, into, words, corpus, engine=engine, **options)
 
     def drop(
         self, topics: Any, engine: Any = None, *, with_words: bool = False, corpus: Any = None, **options: Any
     ) -> "Fit":
-        """A new fit without this topic, or these. The others take over their tokens, and close up. `with_words` also
-        makes stop words of those that have most of their tokens there. See `merge` for the rest."""
+        """Remove topics, and let the others take over their tokens.
+
+        Args:
+            topics: A number or name, or a list of them.
+            engine: As in `merge`.
+            with_words: Also make stop words of those that have most of their tokens there.
+            corpus: As in `merge`.
+            **options: As in `merge`.
+
+        Returns:
+            A new fit, in which later topics close up.
+
+        Examples:
+            >>> len(fit.drop(4).topic_word())
+            4
+        """
         return _curation().drop(self, topics, with_words, corpus, engine=engine, **options)
 
     def update(
         self, documents: Any, engine: Any = None, *, corpus: Any = None, new_topics: int = 0, new_words: bool = True,
         min_df: float | None = None, **options: Any,
     ) -> "Fit":  # fmt: skip
-        """A new fit that also has these documents. Topics keep their numbers, and `new_topics` more come after them.
+        """Add documents, and go on with the old and the new together.
 
-        Unless `new_words` is off, the documents' words join the vocabulary if they pass the fit's frequency limits,
-        or this `min_df`. `corpus` is the old documents, for a loaded fit. See `merge` for the rest.
+        Args:
+            documents: The new ones: a corpus, a frame, texts or token lists.
+            engine: As in `merge`.
+            corpus: The old documents, for a loaded fit.
+            new_topics: How many topics to add.
+            new_words: Let the documents' words join the vocabulary, if they pass the fit's frequency limits.
+            min_df: Another lower limit for them.
+            **options: As in `merge`.
+
+        Returns:
+            A new fit. Topics keep their numbers, and new ones come after them.
+
+        Examples:
+            >>> len(fit.update(test).corpus)
+            331
         """
         return _curation().update(self, documents, corpus, new_topics, new_words, min_df, engine=engine, **options)
 
     def refit(self, corpus: Any = None, engine: Any = None, *, more_stop_words: Any = (), **options: Any) -> "Fit":
-        """A new fit of this corpus, or of the fit's own, without `more_stop_words`. Topics keep their numbers.
-        A `Corpus` brings its own vocabulary, and texts are treated as the fit's were. See `merge` for the rest."""
+        """Go on from these topics with other stop words, or other documents.
+
+        Args:
+            corpus: By default the fit's own. A `Corpus` brings its own vocabulary, and texts are treated as the fit's
+                were.
+            engine: As in `merge`.
+            more_stop_words: Words to take out.
+            **options: As in `merge`.
+
+        Returns:
+            A new fit, in which topics keep their numbers.
+
+        Examples:
+            >>> "tonight" in fit.refit(more_stop_words=["tonight"]).vocabulary
+            False
+        """
         return _curation().refit(self, corpus, more_stop_words, engine=engine, **options)
 
     def match(self, other: "Fit", layer: int = 0) -> "pd.DataFrame":
-        """A row for each `topic`, with its `name`, its partner in another fit (`other`, `other_name`), and their
-        `similarity` from 0 to 1 over the words that both fits have. No two topics get the same partner."""
+        """Pair these topics with another fit's. No two get the same partner.
+
+        Args:
+            other: A fit, whose vocabulary may differ.
+            layer: Of a layered model; 0 is nearest the words.
+
+        Returns:
+            A row for each `topic`, with its `name`, its partner (`other`, `other_name`), and their `similarity` from 0
+            to 1 over the words that both fits have.
+
+        Examples:
+            >>> fit.match(fit).other.tolist()
+            [0, 1, 2, 3, 4]
+        """
         return match_table(self, other, layer)
 
     def with_corpus(self, corpus: Any) -> "Fit":
-        """A loaded fit with its training documents again, and so with what it knew of each. After updates they are all
-        of them in order, as one corpus or a list of corpora. Other documents are refused, if the fit can tell."""
+        """Give a loaded fit its training documents again. Other documents are refused, if the fit can tell.
+
+        Args:
+            corpus: After updates, all the documents in order, as one corpus or a list of corpora.
+
+        Returns:
+            The same fit with them, and so with what it knew of each.
+
+        Examples:
+            >>> fit.save("model.ppt")
+            >>> len(pt.load("model.ppt").with_corpus(train).documents())
+            279
+        """
         if isinstance(corpus, list | tuple) and len(corpus) and all(isinstance(part, Corpus) for part in corpus):
             corpus = corpus[0] if len(corpus) == 1 else joined(corpus, self.vocabulary, self.preprocessor)
         corpus = self.prepare(corpus)
@@ -321,7 +667,15 @@ class Fit:
         return replace(self, corpus=corpus, draws=draws, inferencer=self.inferencer.unsealed(key).with_counts(counts))
 
     def without_documents(self) -> "Fit":
-        """The same fit as a saved file has it: what it knows of single documents is sealed until `with_corpus`."""
+        """Let go of the training documents.
+
+        Returns:
+            The fit as a saved file has it: what it knows of single documents is sealed until `with_corpus`.
+
+        Examples:
+            >>> fit.without_documents().corpus is None
+            True
+        """
         counts = self.training_counts()
         key = None if counts is None else key_of(counts)
         return replace(
@@ -335,7 +689,15 @@ class Fit:
         )
 
     def training_counts(self) -> sparse.csr_matrix | None:
-        """(D, V), if the fit has its corpus, or is a graph that was saved with its documents."""
+        """The training documents' word counts.
+
+        Returns:
+            (D, V) if the fit has its corpus, or is a graph that was saved with its documents; otherwise `None`.
+
+        Examples:
+            >>> fit.training_counts().shape
+            (279, 779)
+        """
         return self.inferencer.training_counts() if self.corpus is None else self.corpus.counts
 
     def to_arviz(
@@ -347,11 +709,21 @@ class Fit:
         pointwise: bool = True,
         seed: int = 0,
     ) -> Any:
-        """The posterior as ArviZ's `InferenceData`, or its `DataTree` from version 1, with topics aligned.
+        """Export the posterior to ArviZ, with the topics of all draws aligned.
 
-        `draws` is the most to take of each chain; by default all that a sampler stored, or 100 from a guide. Fewer are
-        taken if they exceed `memory` megabytes. The `pointwise` groups, for `loo` and `plot_ppc`, are worked out when
-        they are first read. A loaded fit needs its training `corpus` for them.
+        Args:
+            corpus: The training documents, which a loaded fit needs for the `pointwise` groups.
+            draws: The most to take of each chain; by default all that a sampler stored, or 100 from a guide.
+            memory: Fewer are taken if they exceed this many megabytes.
+            pointwise: Include the groups for `loo` and `plot_ppc`. They are worked out when they are first read.
+            seed: Fixes the random draws.
+
+        Returns:
+            ArviZ's `InferenceData`, or its `DataTree` from version 1.
+
+        Examples:
+            >>> fit.to_arviz(draws=10).posterior["topic_word"].shape
+            (1, 10, 5, 779)
         """
         from ppl_topics.results.export import to_arviz  # both build on this module
         from ppl_topics.results.posterior import Posterior
@@ -361,9 +733,17 @@ class Fit:
         return to_arviz(posterior, positive("memory", memory), corpus if pointwise else None, seed)
 
     def save(self, path: str | os.PathLike[str], *, draws: bool = True, keep_documents: bool = False) -> None:
-        """Write one file, atomically: a save that fails leaves what was there. Without `draws` it is much smaller.
+        """Write the fit as one file, for `pt.load`. A save that fails leaves what was there.
 
-        With `keep_documents`, what the fit knows of single documents stays readable: GraphLDA's includes their words.
+        Args:
+            path: The file.
+            draws: Keep a sampler's draws. Without them the file is much smaller.
+            keep_documents: Leave readable what the fit knows of single documents. GraphLDA's includes their words.
+
+        Examples:
+            >>> fit.save("model.ppt", draws=False)
+            >>> pt.load("model.ppt").draws is None
+            True
         """
         fit = self if draws else replace(self, draws=None)
         fit = fit if keep_documents else fit.without_documents()

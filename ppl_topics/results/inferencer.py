@@ -18,9 +18,14 @@ if TYPE_CHECKING:
 
 
 class Inferencer(ABC):
-    """An engine makes one, and `load` rebuilds it from `state()` by its `kind`, which is part of the saved format.
+    """The part of a fit that holds the topics, one (K, V) array per layer, and reads new documents.
 
-    It holds the topics, one (K, V) array per layer. Every corpus that it is given has the fit's vocabulary.
+    An engine makes one, and `load` rebuilds it from `state()` by its `kind`, which is part of the saved format. Every
+    corpus that it is given has the fit's vocabulary.
+
+    Examples:
+        >>> fit.inferencer.transform(test, layer=0, threads=1).shape
+        (52, 5)
     """
 
     kind: ClassVar[str]

@@ -26,9 +26,16 @@ _CHUNK = 2**22  # entries
 class Checkpoint:
     """Where a fit keeps its state, so that the same call can go on from there.
 
-    every: seconds between writes. By default 20, or as many more as keep the writing to 2% of the time.
-    keep:  leave the file when the fit has finished, for a caller who removes it once the result is saved.
-    overwrite: start afresh if the file is the checkpoint of another fit, which is otherwise refused.
+    Args:
+        path: The file.
+        every: Seconds between writes. By default 20, or as many more as keep the writing to 2% of the time.
+        keep: Leave the file when the fit has finished, for a caller who removes it once the result is saved.
+        overwrite: Start afresh if the file is the checkpoint of another fit, which is otherwise refused.
+
+    Examples:
+        >>> checkpoint = pt.inference.Checkpoint("lda.checkpoint", every=600)
+        >>> pt.fit("lda", test, pt.inference.Gibbs(20), num_topics=3, checkpoint=checkpoint).run.interrupted
+        False
     """
 
     path: str | os.PathLike[str]
