@@ -38,5 +38,7 @@ def entries() -> str:
                 options = {"heading": f"{title}.{name}", "toc_label": name}
                 if inspect.isclass(value) and any(base in values.values() for base in value.__mro__[1:]):
                     options["members"] = False  # its base's entry has them
+                if value in (pt.Corpus, pt.Fit):
+                    options["show_signature"] = False  # users do not call their constructors
                 lines += [f"[](){{#{name}}}", f"::: {value.__module__}.{name}\n    options: {json.dumps(options)}"]
     return "\n\n".join(lines)
