@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NEWEST := 3.13
 
-.PHONY: demo test lint docs newest bench
+.PHONY: demo test lint docs site newest bench
 
 demo: .venv/installed
 	$(BIN)/ppl-topics demo
@@ -16,11 +16,17 @@ lint: .venv/with-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Fails if the generated pages are stale, or if an example in the manual or a notebook does not run.
+# Fails if a public name is undocumented, a link or the table of models is stale, or an example does not run.
 docs: .venv/with-docs .venv/with-test .venv/with-embeddings .venv/wordnet
-	$(BIN)/python scripts/reference.py --check
+	$(BIN)/python scripts/docstrings.py
+	$(BIN)/python scripts/model_table.py --check
+	$(BIN)/mkdocs build --strict
 	$(BIN)/python scripts/doc_examples.py
 	$(BIN)/python scripts/notebooks.py
+
+# The manual with its search and its reference, at the address that it prints.
+site: .venv/with-docs
+	$(BIN)/mkdocs serve
 
 # ArviZ 1.x needs a newer Python than the oldest that is supported. conda-forge has both that and a small build of torch.
 newest: .venv/newest/installed
