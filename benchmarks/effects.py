@@ -5,8 +5,10 @@ python -m benchmarks.effects speeches
 """
 
 import argparse
+import json
 import warnings
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -49,7 +51,8 @@ CASES = {
 def trial(case: Case, seed: int, model: str = "lda") -> dict[str, float]:
     corpus, topics, means = case.simulated(seed)
     options = {} if model == "lda" else {"prevalence": "~ label"}
-    fit = pt.fit(model, corpus, num_topics=case.topics, seed=seed, threads=1, progress=False, **options)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fit = pt.fit(model, corpus, num_topics=case.topics, seed=seed, threads=1, progress=False, **options)
     order, truth = pt.match_topics(topics, fit.topic_word()), means[1] - means[0]
     table = pt.estimate_effects(fit, "~ label").iloc[order]
     shares = pt.viz.prevalence_by(fit, "label").set_index(["group", "topic"])
@@ -66,12 +69,24 @@ def trial(case: Case, seed: int, model: str = "lda") -> dict[str, float]:
         "all topics' effects": covered.mean(),
         "prevalence_by": ((shares.low <= means.ravel()) & (means.ravel() <= shares.high)).mean(),
         "all topics found": np.sqrt(topics * fit.topic_word()[order]).sum(1).min() > 0.5,
+        "sweeps": fit.run.steps,
+        "warns": any("intervals are rough" in str(each.message) for each in caught),
     }
 
 
-def coverage(model: str, cases: list[str], seeds: range) -> None:
+def logged(folder: Path | None, name: str, seed: int, model: str) -> dict[str, float]:
+    """A trial's result is kept in the folder, if there is one, so that a run that was stopped goes on from there."""
+    if folder is None:
+        return trial(CASES[name], seed, model)
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (path := folder / f"{model}-{name}-{seed}.json").exists():
+        path.write_text(json.dumps(trial(CASES[name], seed, model), default=float))
+    return json.loads(path.read_text())
+
+
+def coverage(model: str, cases: list[str], seeds: range, folder: Path | None) -> None:
     for place, name in enumerate(cases):
-        trials = [trial(CASES[name], seed, model) for seed in seeds]
+        trials = [logged(folder, name, seed, model) for seed in seeds]
         if not place:
             print("| case |", " | ".join(trials[0]), "|\n|", "---|" * (1 + len(trials[0])))
         means = (np.mean([each[key] for each in trials]) for key in trials[0])
@@ -97,10 +112,11 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="lda")
     parser.add_argument("--case", nargs="+", choices=list(CASES), default=list(CASES))
     parser.add_argument("--seeds", nargs=2, type=int, default=[0, 100], metavar=("FIRST", "END"))
+    parser.add_argument("--results", type=Path, help="a folder that keeps each corpus's result")
     parser.add_argument("--addresses", type=int, help="how many to draw; by default all")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", InputWarning)
     if arguments.part == "coverage":
-        coverage(arguments.model, arguments.case, range(*arguments.seeds))
+        coverage(arguments.model, arguments.case, range(*arguments.seeds), arguments.results)
     else:
         speeches(range(*arguments.seeds), arguments.addresses)

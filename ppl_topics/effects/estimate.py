@@ -8,6 +8,8 @@ from scipy.special import stdtrit
 
 from ppl_topics.results.convergence import ess
 
+_LONG = 100  # draws
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -41,8 +43,9 @@ class Estimate:
 
 
 def effective(draws: np.ndarray) -> np.ndarray:
-    """How many independent draws a chain's are worth, for each topic. One estimate from a short chain is very noisy,
-    so each topic has the median of its quantities, of which a few are enough."""
-    some = ess(draws[None, :, :: 1 + draws.shape[1] // 8])
-    worth = np.median(np.where(np.isnan(some), len(draws), some), 0)
+    """How many independent draws a chain's (S, m, K) are worth. One estimate from a short chain is very noisy, so each
+    topic has the median of its quantities, of which a few are enough. A long chain also shows which of them drift."""
+    long = len(draws) >= _LONG
+    each = np.nan_to_num(ess(draws[None, :, :: 1 if long else 1 + draws.shape[1] // 8]), nan=len(draws))
+    worth = np.minimum(each, np.median(each, 0)) if long else np.median(each, 0)
     return np.broadcast_to(worth.clip(min(3, len(draws)), len(draws)), draws.shape[1:])

@@ -11,12 +11,13 @@ from ppl_topics.effects.estimate import Estimate, effective
 from ppl_topics.effects.proportions import Unshrunk, best_chain
 from ppl_topics.effects.sandwich import Sandwich
 from ppl_topics.errors import InputError
+from ppl_topics.models.parts.representatives import least_squares, standing_for
 from ppl_topics.results import Fit
 from ppl_topics.results.draws import spread
 from ppl_topics.results.posterior import Posterior
 
 Values = dict[str, np.ndarray]  # a formula's columns, as `Formula.read` gives them
-_DRAWS, _FEW_DRAWS, _FITTED_ROWS = 400, 20, 1000
+_DRAWS, _FEW_DRAWS = 400, 20
 
 
 class Route:
@@ -39,7 +40,7 @@ class Route:
     def predicted(self, at: Values, versus: Values | None = None) -> Estimate:
         """At each row of `at`, averaged over the documents' values of the other columns; less that at `versus`."""
         others = {name: values for name, values in self.values.items() if name not in at}
-        rows, weights = _standing_for(others, self.most_rows)
+        rows, weights = standing_for(others.values(), self.most_rows)
         sides = [at] if versus is None else [at, versus]
         rest = {name: np.tile(values[rows], len(sides)) for name, values in others.items()}
         cases = (
@@ -92,11 +93,7 @@ class OwnPosterior(Route):
         self._model: Any = fit.model
         self.formula, self._chained = self._model.formula, fit.run.kind == "posterior draws"
         self.values, self._sites = self.formula.read(table), _site_draws(fit, self._model.prevalence_sites)
-        # Documents that stand for all: more of those with rare values, which then weigh less.
-        leverages = np.square(np.linalg.qr(design)[0]).sum(1)
-        rows, weights = _standing_for(self.values, _FITTED_ROWS, leverages + leverages.mean())
-        roots = np.sqrt(weights)
-        solver = np.linalg.pinv(roots[:, None] * design[rows]) * roots
+        rows, solver = least_squares(self.values.values(), design)
         self._draws = self._sums(solver, {name: values[rows] for name, values in self.values.items()})
         self.method = f"The model's own posterior, from {len(self._sites)} draws."
         self.notes = []
@@ -104,8 +101,8 @@ class OwnPosterior(Route):
             self.notes.append("The fit is variational, so its intervals are too narrow. A fit by Gibbs has exact ones.")
         elif (worth := effective(self._draws).min()) < _FEW_DRAWS:
             self.notes.append(
-                f"For some topics the draws are worth only {worth:.0f} independent ones, and the intervals are widened "
-                "for that. More sweeps would narrow them."
+                f"For some effects the draws are worth only {worth:.0f} independent ones, and the intervals are "
+                "widened for that. More sweeps would narrow them."
             )
 
     def coefficients(self) -> Estimate:
@@ -121,20 +118,6 @@ class OwnPosterior(Route):
         table, step = Table(cells, weights.shape[1]), 1 + 50_000 // weights.shape[1]
         blocks = (self._sites[start : start + step] for start in range(0, len(self._sites), step))
         return np.vstack([weights @ np.asarray(self._model.expected_prevalence(block, table)) for block in blocks])
-
-
-def _standing_for(values: Values, most: int, importance: Any = None) -> tuple[np.ndarray, np.ndarray]:
-    """At most so many documents, with weights that sum to 1: one for each distinct row of values, or else those at even
-    steps along the sorted rows, which does far better than a sample."""
-    cells = np.column_stack(list(values.values())) if values else np.zeros((1, 1))
-    _, rows, counts = np.unique(cells, axis=0, return_index=True, return_counts=True)
-    weights = counts.astype(np.float64)
-    if len(rows) > most:
-        importance = np.ones(len(cells)) if importance is None else importance
-        ends = np.cumsum(counts * importance[rows])
-        rows = rows[np.searchsorted(ends, (np.arange(most) + 0.5) * ends[-1] / most)]
-        weights = 1 / importance[rows]
-    return rows, weights / weights.sum()
 
 
 def _site_draws(fit: Fit, names: Sequence[str]) -> list[Values]:

@@ -38,6 +38,7 @@ from ppl_topics.errors import InputError, positive
 from ppl_topics.models.parts.design import column_name, learned, table_of
 from ppl_topics.models.parts.hyperparameters import Hyperparameter, Prior, checked, hyperparameter
 from ppl_topics.models.parts.likelihoods import SparseMultinomial
+from ppl_topics.models.parts.representatives import least_squares
 from ppl_topics.models.parts.seeds import SeedWords
 from ppl_topics.models.seeded import SEED_WEIGHT, Seeded
 
@@ -103,6 +104,21 @@ class Regression(Seeded):
         terms = self.design["prevalence"].terms(table_of(data))
         none = np.zeros((0, self.num_topics))
         return np.array([self._expected(each["baseline"] + terms @ each.get("effects", none), each) for each in draws])
+
+    def as_reported(self, draws: Sequence[Sites], covariates: np.ndarray) -> dict[str, np.ndarray]:
+        """The effects as `estimate_effects` has them, up to each term's unit. A sampler runs until these are reliable.
+
+        Args:
+            draws: Values of the `prevalence_sites`.
+            covariates: The training documents' coded columns.
+
+        Returns:
+            Under "effects", (draws, P, K) differences in prevalence.
+        """
+        terms = np.asarray(covariates[:, : len(self.design["prevalence"].centres)], np.float64)
+        rows, solver = least_squares(terms.T, np.c_[np.ones(len(terms)), terms])
+        shares = (self._expected(each["baseline"] + terms[rows] @ each["effects"], each) for each in draws)
+        return {"effects": np.array([solver[1:] @ each for each in shares])}
 
     def _expected(self, means: np.ndarray, sites: Sites) -> np.ndarray:
         return softmax(means, 1)

@@ -116,22 +116,50 @@ class Quantities:
                 rows.append((name, draws.shape[2], draws.shape[1], float(size), float(worst), state))
         return pd.DataFrame(rows, columns=["quantity", "entries", "draws a chain", "ess", "r_hat", "state"])
 
+    def _kept(self) -> np.ndarray:
+        """Places in the trace, if there are stored draws to align them by."""
+        trace = self.posterior.fit.trace
+        kept = np.flatnonzero(trace["kept"][0] if self.posterior.steps is not None and "kept" in trace else [])
+        return kept[spread(len(kept), 4 * MOST_DRAWS)]
+
     def _traced(self, shared: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Small sites are traced at more sweeps than draws are stored. Each takes the next stored draw's labels."""
-        posterior, trace = self.posterior, self.posterior.fit.trace
-        if posterior.steps is None or "kept" not in trace:
-            return {}
-        kept = np.flatnonzero(trace["kept"][0])
-        kept = kept[spread(len(kept), 4 * MOST_DRAWS)]
+        """Small sites are traced at more sweeps than draws are stored."""
+        trace, kept = self.posterior.fit.trace, self._kept()
         names = [name for name in shared if name in trace and trace[name].shape[2:] == shared[name].shape[2:]]
-        if len(kept) <= len(posterior) or not names:
+        if not names or len(kept) <= len(self.posterior):
             return {}
-        nearest = np.searchsorted(posterior.steps, trace["step"][0, kept]).clip(max=len(posterior) - 1)
-        found = {name: trace[name][:, kept] for name in names}
+        return self._aligned({name: trace[name][:, kept] for name in names}, kept)
+
+    def _aligned(self, found: dict[str, np.ndarray], kept: np.ndarray) -> dict[str, np.ndarray]:
+        """Each of the `kept` sweeps takes the next stored draw's labels."""
+        posterior: Any = self.posterior
+        nearest = np.searchsorted(posterior.steps, posterior.fit.trace["step"][0, kept]).clip(max=len(posterior) - 1)
         for chain, (place, draw) in ((c, pair) for c in range(posterior.chains) for pair in enumerate(nearest)):
-            for name, value in posterior.aligned({n: found[n][chain, place] for n in names}, chain, draw).items():
+            for name, value in posterior.aligned({n: found[n][chain, place] for n in found}, chain, draw).items():
                 found[name][chain, place] = value
         return found
+
+
+class Reported(Quantities):
+    """Only the sites that a model has `as_reported`, in that form. They come from the trace."""
+
+    def __init__(self, fit: Fit) -> None:
+        model: Any = fit.model
+        self.posterior, self._mixing = Posterior(fit, documents=0, draws=MOST_DRAWS), {}
+        kept, names, corpus = self._kept(), model.prevalence_sites, fit.corpus
+        assert corpus is not None
+        chains = [
+            model.as_reported([{name: fit.trace[name][chain, i] for name in names} for i in kept], corpus.covariates)
+            for chain in range(self.posterior.chains)
+        ]
+        found = self._aligned({name: np.array([chain[name] for chain in chains]) for name in chains[0]}, kept)
+        self.series = {name: _flat(draws) for name, draws in found.items()}
+
+    @staticmethod
+    def suits(fit: Fit) -> bool:
+        """The chains' topics are aligned by their stored draws."""
+        model: Any = fit.model
+        return hasattr(model, "as_reported") and bool(fit.draws) and fit.trace.keys() >= set(model.prevalence_sites)
 
 
 def checked_names(setting: str, given: Any) -> tuple[str, ...]:

@@ -21,10 +21,11 @@ from ppl_topics.inference.starts.choice import Starter, check_start, resolved
 from ppl_topics.results import Fit
 from ppl_topics.results.convergence import ENOUGH
 from ppl_topics.results.draws import Draws, fingerprint, size_of
-from ppl_topics.results.quantities import DOCUMENTS, MOST_DRAWS, PREVALENCE, Quantities, checked_names, chosen
+from ppl_topics.results.quantities import DOCUMENTS, MOST_DRAWS, PREVALENCE, Quantities, Reported, checked_names, chosen
 from ppl_topics.results.stability import stabilities
 
-_DOUBLINGS, _ASKED_DOUBLINGS = 3, 5  # of the kept sweeps at most: for a model's `reported`, and for `until`
+# Of the kept sweeps at most: for a model's `reported`; and for `until`, or where one more doubling should be enough.
+_DOUBLINGS, _MOST_DOUBLINGS = 3, 5
 # After a consensus the log joint still climbs, as common words gather, but the topics stay what they are.
 _SETTLING = replace(Kernel.plateau, tolerance=0.03)
 _MEMORY, _ASKED_MEMORY, _AMPLE = 32, 128, 4  # megabytes a chain
@@ -135,12 +136,15 @@ class Driver:
 
     def _needs_more(self, names: list[str] | None, fit: Fit, schedule: Schedule) -> bool:
         """Whether more sweeps are wanted and may help. Chains that plainly disagree get one more chance."""
-        quantities = Quantities.of(fit, documents=0 if names and fit.trace.keys() >= set(names) else DOCUMENTS)
+        documents = 0 if names and fit.trace.keys() >= set(names) else DOCUMENTS
+        reported = self.until is None and Reported.suits(fit)
+        quantities = Reported(fit) if reported else Quantities.of(fit, documents=documents)
         table = quantities.table(names and [n for n in names if n in quantities.series], self.effective_draws)
         poor = table[table.state != "reliable"].sort_values("ess")
         apart = self.chains > 1 and schedule.doublings and (poor.state == "disagree").any()
         hopeless = apart or (poor.state == "not aligned").all()
-        if not hopeless and schedule.doublings < (_ASKED_DOUBLINGS if self.until else _DOUBLINGS):
+        within_reach = (poor.ess >= self.effective_draws / 2).all()
+        if not hopeless and schedule.doublings < (_MOST_DOUBLINGS if self.until or within_reach else _DOUBLINGS):
             return True
         if len(poor):
             worst = poor.iloc[0]
@@ -151,6 +155,9 @@ class Driver:
                     if worst.ess < self.effective_draws
                     else "has not mixed"
                 ) + f", with an R-hat of {worst.r_hat:.2f}"
+                if len(sizes := quantities.mixing(worst.quantity)["ess"]) > 1:
+                    enough = f"{np.sum(sizes >= self.effective_draws):,} of its {len(sizes):,} entries have enough"
+                    fault += f" ({enough}, and the median is {np.nanmedian(sizes):.0f})"
             message = f"after {schedule.step:,} sweeps, some of {worst.quantity!r} {fault}, so its intervals are rough"
             warnings.warn(f"{message}; pt.diagnose(fit) says what to do next", InputWarning, stacklevel=2)
         return False

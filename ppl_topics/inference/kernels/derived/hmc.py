@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import Tensor
 from torch.distributions import biject_to, constraints
 
@@ -21,7 +22,9 @@ from ppl_topics.models.parts.factors import base_constraint
 from ppl_topics.tracing.recorded import RecordedSite
 from ppl_topics.tracing.tape import Function, Node, Tape
 
-_ACCEPTANCE, _LENGTH, _MOST_STEPS = 0.75, 1.5, 24  # a quarter turn of a standard normal takes π/2
+_ACCEPTANCE, _MOST_STEPS = 0.75, 24
+# A quarter turn of a standard normal takes π/2. Shared sites are wider than their metric says, and move rarely.
+_LENGTH, _SHARED_LENGTH = 1.5, 1.8
 _DENSE, _MOST_ROWS, _MOST_WORK = 24, 64, 3e7  # see `_layout`
 _PROBES = 4
 
@@ -85,7 +88,11 @@ class Tuner:
             for metric in self.metrics:
                 metric.correct(changes[..., metric.place], 1 if count < 8 else 0.5)
 
-    def observe(self, acceptance: np.ndarray) -> None:
+    def observe(self, gain: np.ndarray) -> None:
+        """From each chain's log acceptance ratio. In equilibrium 2 / (1 + exp|gain|) has the acceptance rate as its
+        mean. A chain that is still catching up with the counts gains at any step, however much too long, so a large
+        gain says nothing and leaves the step as it is."""
+        acceptance = np.maximum(2 * expit(-np.abs(gain)), _ACCEPTANCE * (gain > 0))
         self.updates += 1
         self.steps = (self.steps * np.exp((acceptance - _ACCEPTANCE) / math.sqrt(1 + self.updates / 2))).clip(1e-6, 1.3)
 
@@ -143,7 +150,7 @@ class HMC(Move):
             tuner.measure(gradient, start, rng)
         # A step that is now and then much shorter gets the chain out of a narrow place.
         step = tuner.steps[:, None] * 1.2 * math.exp(-rng.exponential(0.25))
-        count = min(math.ceil(_LENGTH / np.median(tuner.steps)), _MOST_STEPS)
+        count = min(math.ceil((_LENGTH if len(start) > 1 else _SHARED_LENGTH) / np.median(tuner.steps)), _MOST_STEPS)
         position, momentum, (slope, before) = start, rng.standard_normal(start.shape), both(start)
         before = before - np.square(momentum).sum(1) / 2
         for i in range(count):
@@ -151,11 +158,11 @@ class HMC(Move):
             position = position + step * tuner.times(momentum)
             slope, *after = (gradient if i < count - 1 else both)(position)
         momentum += step / 2 * tuner.times(slope, True)
-        gain = np.where(np.isfinite(after[0]), after[0] - np.square(momentum).sum(1) / 2 - before, -np.inf)
-        acceptance = np.nan_to_num(np.exp(np.minimum(gain, 0)))
+        gain = after[0] - np.square(momentum).sum(1) / 2 - before
+        gain = np.where(np.isfinite(after[0]) & ~np.isnan(gain), gain, -np.inf)
         if state.tuning:
-            tuner.observe(acceptance)
-        if (accepted := rng.random(len(gain)) < acceptance).any():
+            tuner.observe(gain)
+        if (accepted := rng.random(len(gain)) < np.exp(gain)).any():
             position = np.where(accepted[:, None], position, start)
             for site, value in zip(self._sites, self._values.given(values)(position), strict=True):
                 values[site] = value
