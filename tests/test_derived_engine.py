@@ -13,6 +13,7 @@ import ppl_topics as pt
 from ppl_topics import diagnostics, inference, models
 from ppl_topics.inference.kernels import dirichlet
 from ppl_topics.inference.kernels.derived.derivation import Derivation
+from ppl_topics.inference.kernels.derived.hmc import Tuner
 from ppl_topics.inference.kernels.tokens import CONJUGATE, SUMMED_OUT
 from ppl_topics.inference.runtime.control import RunControl
 from tests import harder_variants as harder
@@ -182,6 +183,13 @@ def test_a_fit_runs_until_it_has_the_effective_draws_or_says_that_it_has_not():
         pt.fit(model, CORPUS, inference.Gibbs(warmup=100, until="strength", effective_draws=10**4), threads=1)
     with pytest.raises(pt.InputError, match="must be one of shares, strength"):
         pt.fit(model, CORPUS, inference.Gibbs(until="strenght"))
+
+
+def test_a_step_does_not_grow_on_the_gains_of_a_chain_that_is_catching_up():
+    tuner = Tuner([(slice(0, 16), 1)], 3)
+    for _ in range(10):
+        tuner.observe(np.array([0.01, 20, -20]))
+    assert tuner.steps[0] > tuner.steps[1] == 0.5 > tuner.steps[2]
 
 
 def test_the_evidences_slope_is_its_derivative():

@@ -264,3 +264,10 @@ def test_commands(corpus, tmp_path, capsys):
     assert main(["report", *files, "--effects", "~ treat + age", "--cluster", "town"]) == 0
     terms = content_of(tmp_path / "report.html")["regression"]["terms"]
     assert np.array(terms[0]["values"]) == pytest.approx(expected.iloc[:3, 3:].to_numpy(), rel=1e-3)
+
+
+def test_an_effect_that_drifts_gets_a_wider_interval_than_its_topics_others():
+    draws = np.random.default_rng(0).standard_normal((200, 5, 1))
+    draws[:, 0] = np.sort(draws[:, 0], 0)
+    margins = Estimate.of_draws(draws, chained=True).margin(0.95)[:, 0] / draws.std(0)[:, 0]
+    assert margins[0] > 4 and margins[1:].max() < 2.05

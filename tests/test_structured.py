@@ -1,6 +1,7 @@
 """The models that the derived sampler runs: their likelihoods and columns, what they recover, and their interfaces."""
 
 import warnings
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -22,6 +23,8 @@ from ppl_topics.inference.kernels.tokens import Tokens
 from ppl_topics.inference.mcmc.kernel import Chain
 from ppl_topics.models.parts.design import learned, table_of
 from ppl_topics.results.posterior import Posterior
+from ppl_topics.results.quantities import Reported
+from ppl_topics.viz.authors import authors_section
 from tests import tiny
 from tests.test_every_model import checked_rows
 from tests.test_resuming import check_resuming
@@ -98,10 +101,33 @@ def test_dmr_finds_effects_and_groups_in_any_units():
     np.testing.assert_allclose(fit.parameters["effects"][:, order], effects, atol=0.3)
     assert np.corrcoef(fit.parameters["group_effects"][:, order].ravel(), truth["group_effects"].ravel())[0, 1] > 0.7
     new = pd.DataFrame({"text": ["", ""], "income": [0, 1e5], "school": ["new", "new"]})
-    np.testing.assert_allclose(fit.transform(new), fit.model.expected_prevalence([fit.parameters], new)[0], atol=0.05)
+    expected = fit.model.expected_prevalence(fit.inferencer.draws, new).mean(0)
+    np.testing.assert_allclose(fit.transform(new), expected, atol=0.05)
     with warnings.catch_warnings(action="ignore"):  # that so short a run has few effective draws
         table = pt.estimate_effects(fit, "~ income")
     assert table[table.topic == order[0]].low.item() > 0 > table[table.topic == order[1]].high.item()
+
+    draws = [
+        {name: fit.trace[name][0, i] for name in ("baseline", "effects")} for i in np.flatnonzero(fit.trace["kept"])
+    ]
+    judged = fit.model.as_reported(draws, fit.corpus.covariates)["effects"].mean(0)[0]
+    np.testing.assert_allclose(judged, 1e5 * table.estimate, atol=1e-6)
+
+
+def test_a_default_fit_judges_the_differences_that_it_reports(monkeypatch):
+    """A shift of all the coefficients cancels from the differences, and a shift of one does not."""
+    fit = pt.fit(tiny.model("dmr"), tiny.corpus("dmr"), Gibbs(8, thin=1), threads=1)
+    size, rng = 400, np.random.default_rng(0)
+    trace = {"kept": np.ones((1, size), bool), "step": np.full((1, size), 8), "baseline": np.zeros((1, size, 4))}
+    noise, drift = 0.1 * rng.standard_normal((1, size, 1, 4)), np.linspace(0, 1, size)[:, None, None]
+    for shift, state in ((drift, "reliable"), (drift * np.eye(4)[0], "disagree")):
+        shifted = replace(fit, trace=trace | {"effects": noise + shift})
+        assert Reported(shifted).table().state.tolist() == [state]
+    monkeypatch.setattr(
+        models.DMR, "as_reported", lambda _, draws, __: {"effects": np.cumsum(np.ones((len(draws), 1, 4)), 0)}
+    )
+    with pytest.warns(pt.InputWarning, match=r"after 1,656 sweeps, .* \(0 of its 4 entries have enough"):
+        pt.fit(tiny.model("dmr"), tiny.corpus("dmr"), Gibbs(warmup=4, thin=16), threads=1)
 
 
 def test_stm_finds_the_correlation_and_the_prevalence():
@@ -152,7 +178,7 @@ def test_a_word_that_a_period_lacks_keeps_its_share_of_the_prior():
     assert fit.parameters["topic_word"][..., 0].min() > 1e-5
 
 
-def test_authors_interests_are_found():
+def test_authors_interests_are_found_and_shown(tmp_path):
     rng = np.random.default_rng(0)
     names = ["; ".join(rng.choice(list("abcdefgh"), rng.integers(1, 4), replace=False)) for _ in range(400)]
     given = {"shares": np.full(4, 0.25), "alpha": 2.0, "closeness": 10.0}
@@ -161,6 +187,13 @@ def test_authors_interests_are_found():
     with pytest.warns(pt.InputWarning, match="1 of 2 documents"):
         rows = fit.transform(pd.DataFrame({"text": ["", ""], "by": [list("abcdefgh"), ["new"]]}))
     np.testing.assert_allclose(rows, [fit.parameters["interests"].mean(0), fit.parameters["shares"]], atol=0.1)
+    written = np.array([sum(name in each for each in names) for name in "abcdefgh"])
+    best = (written * fit.parameters["interests"][:, 0]).argmax()
+    first = ["abcdefgh"[best], f"{fit.parameters['interests'][best, 0]:.0%}", str(written[best])]
+    assert authors_section(fit, fit.corpus)["topics"][0][0] == first and not authors_section(fit, None)["counted"]
+    for excerpts in (True, False):
+        page = pt.report(fit, tmp_path / "a.html", excerpts=excerpts, diagnostics=False, by=[]).read_text("utf-8")
+        assert ("<h2>Authors</h2>" in page) == excerpts
 
 
 def test_hdp_learns_the_number_of_topics_and_drops_the_rest(tmp_path):
@@ -248,6 +281,24 @@ def test_an_estimator_takes_the_columns_from_a_frame():
     assert estimator.transform(frame[:3]).shape == (3, 2) and estimator.score(frame) > 0
     with pytest.raises(pt.InputError, match="no column 'kind'"):
         estimator.transform(["cats purr"])
+
+
+def test_compare_gives_a_setting_to_the_named_models_that_take_it():
+    options = {"num_topics": [2], "seeds": 1, "points": 1, "threads": 1}
+    found = pt.compare(["lda", "dmr"], tiny.corpus("dmr"), Gibbs(4), prevalence="~ group", **options)
+    assert found.table.candidate.tolist() == ["lda", "dmr"]
+    with pytest.raises(pt.InputError, match="has a setting 'time'"):
+        pt.compare(["lda", "dmr"], tiny.corpus("dmr"), time="group")
+
+
+def test_a_store_and_its_columns_give_the_fit_that_memory_gives(tmp_path):
+    texts = ["cats purr softly", "dogs bark loudly", "cats hiss softly", "dogs growl loudly"] * 5
+    pd.DataFrame({"text": texts, "group": np.resize([1, 1, 2, 2], 20)}).to_csv(tmp_path / "a.csv", index=False)
+    pt.Corpus.prepare(tmp_path / "a.csv", tmp_path / "a.ppc", max_df=1.0, threads=1)
+    corpora = pt.Corpus.read(tmp_path / "a.csv", max_df=1.0), pt.Corpus.read(tmp_path / "a.ppc")
+    for name, engine in (("dmr", SVI(1)), ("dtm", Gibbs(2)), ("author-topic", Gibbs(2)), ("bursty-lda", Gibbs(2))):
+        fits = [pt.fit(tiny.model(name, 2), each, replace(engine, start="random"), threads=1) for each in corpora]
+        np.testing.assert_allclose(*(fit.transform(each) for fit, each in zip(fits, corpora, strict=True)), atol=1e-6)
 
 
 def test_periods_of_dates_and_lists_of_names():

@@ -1,5 +1,6 @@
 """Several engines, models or sizes on one split, scored by one estimator."""
 
+import inspect
 import itertools
 from collections.abc import Sequence
 from contextlib import suppress
@@ -113,6 +114,7 @@ def compare(
     threads: int | None = None,
     jobs: int = 1,
     progress: bool = False,
+    **settings: Any,
 ) -> Comparison:
     """Fit every combination of some models, engines and sizes on one split, and score them alike.
 
@@ -129,6 +131,7 @@ def compare(
         jobs: Fits to run at once, through joblib, and so on whatever backend is configured. Each then has one thread
             unless `threads` says otherwise. Fits that share cores slow each other, and the times show it.
         progress: Show progress on standard error.
+        **settings: For models that are given by name, such as `time="year"`. Each goes to those that take it.
 
     Returns:
         The scores and times, as tables.
@@ -137,7 +140,8 @@ def compare(
         >>> len(pt.compare("lda", corpus, pt.inference.Gibbs(20), num_topics=[2, 4], seeds=1, points=1).table)
         2
     """
-    return run(candidates(model, engines, num_topics), corpus, test, seeds, points, threads, jobs, progress, start)
+    entrants = candidates(model, engines, num_topics, settings=settings)
+    return run(entrants, corpus, test, seeds, points, threads, jobs, progress, start)
 
 
 def run(
@@ -159,6 +163,7 @@ def run(
     train, test = corpus.split(test) if isinstance(test, float | int) else (corpus, test)
     for each in entrants:  # perplexities are comparable only on one vocabulary
         train = each.model.prepared(train)
+        each.model.designed(train)  # a missing column is refused before any fit
     threads = threads or (None if jobs == 1 else 1)
     if start is not None:
         check_start(start)
@@ -198,15 +203,20 @@ def _labelled(given: Any, label: Any) -> list[tuple[str, Any]]:
     return list(zip(longer, items, strict=True))
 
 
-def candidates(models: Any, engines: Any, sizes: Any, named: bool = False) -> list[Candidate]:
+def candidates(models: Any, engines: Any, sizes: Any, named: bool = False, settings: Any = ()) -> list[Candidate]:
     """Each is called by what sets it apart, and if `named`, by its model in any case."""
     models, found = _labelled(models, lambda model: type(model).__name__), []
     engines = [("", None)] if engines is None else _labelled(engines, lambda engine: type(engine).__name__)
     sizes = [None] if sizes is None else list(sizes) if isinstance(sizes, Sequence | np.ndarray) else [sizes]
+    names = [given for _, given in models if isinstance(given, str)]
+    accepted = {name: inspect.signature(catalog.entry(name).model.__init__).parameters for name in names}
+    if unknown := set(settings).difference(*accepted.values()):
+        raise InputError(f"none of the models that are given by name has a setting {min(unknown)!r}")
     for (model_name, given), size in itertools.product(models, sizes):
         resized = {} if size is None else {"num_topics": size}
         if isinstance(given, str):
-            model, own = catalog.create(given, **resized), catalog.entry(given).engine()
+            taken = {name: settings[name] for name in settings if name in accepted[given]}
+            model, own = catalog.create(given, **taken | resized), catalog.entry(given).engine()
         elif isinstance(given, TopicModel):
             model, own = type(given)(**given.settings() | resized) if resized else given, None
         else:

@@ -35,9 +35,24 @@ def estimate_effects(
     at: Any = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """How each term of a formula changes each topic's prevalence: `topic`, `name`, `term`, `estimate`, `low`, `high`.
+    """How each term of a formula changes each topic's prevalence, with intervals.
 
-    With `at`, such as {"treat": [0, 1]}, the prevalence predicted at those values. The rest is as for `Regression`.
+    Args:
+        fit: A fitted model.
+        formula: As in `Regression`.
+        corpus: As in `Regression`.
+        cluster: As in `Regression`.
+        probability: Of the intervals.
+        at: Values such as {"treat": [0, 1]}, to get the prevalence predicted there in place of the effects.
+        **options: The other settings of `Regression`.
+
+    Returns:
+        A row for each term and topic: `topic`, `name`, `term`, `estimate`, `low` and `high`. With `at`, its columns
+        stand in the place of `term`.
+
+    Examples:
+        >>> list(pt.estimate_effects(fit, "~ party", cluster=False))
+        ['topic', 'name', 'term', 'estimate', 'low', 'high']
     """
     share("probability", probability)
     regression = Regression(fit, formula, corpus, cluster=cluster, **options)
@@ -47,12 +62,22 @@ def estimate_effects(
 class Regression:
     """The topics' prevalence as a function of the documents' columns.
 
-    formula:      such as "~ treat * party + s(day)"; by default the model's own.
-    corpus:       by default the fit's documents, which a loaded fit lacks.
-    cluster:      a column, or a value for each document, that says which documents belong together. By default passages
-                  are clustered by their document, and False treats them as independent.
-    data:         a frame or dict of further columns, with a row for each document.
-    drop_missing: leave out the documents that lack a value, which are otherwise refused.
+    A model that was fitted with these covariates answers from its own posterior. For any other, the topic proportions
+    are estimated without shrinkage and regressed under each draw of the topics. `method` says which it was.
+
+    Args:
+        fit: A fitted model.
+        formula: Such as "~ treat * party + s(day)"; by default the model's own.
+        corpus: By default the fit's documents, which a loaded fit lacks.
+        cluster: A column, or a value for each document, that says which documents belong together. By default passages
+            are clustered by their document, and False treats them as independent.
+        data: A frame or dict of further columns, with a row for each document.
+        drop_missing: Leave out the documents that lack a value, which are otherwise refused.
+        layer: Which layer of a deep model.
+
+    Examples:
+        >>> pt.Regression(fit, "~ year", cluster=False)
+        Regression('~ year' on 279 documents)
     """
 
     @single_threaded()
@@ -100,7 +125,18 @@ class Regression:
         self.method = self._route.method
 
     def effects(self, probability: float = 0.95) -> pd.DataFrame:
-        """A row for each term and topic. An estimate is a difference in prevalence: 0.05 is five percentage points."""
+        """Each term's effect on each topic. It is a difference in prevalence: 0.05 is five percentage points.
+
+        Args:
+            probability: Of the intervals.
+
+        Returns:
+            A row for each term and topic: `topic`, `name`, `term`, `estimate`, `low` and `high`.
+
+        Examples:
+            >>> len(pt.Regression(fit, "~ party", cluster=False).effects())
+            5
+        """
         shown = np.array(self.formula.names) != INTERCEPT
         if not shown.any():
             raise InputError(f"{self.formula.text!r} has no term that could have an effect")
@@ -110,8 +146,22 @@ class Regression:
 
     @single_threaded()
     def predict(self, at: Any, probability: float = 0.95) -> pd.DataFrame:
-        """Prevalence, within [0, 1], at each row of a frame, or each combination of a dict's values.
-        Columns that are left out stay as the documents have them, and the prediction is the average."""
+        """The prevalence, within [0, 1], of documents with chosen values.
+
+        Columns that are left out stay as the documents have them, and the prediction is the average.
+
+        Args:
+            at: A frame with a row for each case, or a dict whose values are combined in every way.
+            probability: Of the intervals.
+
+        Returns:
+            A row for each case and topic: `topic`, `name`, the columns of `at`, `estimate`, `low` and `high`.
+
+        Examples:
+            >>> table = pt.Regression(fit, "~ year", cluster=False).predict({"year": 2008})
+            >>> round(float(table.estimate.sum()), 6)
+            1.0
+        """
         grid, values = self._chosen(at)
         frame = self._frame(grid, self._route.predicted(values).as_shares(), probability)
         frame[["low", "high"]] = frame[["low", "high"]].clip(0, 1)
@@ -119,7 +169,20 @@ class Regression:
 
     @single_threaded()
     def difference(self, at: Any, versus: Mapping[str, Any], probability: float = 0.95) -> pd.DataFrame:
-        """Prevalence `at` some values, less that with the values of `versus` in their place."""
+        """The prevalence at some values, less that at others.
+
+        Args:
+            at: As in `predict`.
+            versus: One other value for some of those columns.
+            probability: Of the intervals.
+
+        Returns:
+            A frame like that of `predict`.
+
+        Examples:
+            >>> len(pt.Regression(fit, "~ year", cluster=False).difference({"year": 2012}, {"year": 2005}))
+            5
+        """
         grid, values = self._chosen(at)
         other, changed = self._chosen(versus)
         if len(other) != 1 or not changed or changed.keys() - values.keys():
@@ -128,15 +191,37 @@ class Regression:
         return self._frame(grid, self._route.predicted(values, base), probability)
 
     def column(self, name: str) -> Column:
-        """One of those that the formula's fixed terms read."""
+        """One of the columns that the formula's fixed terms read.
+
+        Args:
+            name: The column's name.
+
+        Returns:
+            Its coding, with its `name`, its `kind` and, for a category, its `levels`.
+
+        Examples:
+            >>> pt.Regression(fit, "~ party", cluster=False).column("party").kind
+            'category'
+        """
         found = [column for column in self.formula.columns.values() if column.name == self.table.find(name)]
         if not found:
             raise InputError(f"the formula {self.formula.text!r} has no term in {name!r}")
         return found[0]
 
     def grid(self, name: str, points: int = 30) -> list[Any]:
-        """Values to predict at: a column's levels, or its own numbers if there are few, or else even steps across them.
-        Dates are in years."""
+        """Values of a column to predict at.
+
+        Args:
+            name: The column's name.
+            points: At most so many numbers.
+
+        Returns:
+            Its levels, or its own numbers if there are few, or else even steps across them. Dates are in years.
+
+        Examples:
+            >>> pt.Regression(fit, "~ year", cluster=False).grid("year", 3)
+            [2005.0, 2008.5, 2012.0]
+        """
         column = self.column(name)
         if column.kind == "category":
             return list(column.levels)

@@ -73,8 +73,19 @@ def derivable(model: TopicModel, corpus: Any) -> bool:
 
 
 def plan(model: Any, corpus: Any) -> Plan:
-    """How `Gibbs` would update each site of a model on these documents, or which site is in the way and which engines
-    can run the model. Print the result, or read its `ok`, `updates`, `obstacle` and `engines`."""
+    """How `Gibbs` would update each site of a model, or which site is in the way and which engines can run the model.
+
+    Args:
+        model: A `TopicModel`.
+        corpus: The documents that it would be fitted to.
+
+    Returns:
+        A result to print, which also has `ok`, `updates`, `obstacle` and `engines`.
+
+    Examples:
+        >>> pt.inference.plan(pt.models.DMR(3, "~ party"), test).updates["effects"]
+        'HMC'
+    """
     job = Job.checked(model, corpus, 0, 1)
     if has_kernel(job.model):
         return Plan(job, kernel_for(job.model).updates(job.model))

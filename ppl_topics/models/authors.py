@@ -11,10 +11,12 @@ authors, so θ_d is that mean itself, whatever the document says. That is the li
 
 from typing import Any
 
+import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
 
+from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError
 from ppl_topics.models.parts.design import column_name, learned
@@ -27,8 +29,25 @@ _STRENGTH = Prior.gamma(2, 0.2)
 
 
 class AuthorTopic(Seeded):
-    """The author-topic model. `authors` names a column of lists of names, or of names with a `separator` (by default
-    a semicolon) between them. The fit's `parameters["interests"]` has a row for each of its model's `author_names`."""
+    """The author-topic model: each author has interests, and a document's topics follow those of its authors.
+
+    A fit's `parameters["interests"]` has a row for each of its model's `author_names`.
+
+    Args:
+        num_topics: How many topics.
+        authors: A column of lists of names, or of text with a `separator` between the names.
+        separator: By default a semicolon.
+        alpha: The larger it is, the more alike the authors are. Left out, it is learned.
+        closeness: The larger it is, the closer a document keeps to its authors' interests. Left out, it is learned.
+        eta: As in `LDA`.
+        seed_words: As in `LDA`.
+        seed_weight: As in `LDA`.
+
+    Examples:
+        >>> fitted = pt.fit(pt.models.AuthorTopic(3, "president"), test, pt.inference.Gibbs(8, start="random"))
+        >>> fitted.parameters["interests"].shape
+        (2, 3)
+    """
 
     def __init__(
         self, num_topics: int = 20, authors: str | None = None, *, separator: str | None = None,
@@ -55,7 +74,20 @@ class AuthorTopic(Seeded):
 
     @property
     def author_names(self) -> list[str]:
+        """The authors of the training documents, in alphabetical order."""
         return list(self.design["authors"].labels)
+
+    def documents_written(self, corpus: Corpus) -> np.ndarray:
+        """How many documents each author has a part in.
+
+        Args:
+            corpus: Documents as `fit.prepare` gives them.
+
+        Returns:
+            (A,) counts, in the order of `author_names`.
+        """
+        (places, parts), size = np.hsplit(np.asarray(corpus.covariates), 2), len(self.author_names)
+        return np.bincount(places[parts > 0].astype(np.int64), minlength=size)[:size]
 
     def codings(self, data: Any) -> dict[str, Any]:
         if self.authors is None:

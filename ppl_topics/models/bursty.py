@@ -34,8 +34,22 @@ _CONCENTRATION = Prior.gamma(0.5, 0.0002)  # text has hundreds, and words that c
 
 
 class BurstyLDA(LDA):
-    """LDA in which a word that a document has used is likelier to come again. The topics weigh as much as
-    `concentration` of the document's own tokens, so the smaller it is, the more words repeat."""
+    """LDA in which a word that a document has used is likelier to come again.
+
+    Args:
+        num_topics: How many topics.
+        alpha: As in `LDA`.
+        eta: As in `LDA`.
+        concentration: How many of the document's own tokens the topics weigh as, so the smaller it is, the more words
+            repeat. Left out, it is learned.
+        seed_words: As in `LDA`.
+        seed_weight: As in `LDA`.
+
+    Examples:
+        >>> fitted = pt.fit(pt.models.BurstyLDA(3), test, pt.inference.Gibbs(8, start="random"))
+        >>> bool(fitted.parameters["concentration"] > 0)
+        True
+    """
 
     mixture_in_mean = True
 

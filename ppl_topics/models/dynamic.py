@@ -33,8 +33,25 @@ _PERIODS_A_KNOT = 3
 
 
 class DTM(Seeded):
-    """The dynamic topic model. `time` names a column of dates or numbers, which is cut into at most `periods` with
-    about equally many documents. `drift` is how far log prevalence is expected to move from one to the next."""
+    """The dynamic topic model: the topics' words and prevalence change over time.
+
+    Args:
+        num_topics: How many topics.
+        time: A column of dates or numbers.
+        periods: At most so many, with about equally many documents each.
+        drift: How far a topic's log prevalence is expected to move from one period to the next.
+        steadiness: How closely the topic at each of a few knots in time follows the topic of all times, in tokens. Left
+            out, it is learned.
+        closeness: How closely a period's topic follows the line between the knots, in tokens. Left out, it is learned.
+        eta: As in `LDA`.
+        seed_words: As in `LDA`.
+        seed_weight: As in `LDA`.
+
+    Examples:
+        >>> fitted = pt.fit(pt.models.DTM(3, "year", periods=2), test, pt.inference.Gibbs(8, start="random"))
+        >>> fitted.topic_word(at={"year": 2010}).shape
+        (3, 779)
+    """
 
     def __init__(
         self, num_topics: int = 20, time: str | None = None, *, periods: int = 10, drift: float = 0.5,

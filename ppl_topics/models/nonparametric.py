@@ -23,8 +23,20 @@ _LEAST_SHARE, _LEAST_TOKENS = 0.05, 20  # of a typical topic's tokens
 
 
 class HDP(Seeded):
-    """The hierarchical Dirichlet process. `num_topics` is the most that it may use, and a fit keeps those that it did.
-    A larger `gamma` favours more topics, and a larger `alpha` more of them in each document."""
+    """The hierarchical Dirichlet process: LDA that learns its number of topics.
+
+    Args:
+        num_topics: The most that it may use. A fit keeps those that it did use.
+        gamma: A larger one favours more topics.
+        alpha: A larger one favours more topics in each document. Left out, it is learned.
+        eta: As in `LDA`.
+        seed_words: As in `LDA`.
+        seed_weight: As in `LDA`.
+
+    Examples:
+        >>> pt.inference.plan(pt.models.HDP(30), test).ok
+        True
+    """
 
     def __init__(
         self, num_topics: int = 100, *, gamma: float = 1.0, alpha: Hyperparameter = None, eta: Hyperparameter = None,

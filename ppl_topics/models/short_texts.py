@@ -18,7 +18,19 @@ from ppl_topics.models.seeded import SEED_WEIGHT, Seeded
 
 
 class GSDMM(Seeded):
-    """One topic for each short text. `transform` gives the probability that it is each of them."""
+    """One topic for each short text. `transform` gives the probability that it is each of them.
+
+    Args:
+        num_topics: How many topics.
+        alpha: The prior count of texts in each topic. A small one lets topics go unused.
+        eta: As in `LDA`.
+        seed_words: As in `LDA`.
+        seed_weight: As in `LDA`.
+
+    Examples:
+        >>> pt.fit(pt.models.GSDMM(3), test, pt.inference.Gibbs(8, start="random")).transform(test).shape
+        (52, 3)
+    """
 
     def __init__(
         self, num_topics: int = 20, alpha: float = 1.0, eta: Hyperparameter = None, *,

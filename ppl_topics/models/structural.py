@@ -125,8 +125,22 @@ class Regression(Seeded):
 
 
 class DMR(Regression):
-    """Dirichlet-multinomial regression. `prevalence` is a formula such as "~ treat * party + s(day) + (1 | school)".
-    `effect_scale` is the prior's standard deviation of an effect on the log scale."""
+    """Dirichlet-multinomial regression: LDA in which the topics' prevalence follows the documents' columns.
+
+    Args:
+        num_topics: How many topics.
+        prevalence: A formula, such as "~ treat * party + s(day) + (1 | school)". Left out, its terms are the columns
+            that the corpus was read with as `covariates`.
+        effect_scale: The prior's standard deviation of an effect on the log scale.
+        eta: As in `LDA`.
+        seed_words: As in `LDA`.
+        seed_weight: As in `LDA`.
+
+    Examples:
+        >>> fitted = pt.fit(pt.models.DMR(3, "~ party"), test, pt.inference.Gibbs(8, start="random"))
+        >>> fitted.parameters["effects"].shape
+        (1, 3)
+    """
 
     def __init__(
         self, num_topics: int = 20, prevalence: str | None = None, *, effect_scale: float = 2.0,
@@ -149,8 +163,23 @@ class DMR(Regression):
 
 
 class STM(Regression):
-    """The structural topic model: correlated topics, a `prevalence` formula as in `DMR`, and words that differ among
-    the groups of a `content` column. The shared topic weighs as much as `closeness` of a group's own tokens."""
+    """The structural topic model: correlated topics, whose prevalence and words can follow the documents' columns.
+
+    Args:
+        num_topics: How many topics, at least 2.
+        prevalence: A formula, as in `DMR`.
+        content: A column of up to 50 groups, each of which has its own version of every topic.
+        effect_scale: As in `DMR`.
+        closeness: How many of a group's own tokens the shared topic weighs as. Left out, it is learned.
+        eta: As in `LDA`.
+        seed_words: As in `LDA`.
+        seed_weight: As in `LDA`.
+
+    Examples:
+        >>> model = pt.models.STM(3, prevalence="~ year", content="party")
+        >>> print(pt.inference.plan(model, test).updates["topic_word"])
+        summed out
+    """
 
     def __init__(
         self, num_topics: int = 20, prevalence: str | None = None, content: str | None = None, *,
@@ -208,7 +237,18 @@ class STM(Regression):
 
 
 class CTM(STM):
-    """The correlated topic model. `pt.topic_correlations` gives the correlations with their intervals."""
+    """The correlated topic model. `pt.topic_correlations` gives the correlations with their intervals.
+
+    Args:
+        num_topics: How many topics, at least 2.
+        eta: As in `LDA`.
+        seed_words: As in `LDA`.
+        seed_weight: As in `LDA`.
+
+    Examples:
+        >>> pt.fit(pt.models.CTM(3), test, pt.inference.Gibbs(8, start="random")).parameters["correlation"].shape
+        (3, 3)
+    """
 
     def __init__(
         self, num_topics: int = 20, *, eta: Hyperparameter = None, seed_words: SeedWords | None = None,

@@ -24,7 +24,21 @@ def _circle(graph: Any) -> dict[int, float]:
 
 
 def plot_correlations(fit: Fit, least: float = 0.0, ax: "Axes | None" = None) -> "Axes":
-    """A line joins two topics whose correlation's 95% interval lies above `least`. Its width is the correlation."""
+    """Draw the graph of topics that go together. A line's width is the correlation.
+
+    Args:
+        fit: A fit of `ctm` or `stm`.
+        least: Two topics are joined if their correlation's 95% interval lies above this.
+        ax: The axes to draw on; by default new ones.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> fitted = pt.fit("ctm", test, pt.inference.Gibbs(16, start="random"), num_topics=3)
+        >>> len(pt.viz.plot_correlations(fitted).texts)
+        3
+    """
     graph, labels, ax = correlation_graph(fit, least), topic_labels(fit, 0, 28), axes(ax, 7.5, 7.5)
     angles = _circle(graph)
     for *pair, weight in graph.edges(data="weight"):

@@ -28,8 +28,22 @@ def plot_differences(
     count: int = 40,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Each topic's difference in prevalence with its interval, from `estimate_effects` or `Regression.difference`.
-    By default the first term, and the `count` topics in which it is largest."""
+    """Draw each topic's difference in prevalence, with its interval.
+
+    Args:
+        effects: A `Regression`, or a table from `estimate_effects` or `Regression.difference`.
+        terms: Which to show; by default the first.
+        topics: Which to show; by default those in which the first term is largest.
+        count: How many topics that default shows.
+        ax: The axes to draw on; by default new ones.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> len(pt.viz.plot_differences(pt.Regression(fit, "~ party", cluster=False)).get_yticks())
+        5
+    """
     table = effects.effects() if isinstance(effects, Regression) else effects
     if not isinstance(table, pd.DataFrame) or set(_RESULTS) - set(table) or table.empty:
         raise InputError("expected a table from pt.estimate_effects, with some rows")
@@ -67,8 +81,23 @@ def plot_curves(
     probability: float = 0.95,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Predicted prevalence over a column of numbers or dates, with a line for each topic and each value of `by`.
-    By default the 4 topics that vary most, or with `by`, the one."""
+    """Draw the predicted prevalence over a column of numbers or dates.
+
+    Args:
+        regression: One whose formula has that column.
+        over: The column's name.
+        topics: Which to draw; by default the 4 that vary most, or with `by`, the one.
+        by: Another column, for each of whose values a topic gets a line.
+        probability: Of the bands.
+        ax: The axes to draw on; by default new ones.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> len(pt.viz.plot_curves(pt.Regression(fit, "~ year", cluster=False), "year", [0, 1]).lines)
+        2
+    """
     if not isinstance(regression, Regression):
         raise InputError("curves are drawn from a pt.Regression(fit, formula), not from a table")
     if regression.column(over).kind == "category":

@@ -28,6 +28,7 @@ from ppl_topics.effects.regression import own_formula
 from ppl_topics.errors import InputError, InputWarning
 from ppl_topics.results import Fit, Run
 from ppl_topics.viz import bins, examples, groups, names, shares
+from ppl_topics.viz.authors import authors_section
 from ppl_topics.viz.content import Content, clipped, encoded, table
 from ppl_topics.viz.correlations import correlations_section
 from ppl_topics.viz.regression import regression_content
@@ -85,7 +86,7 @@ def report(
         cluster: A column that says which documents belong together, for the intervals. By default passages are
             clustered by their document, and False treats them as independent.
         effects: A formula, or a `Regression`, for a section of effects. By default the model's own formula, if any.
-        excerpts: False leaves the documents' text out of the file.
+        excerpts: False leaves the documents' text, and an author-topic model's authors, out of the file.
         cite: A column, such as a title or an id, to show with each example document.
         diagnostics: By default a brief diagnosis is run. False leaves it out, and a result of `diagnose` is shown as it
             is.
@@ -139,6 +140,7 @@ def report(
         answers=answers,
         findings=findings,
         variants=variants_section(fit),
+        authors=authors_section(fit, corpus) if excerpts else None,
         correlations=correlations_section(fit),
         **text,
         excerpts=excerpts and corpus is not None,

@@ -32,13 +32,24 @@ def extend(
     corpus: Any = None,
     progress: bool = False,
 ) -> Fit:
-    """A new fit in which a sampler's chains have gone on from where they ended, and which has the draws of both runs.
+    """Let a sampler's chains go on from where they ended.
 
-    sweeps:  how many more to keep, rounded up to a multiple of `thin`; by default as many as were kept so far.
-    until:   then go on until these sites, or "all", are reliable, as in `Gibbs`.
-    restart: count the run so far as warm-up, and move the other chains to the best one's state. A chain that is as
-             probable as the best with other topics stays where it is, since the posterior then has both.
-    corpus:  the training documents, for a loaded fit. A file holds no chain's state, so its run is first repeated.
+    Args:
+        fit: A fit by `Gibbs` or `NUTS`, which stays as it is.
+        sweeps: How many more to keep, rounded up to a multiple of `thin`; by default as many as were kept so far.
+        until: Then go on until these sites, or "all", are reliable, as in `Gibbs`.
+        effective_draws: How many `until` asks for.
+        restart: Count the run so far as warm-up, and move the other chains to the best one's state. A chain that is as
+            probable as the best with other topics stays where it is, since the posterior then has both.
+        corpus: The training documents, for a loaded fit. A file holds no chain's state, so its run is first repeated.
+        progress: Show progress on standard error.
+
+    Returns:
+        A new fit, which has the draws of both runs.
+
+    Examples:
+        >>> pt.extend(fit, 20).run.steps
+        220
     """
     if not isinstance(fit, Fit) or "kept" not in fit.trace:
         raise InputError("only a fit by inference.Gibbs or inference.NUTS has chains to extend")

@@ -14,20 +14,28 @@ from ppl_topics.inference.runtime import limits
 class Gibbs(Driver, MCMC):
     """Markov chain Monte Carlo by a model's hand-written kernel, or else by one derived from its program.
 
-    sweeps: run exactly this many, warm-up included. Left out, warm-up lasts until the log joint levels off.
-    warmup: sweeps before the first kept draw; by default half of them all.
-    thin:   record statistics, and keep a draw, every `thin` sweeps.
-    start:  "consensus" (the topics that short runs agree on; see `Consensus`), "warm" (clusters of documents, which is
-            quicker), "anchors" or "random". "auto" is a consensus, but warm with under 10,000 tokens or 150 sweeps,
+    Args:
+        sweeps: Run exactly this many, warm-up included. Left out, warm-up lasts until the log joint levels off.
+        chains: How many independent chains. The fit's topics are the best one's.
+        warmup: Sweeps before the first kept draw; by default half of them all.
+        thin: Record statistics, and keep a draw, every so many sweeps.
+        start: "consensus" (the topics that short runs agree on; see `Consensus`), "warm" (clusters of documents, which
+            is quicker), "anchors" or "random". "auto" is a consensus, but warm with under 10,000 tokens or 150 sweeps,
             over 300 topics, or seed words or labels that place the topics.
-    moves:  the names of the moves to run, for a kernel that has several; by default all of them.
-    draw_memory: the megabytes of whole draws that each chain may keep for diagnostics and intervals. Left out,
-            it keeps as many as fit in 4, but at least 25 if 32 allow.
-    jobs:   run the chains as this many of joblib's jobs (-1 for all that its backend has), and not on threads.
-    until:  names of sites, or "all". The kept sweeps are doubled, up to five times, until each of their entries has
+        moves: The names of the moves to run, for a kernel that has several; by default all of them.
+        draw_memory: The megabytes of whole draws that each chain may keep for diagnostics and intervals. Left out, it
+            keeps as many as fit in 4, but at least 25 if 32 allow.
+        jobs: Run the chains as this many of joblib's jobs (-1 for all that its backend has), and not on threads.
+        until: Names of sites, or "all". The kept sweeps are doubled, up to five times, until each of their entries has
             an R-hat of at most 1.05 and `effective_draws`. A warning says if they have not. It raises the default
-            `draw_memory` to 128. Left out with `sweeps`, it is the model's `reported`, with up to three doublings.
-    kernel: a kernel of your own, in place of the one that is registered for the model.
+            `draw_memory` to 128. Left out with `sweeps`, it is the model's `reported`, such as `dmr`'s differences in
+            prevalence; the fourth and fifth doublings are then made only if they should be enough.
+        effective_draws: How many `until` asks for.
+        kernel: A kernel of your own, in place of the one that is registered for the model.
+
+    Examples:
+        >>> pt.fit("lda", test, pt.inference.Gibbs(20, chains=2), num_topics=3).run.steps
+        20
     """
 
     _: KW_ONLY

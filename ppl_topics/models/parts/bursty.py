@@ -11,9 +11,24 @@ from ppl_topics.models.parts.likelihoods import Mixture
 
 
 class BurstyMultinomial(Mixture):
-    """counts[d] ~ DirichletMultinomial(lengths[d], b·weights[d]·topics), where the `concentration` b is one number or
-    (B,). It is Pólya's urn: after i tokens the next is drawn from the topics with probability b / (b + i), and
-    otherwise repeats one of those i. The mean is the mixture's, and so is `word_log_probs`."""
+    """Words that repeat within a document: counts[d] ~ DirichletMultinomial(lengths[d], b·weights[d]·topics).
+
+    It is Pólya's urn: after i tokens the next is drawn from the topics with probability b / (b + i), and otherwise
+    repeats one of those i. The mean is the mixture's, and so is `word_log_probs`.
+
+    Args:
+        weights: (B, K) topic proportions.
+        topics: (K, V), or with `groups` (G, K, V).
+        concentration: b, one number or (B,).
+        lengths: (B,) numbers of tokens, which only simulation needs.
+        groups: (B,) which set of topics each document uses.
+
+    Examples:
+        >>> import torch
+        >>> urn = pt.models.BurstyMultinomial(torch.ones(1, 1), torch.full((1, 2), 0.5), 2.0)
+        >>> round(urn.log_prob(torch.tensor([[2.0, 0.0]])).exp().item(), 3)
+        0.333
+    """
 
     def __init__(
         self, weights: Tensor, topics: Tensor, concentration: Any, lengths: Tensor | None = None,
