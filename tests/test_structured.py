@@ -209,6 +209,8 @@ def test_hdp_learns_the_number_of_topics_and_drops_the_rest(tmp_path):
         pt.extend(fit)
     with pytest.warns(pt.InputWarning, match="raise num_topics"):
         pt.fit("hdp", corpus, Gibbs(8), num_topics=3, threads=1)
+    with pytest.warns(pt.InputWarning, match="SVI does not merge"):  # although there is room to spare
+        assert len(pt.fit("hdp", tiny.corpus(), SVI(2), threads=1).topic_word()) < 50
 
 
 def test_copies_of_a_topic_are_merged_and_no_others():

@@ -29,11 +29,12 @@ def trimmed(fit: Fit) -> Fit:
     sample = fit.corpus[filled[spread(len(filled), _DOCUMENTS)]]
     tokens = sample.lengths @ fit.transform(sample, threads=fit.run.threads)
     used = model.used_topics(tokens * fit.corpus.num_tokens / sample.num_tokens)
-    if len(used) > _FULL * model.num_topics:
-        message = f"{type(model).__name__} uses {len(used)} of the {model.num_topics} topics that it had room for, so"
-        by_svi = isinstance(fit.inferencer, GuideInferencer)
-        advice = "SVI does not merge topics, so use Gibbs" if by_svi else "raise num_topics to let it find more"
-        warnings.warn(f"{message} that is no learned number; {advice}", InputWarning, stacklevel=3)
+    full, by_svi = len(used) > _FULL * model.num_topics, isinstance(fit.inferencer, GuideInferencer)
+    if full or by_svi:
+        message = f"{type(model).__name__} uses {len(used)} of the {model.num_topics} topics that it had room for"
+        advice = "SVI does not merge copies of a topic, so use Gibbs" if by_svi else "raise num_topics to find more"
+        warnings.warn(f"{message}, and that is no learned number; {advice}", InputWarning, stacklevel=3)
+    if full:
         return fit
     axes = site_axes(model, Shape.of(fit.corpus))
     smaller = type(model)(**model.settings() | {"num_topics": len(used)})
