@@ -39,7 +39,7 @@ def saved(tmp_path_factory):
         pt.load(FIXTURES / f"{name}.ppt").save(folder / f"{name}.ppt")
     texts = [" ".join(f"w{i % 3}x{j}" for j in range(i % 7, 30)) for i in range(30)]
     model, engine = pt.models.LDA(3, seed_words={"First": ["w0x9"]}), pt.inference.Gibbs(4, start="random")
-    pt.fit(model, [text.split() for text in texts], engine).named({2: "Last"}).save(folder / "lda.ppt")
+    pt.fit(model, pt.Corpus.from_texts(texts, stop_words=[]), engine).named({2: "Last"}).save(folder / "lda.ppt")
     (folder / "new.txt").write_text("\n".join([*texts[:3], "cat dog"]))
     return folder
 

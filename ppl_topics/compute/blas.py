@@ -1,5 +1,6 @@
 """The thread pools of BLAS and OpenMP, which belong to the whole process."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +12,9 @@ LOCK = threading.RLock()
 
 
 @cache
-def _thread_pools() -> Any:
-    import sklearn.cluster  # noqa: F401 (loads the libraries whose pools are to be found)
+def _thread_pools(*imported: bool) -> Any:
+    """They are looked for again whenever a package that brings its own has been `imported`."""
+    import scipy.linalg  # noqa: F401 (its BLAS is not numpy's)
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
@@ -21,6 +23,7 @@ def _thread_pools() -> Any:
 @contextmanager
 def single_threaded(blas: int = 1) -> Iterator[None]:
     """scikit-learn's threads add up partial sums in whatever order they finish, which a seed does not fix.
-    Matrix products have no such fault, and may have `blas` threads."""
-    with LOCK, _thread_pools().limit(limits={"blas": blas, "openmp": 1}):
+    Matrix products have no such fault, and may have `blas` threads. scikit-learn must be imported first."""
+    pools = _thread_pools("sklearn" in sys.modules, "torch" in sys.modules)
+    with LOCK, pools.limit(limits={"blas": blas, "openmp": 1}):
         yield

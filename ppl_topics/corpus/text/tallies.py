@@ -41,12 +41,14 @@ def count_chunks(documents: Iterable[bytes], tokens: Callable[[str], list[str]])
     column: defaultdict[str, int] = defaultdict(count().__next__)
     parts = []
     for block in _blocks(documents):
-        chunks = compute.ascii_split_whitespace(pa.array(block, pa.binary()).view(pa.string()))
+        # Through buffers, since `pa.array` and `to_numpy` import pandas.
+        buffers = np.cumsum([0, *map(len, block)], dtype=np.int32), b"".join(block)
+        chunks = compute.ascii_split_whitespace(pa.StringArray.from_buffers(len(block), *map(pa.py_buffer, buffers)))
         coded = chunks.values.dictionary_encode()
         cut = list(map(tokens, coded.dictionary.to_pylist()))
         words = np.fromiter(map(column.__getitem__, chain.from_iterable(cut)), np.int32)
         check_distinct(len(column))
-        uses = _ones(coded.indices.to_numpy(), chunks.offsets.to_numpy(), len(cut))
+        uses = _ones(np.from_dlpack(coded.indices), np.from_dlpack(chunks.offsets), len(cut))
         parts.append(uses @ _ones(words, np.cumsum([0, *map(len, cut)]), len(column)))
     for part in parts:
         part.resize(part.shape[0], len(column))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl_topics.compute.blas import single_threaded
+from ppl_topics.compute.svd import leading_directions
 from ppl_topics.corpus import Corpus
 from ppl_topics.inference.starts.clusters import inverse_frequencies, tf_idf, unit_rows
 from ppl_topics.models.graph_lda import WIDTH_RATE
@@ -22,15 +23,19 @@ _SAMPLE = 12_000  # documents enough to find those vectors, and the centres
 _RUNS, _VOTERS = 100, 0.3  # of k-means for the first layer, at most, and the share of them that have a vote
 
 
-@single_threaded()
 def tree_paths(corpus: Corpus, slots: Slots, rng: np.random.Generator) -> np.ndarray:
     """(D, L + 2) paths through unnamed slots. Layers widen geometrically, a node's children are in proportion to its
     documents, and a path ends at a node that is too small to divide."""
-    from sklearn.utils.extmath import randomized_svd
+    import sklearn.cluster  # noqa: F401 (so that its threads are limited too)
 
+    with single_threaded():
+        return _tree_paths(corpus, slots, rng)
+
+
+def _tree_paths(corpus: Corpus, slots: Slots, rng: np.random.Generator) -> np.ndarray:
     rows, weighted = np.flatnonzero(~corpus.empty), tf_idf(corpus.counts, inverse_frequencies(corpus.counts))
     sample, seed = weighted[rng.permutation(rows)[:_SAMPLE]], int(rng.integers(2**31))
-    points = weighted @ randomized_svd(sample, min(_FINE, *sample.shape), n_iter=6, random_state=seed)[2].T
+    points = weighted @ leading_directions(sample, min(_FINE, *sample.shape), iterations=6, seed=seed)[1].T
     path = np.full((len(corpus), slots.depth + 2), EXIT)
     path[:, 0] = 0
     free = [np.flatnonzero(~slots.permanent & (slots.layer == layer)) for layer in range(1, slots.depth + 1)]
