@@ -28,6 +28,8 @@ class Structure:
     conjugate: list[str]  # the global Dirichlet sites whose only use is as rows of a mixture's topics
     topics: str | None  # that one of them which is all of those topics
     proportions: str | None  # a local Dirichlet site whose only use is as the weights of those topics
+    #: The global Dirichlet sites that `conjugate` ones are drawn around, in one step or several, and that is all.
+    around: tuple[str, ...] = ()
 
 
 def checking_size(model: TopicModel, shape: Shape) -> int:
@@ -101,7 +103,21 @@ def examine(sites: dict[str, Site], batch: Batch) -> Structure:
     )
     ordered = topics and proportions and list(sites).index(topics) < list(sites).index(proportions)
     proportions = proportions if ordered and isinstance(fn, SparseMultinomial) and fn.groups is None else None
-    return Structure(sites, words.name, conjugate, topics, proportions)
+    around: list[str] = []
+    for site in reversed(dirichlets) if conjugate else ():
+        if site.name not in conjugate and not site.local and site.value.shape[-1] == batch.vocab_size:
+            around += [site.name] * _is_centre(site.value, [*conjugate, *around], sites)
+    return Structure(sites, words.name, conjugate, topics, proportions, tuple(around))
+
+
+def _is_centre(value: Tensor, below: list[str], sites: dict[str, Site]) -> bool:
+    """Whether only the concentrations of these Dirichlets read it, and those are sums of multiples of its rows."""
+    rest = [site.fn.log_prob(_detached(site)).sum() for name, site in sites.items() if name not in below]
+    total = sum(unwrapped(sites[name].fn).concentration.sum() for name in below)
+    if not unused(value, rest) or unused(value, [total]):
+        return False
+    (slope,) = torch.autograd.grad(total, value, create_graph=True)
+    return unused(value, [slope.sum()]) and bool((slope > 0).all()) and slope.allclose(slope[..., :1])
 
 
 def _is_counts(value: Tensor | SparseCounts, counts: SparseCounts) -> bool:

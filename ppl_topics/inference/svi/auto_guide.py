@@ -11,6 +11,7 @@ from torch.distributions import biject_to
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError
 from ppl_topics.inference.svi.discrete import ChoiceFactor
+from ppl_topics.inference.svi.passed import PassedFactor
 from ppl_topics.models.base import Start
 from ppl_topics.models.parts.conjugate import DirichletFactor, optimal_proportions
 from ppl_topics.models.parts.encoders import Encoder, TopicHead, read_against_topics, spread
@@ -73,6 +74,7 @@ class AutoGuide(nn.Module):
         super().__init__()
         self._topics, self._proportions = structure.topics, structure.proportions
         self._conjugate = structure.conjugate
+        self._around = structure.around if {*structure.conjugate, *structure.around} <= set(names) else ()
         # Adam's rate suits a network. A global site has to travel further than a weight, in few steps.
         self._gain = _GAIN if any(structure.sites[name].local and name != self._proportions for name in names) else 1
         self._index = {name: i for i, name in enumerate(name for name in names if name != self._proportions)}
@@ -92,7 +94,9 @@ class AutoGuide(nn.Module):
         if site.name in self._conjugate:
             return DirichletFactor(*site.value.shape)
         if dirichlet:
-            return SimplexFactor(1 + torch.rand_like(site.value), self._gain)
+            return (PassedFactor if name in self._around else SimplexFactor)(
+                1 + torch.rand_like(site.value), self._gain
+            )
         transform = biject_to(site.fn.support)
         free = transform.inv(site.value.detach())
         value = transform(free + 0.1 * torch.randn_like(free))

@@ -13,6 +13,7 @@ from ppl_topics.compute.adam import Adam
 from ppl_topics.compute.processes import ALONE, ProcessGroup
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.inference.runtime.devices import making_tensors_on
+from ppl_topics.inference.svi.passed import leave_tables
 from ppl_topics.inference.svi.variational import Variational, natural_sites
 from ppl_topics.tracing.program import Pass
 from ppl_topics.tracing.sites import unwrapped
@@ -94,7 +95,7 @@ class Optimiser:
 
     def move_factors(self, targets: dict[Any, Tensor], rates: Rates) -> None:
         for factor, target in targets.items():
-            self.assign(factor.concentration, factor.concentration.lerp(target, rates.natural))
+            self.assign(*factor.stepped(target, rates.natural))
 
     def assign(self, tensor: Tensor, value: Tensor) -> None:
         torch.where(self.healthy, value, tensor, out=tensor)
@@ -140,6 +141,7 @@ class Optimiser:
                 local = sum(terms[name] for name, site in run.sites.items() if site.latent and site.local)
                 objective = total + (kl_weight - 1) * local
             if objective.requires_grad:
+                leave_tables(run)
                 (objective / -batch.num_docs).backward()
             bound = bound.lerp(total.detach() / batch.num_docs, 1 / draw)
             for factor, target in self.targets(run, batch).items():

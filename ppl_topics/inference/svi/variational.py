@@ -58,6 +58,7 @@ class Variational(Program):
         # A site that only documents without labels have is not listed, and gets the sampled estimate.
         self._analytic = dict.fromkeys(latent, sampled == [name for name in latent if name in sampled])
         unguided = [name for name in latent if name not in sampled]
+        structure = structure if self.collapsed else replace(structure, around=())
         self.auto = AutoGuide(structure, unguided, partial(self.model.make_encoder, self.shape))
         local = [name for name in latent if structure.sites[name].local]
         posteriors = self.run(batch).posteriors

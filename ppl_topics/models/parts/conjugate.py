@@ -72,6 +72,10 @@ class DirichletFactor(nn.Module):
     def start_at(self, concentration: Tensor) -> None:
         self.concentration.copy_(concentration)
 
+    def stepped(self, target: Tensor, rate: float) -> tuple[Tensor, Tensor]:
+        """The tensor that holds its state, and what a natural step would put there."""
+        return self.concentration, self.concentration.lerp(target, rate)
+
 
 class SampledFactor(nn.Module):
     """A Dirichlet site that an engine samples: its present `value`, and a running average of its conditionals."""
