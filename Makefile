@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NEWEST := 3.13
 
-.PHONY: demo test lint docs site newest bench
+.PHONY: demo test lint docs site newest bench gpu
 
 demo: .venv/installed
 	$(BIN)/ppl-topics demo
@@ -38,8 +38,17 @@ newest: .venv/newest/installed
 	touch $@
 
 # The peers that benchmarks/ measures against.
-bench: .venv/with-bench .venv/with-embeddings .venv/wordnet
+bench: .venv/with-bench .venv/with-embeddings .venv/wordnet .venv/topmost
+
+# The tests that need CUDA, and SVI's speed beside TopMost. With STAND_IN=1 it only checks their code, without a GPU.
+gpu: .venv/with-test .venv/topmost
+	$(BIN)/pytest -q -n 2 tests/test_deep_models.py -k test_cuda $(if $(STAND_IN),--stand-in)
+	$(BIN)/python -m benchmarks.gpu $(if $(STAND_IN),--stand-in)
+
+# Its model classes need only torch.
+.venv/topmost: | .venv/installed
 	$(BIN)/pip install -q -c constraints.txt --no-deps topmost
+	touch $@
 
 .venv/wordnet: | .venv/installed
 	bash scripts/wordnet.sh $(CURDIR)/$(BIN)/python
