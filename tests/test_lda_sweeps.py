@@ -1,4 +1,4 @@
-"""What is particular to each of the two sweeps over tokens: the dense one's floors, and the sparse one's lists."""
+"""What is particular to each sweep over tokens: the dense one's floors, and the sparse one's lists."""
 
 import numpy as np
 import pytest
@@ -26,6 +26,11 @@ class Sparse(LDAKernel):
 
 class Dense(LDAKernel):
     sparse_from = 2**16
+
+
+class Tabled(LDAKernel):
+    def word_prior(self, eta):
+        return super().word_prior(np.full((self.num_topics, self.vocab_size), eta))
 
 
 def kernel_of(kind, model, counts, groups=1, seed=0):
@@ -98,7 +103,14 @@ def geweke_z(kind, size, eta, groups, repeats=100):
 
 @pytest.mark.parametrize(
     ("kind", "size", "eta", "groups"),
-    [(Dense, 75, 0.2, 1), (Dense, 21, 0.2, 3), (Sparse, 64, 0.1, 2), (Sparse, 1100, 0.3, 1)],
+    [
+        (Dense, 75, 0.2, 1),
+        (Dense, 21, 0.2, 3),
+        (Tabled, 40, 0.2, 1),
+        (Tabled, 300, 0.2, 2),
+        (Sparse, 64, 0.1, 2),
+        (Sparse, 1100, 0.3, 1),
+    ],
 )
 def test_geweke(kind, size, eta, groups):
     z, lengths = geweke_z(kind, size, eta, groups)

@@ -111,9 +111,11 @@ def rarely(_: Any, condition: Any) -> Any:
 
 @intrinsic
 def fetch(_: Any, source: Any, offset: Any) -> Any:
-    """Ask for the cache line at an offset from a pointer. Any offset is safe."""
+    """Ask for the cache line at an offset from a pointer. Any offset is safe, and a number is ignored."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        if not isinstance(source, types.CPointer):
+            return
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
         address = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")

@@ -37,6 +37,7 @@ from ppl_topics.inference.kernels.label_likelihood import label_accepts
 LOOKAHEAD = (
     2  # tokens, at most, between asking for a word's counts and using them; the token array is that much too long
 )
+WIDEST = 256  # topics; the tiles of more would not stay in the cache
 _LINE, _FETCHED = 16, 128  # counts in a cache line, and of a word's that are asked for ahead
 _STREAM = 64  # tokens that are asked for ahead, since the processor does not foresee so many short runs
 _NOISE = 3 * SIDE // 2  # uint64 that give each row three uniforms
@@ -86,6 +87,11 @@ def drawn(running: Any, end: int, sums: Any, first: float, second: float) -> int
     for k in range(0, end - LANES, LANES):
         passed += running[k + place] <= threshold
     return place + LANES * passed
+
+
+@inline
+def _has_weight(running: Any, place: int) -> bool:
+    return running[place] > (running[place - LANES] if place >= LANES else 0)
 
 
 @kernel
@@ -169,11 +175,13 @@ def resample_block(
             fetch(word, i + _STREAM)
             fetch(topic, i + _STREAM)
             ahead = firsts[row] + np.int64(word[i + 1]) * width
-            fetch(counts, ahead)
-            fetch(counts, ahead + _LINE)
+            for line in (ahead, ahead + _LINE):
+                fetch(counts, line)
+                fetch(etas, line)
             for k in range(2 * _LINE, min(num_topics, _FETCHED), 2 * _LINE):
-                fetch(counts, ahead + k)
-                fetch(counts, ahead + k + _LINE)
+                for line in (ahead + k, ahead + k + _LINE):
+                    fetch(counts, line)
+                    fetch(etas, line)
 
         state = fill_with_noise(noise, _NOISE, state)
         write(shares, 0, unit_row(bits_of(noise), 2 * SIDE))
@@ -208,8 +216,7 @@ def resample_block(
                     write(afresh, k, lanes)
                 state, first, second = uniforms(state)
                 new = drawn(afresh, width, lanes, first, second)
-                if new >= num_topics or not afresh[new] > (afresh[new - LANES] if new >= LANES else 0):
-                    new = old  # a weight of zero, reached by rounding
+                new = new if _has_weight(afresh, new) else old
             state, accepted = accepts(response, documents[row], old, new, state)
             new = new if accepted else old
             topic[tokens[row]] = new
@@ -220,6 +227,49 @@ def resample_block(
             refactor(row, new)
     for cell in range(cells):
         spare[cell] += base[cell]
+
+
+@kernel
+def resample_wide_block(
+    bounds: np.ndarray, words: np.ndarray, topics: np.ndarray, doc_topic: np.ndarray, word_topic: np.ndarray,
+    sizes: np.ndarray, priors: np.ndarray, masses: np.ndarray, eta: Any, eta_sums: np.ndarray, state: np.uint64,
+    response: Any, sets: np.ndarray, num_topics: int, scratch: np.ndarray,
+) -> None:  # fmt: skip
+    """The same, one token at a time, for more than `WIDEST` topics. The time then goes into reading the tables."""
+    width, counts, etas = doc_topic.shape[1], pointer(word_topic, 0), _source(eta)
+    factors, running = pointer(scratch, 0), pointer(scratch, width)
+    for document in range(len(doc_topic)):
+        if bounds[0, document] == bounds[1, document]:
+            continue
+        used = np.int64(sets[min(document, len(sets) - 1)])
+        own, alpha = pointer(doc_topic, document * width), pointer(priors, min(document, len(priors) - 1) * width)
+        size, mass, eta_sum = (
+            pointer(sizes, used * width),
+            pointer(masses, used * width),
+            pointer(eta_sums, used * width),
+        )
+        first = used * (word_topic.size // len(sizes))
+        for k in range(0, width, LANES):
+            below = read(LANES, size, k) + read(LANES, eta_sum, k)
+            write(factors, k, (read(LANES, own, k) + read(LANES, alpha, k)) * read(LANES, mass, k) / below)
+        for i in range(bounds[0, document], bounds[1, document]):
+            old, row, ahead = np.int64(topics[i]), first + words[i] * width, first + words[i + LOOKAHEAD] * width
+            own[old], size[old], counts[row + old] = own[old] - 1, size[old] - 1, counts[row + old] - 1
+            factors[old] = (np.float32(own[old]) + alpha[old]) * mass[old] / (np.float32(size[old]) + eta_sum[old])
+            sums = read(LANES, 0, 0)
+            for k in range(0, width, LANES):
+                for line in (ahead + k, ahead + k + _LINE):
+                    fetch(counts, line)
+                    fetch(etas, line)
+                sums = sums + read(LANES, factors, k) * (read(LANES, counts, row + k) + read(LANES, etas, row + k))
+                write(running, k, sums)
+            state, uniform, second = uniforms(state)
+            new = drawn(running, width, sums, uniform, second)
+            new = new if _has_weight(running, new) else old
+            state, accepted = accepts(response, document, old, new, state)
+            topics[i] = new = new if accepted else old
+            own[new], size[new], counts[row + new] = own[new] + 1, size[new] + 1, counts[row + new] + 1
+            factors[new] = (np.float32(own[new]) + alpha[new]) * mass[new] / (np.float32(size[new]) + eta_sum[new])
 
 
 @kernel

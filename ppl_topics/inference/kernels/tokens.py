@@ -76,7 +76,7 @@ class Tokens:
     """
 
     #: The number of topics from which the sparse sweep is the quicker one.
-    sparse_from = 288
+    sparse_from = lda_sweep.WIDEST + 1
 
     def __init__(
         self, corpus: Corpus, num_topics: int, chain: Chain, groups: int | None = None, *,
@@ -254,7 +254,8 @@ class Tokens:
                 offsets = self.offsets[rows.start : rows.stop + 1]
                 sparse_sweep.resample_block(*shared, offsets, self.lists.arrays, self._sparse_scratch[shard])
             else:
-                lda_sweep.resample_block(*shared, sets, size, self._scratch[shard])
+                dense = lda_sweep.resample_block if size <= lda_sweep.WIDEST else lda_sweep.resample_wide_block
+                dense(*shared, sets, size, self._scratch[shard])
 
         for lap in range(processes.size):
             firsts = [
