@@ -13,7 +13,8 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from ppl_topics.compute.simd import LANES, inline, kernel, pick, uniforms
+from ppl_topics.compute.simd import LANES, pick, uniforms
+from ppl_topics.compute.structs import entry_point, inlined
 from ppl_topics.compute.tiles import (
     SIDE,
     TILE,
@@ -49,7 +50,7 @@ def scratch_rows(num_sets: int) -> int:
     return 2 * SIDE + 1 + 3 * num_sets
 
 
-@kernel
+@inlined
 def accepts(response: Any, document: int, old: int, new: int, state: np.uint64) -> tuple[np.uint64, bool]:
     """Whether a move stands. numba compiles away the test of None, so plain LDA pays nothing."""
     if response is not None:
@@ -78,7 +79,7 @@ def _(eta):  # type: ignore[no-untyped-def]
     return (lambda eta: pointer(eta, 0)) if isinstance(eta, types.Array) else lambda eta: eta
 
 
-@inline
+@inlined
 def drawn(running: Any, end: int, sums: Any, first: float, second: float) -> int:
     """A place below `end` in proportion to its weight, given two uniforms. `running` points to the lanes' sums after
     each vector of weights, and `sums` is the last of them. Rounding can give a place of weight zero."""
@@ -89,12 +90,12 @@ def drawn(running: Any, end: int, sums: Any, first: float, second: float) -> int
     return place + LANES * passed
 
 
-@inline
+@inlined
 def _has_weight(running: Any, place: int) -> bool:
     return running[place] > (running[place - LANES] if place >= LANES else 0)
 
 
-@kernel
+@entry_point
 def resample_block(
     bounds: np.ndarray, words: np.ndarray, topics: np.ndarray, doc_topic: np.ndarray, word_topic: np.ndarray,
     sizes: np.ndarray, priors: np.ndarray, masses: np.ndarray, eta: Any, eta_sums: np.ndarray, state: np.uint64,
@@ -229,7 +230,7 @@ def resample_block(
         spare[cell] += base[cell]
 
 
-@kernel
+@entry_point
 def resample_wide_block(
     bounds: np.ndarray, words: np.ndarray, topics: np.ndarray, doc_topic: np.ndarray, word_topic: np.ndarray,
     sizes: np.ndarray, priors: np.ndarray, masses: np.ndarray, eta: Any, eta_sums: np.ndarray, state: np.uint64,
@@ -272,7 +273,7 @@ def resample_wide_block(
             factors[new] = (np.float32(own[new]) + alpha[new]) * mass[new] / (np.float32(size[new]) + eta_sum[new])
 
 
-@kernel
+@entry_point
 def count_tokens(
     offsets: np.ndarray, words: np.ndarray, topics: np.ndarray, sets: np.ndarray, vocab_size: int,
     doc_topic: np.ndarray, word_topic: np.ndarray,

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from ppl_topics.compute.memory import working_zeros
 from ppl_topics.compute.processes import ProcessGroup
-from ppl_topics.compute.simd import LANES, inline, kernel, padded
+from ppl_topics.compute.simd import LANES, padded
+from ppl_topics.compute.structs import entry_point, inlined
 from ppl_topics.compute.tiles import pointer, sighting
 
 UNUSED = 2**16 - 1  # in place of a topic, after the end of a list
@@ -18,18 +19,18 @@ WHOLE = -1  # in place of the length of a list that has a place for every topic,
 _CROWDED = 4  # a list is made whole if it has one in so many of the topics, and the room
 
 
-@inline
+@inlined
 def sighted(seen: int, names: Any, first: int, topic: int) -> int:
     """Look for a topic in one more vector of a list, with no branch. `seen` starts at zero, and is for `place_of`."""
     return max(seen, sighting(names, first, np.uint16(topic)) << 16 | first)
 
 
-@inline
+@inlined
 def place_of(seen: int) -> int:
     return (seen & 0xFFFF) + trailing_zeros(seen >> 16)
 
 
-@kernel
+@inlined
 def find(names: Any, length: int, topic: int) -> int:
     """The place of a topic in the list that `names` points to, or −1."""
     seen = 0
@@ -38,7 +39,7 @@ def find(names: Any, length: int, topic: int) -> int:
     return place_of(seen) if seen >> 16 else -1
 
 
-@kernel
+@entry_point
 def _add(lists: tuple[np.ndarray, ...], words: np.ndarray, topics: np.ndarray, amounts: np.ndarray) -> None:
     starts, lengths, names, counts = lists
     for i in range(len(topics)):
@@ -51,7 +52,7 @@ def _add(lists: tuple[np.ndarray, ...], words: np.ndarray, topics: np.ndarray, a
         counts[starts[w] + place] += amounts[min(i, len(amounts) - 1)]
 
 
-@kernel
+@entry_point
 def _arrange(lists: tuple[np.ndarray, ...], first: int, last: int, row: np.ndarray, present: np.ndarray) -> None:
     starts, lengths, width = lists[0], lists[1], len(row)
     names, counts, dense, flags = pointer(lists[2], 0), pointer(lists[3], 0), pointer(row, 0), pointer(present, 0)
@@ -119,7 +120,7 @@ class WordLists:
         return sparse.csr_array(parts, (len(self.lengths), self.num_topics))
 
 
-@kernel
+@entry_point
 def _by_document(
     offsets: np.ndarray, topics: np.ndarray, own: np.ndarray, ends: np.ndarray, names: np.ndarray, counts: np.ndarray
 ) -> None:

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ppl_topics.compute.simd import LANES, kernel, padded, pick, total, uniforms
+from ppl_topics.compute.simd import LANES, padded, pick, total, uniforms
+from ppl_topics.compute.structs import entry_point
 from ppl_topics.compute.tiles import fetch, looked_up, pointer, rarely, read, write
 from ppl_topics.inference.kernels.lda_sweep import LOOKAHEAD, accepts, drawn
 from ppl_topics.inference.kernels.sparse_counts import UNUSED, WHOLE, find, place_of, sighted
@@ -23,7 +24,7 @@ def scratch(width: int) -> tuple[np.ndarray, ...]:
     return *floats, np.zeros(blocks), np.zeros(width, np.int32)
 
 
-@kernel
+@entry_point
 def resample_block(
     bounds: np.ndarray, words: np.ndarray, topics: np.ndarray, doc_topic: np.ndarray, word_topic: np.ndarray,
     sizes: np.ndarray, priors: np.ndarray, masses: np.ndarray, eta: np.float32, eta_sums: np.ndarray, state: np.uint64,
