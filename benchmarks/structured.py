@@ -102,6 +102,13 @@ def seeded() -> None:
     )
 
 
+def anchored() -> None:
+    """Whether stm's topics come with its start, which is from anchor words."""
+    corpus = poliblog()[0]
+    fit = fitted("dmr", corpus, Gibbs(200, start="anchors"), prevalence=FORMULA)[1]
+    row("dmr from anchor words", f"{stm_score(fit.transform(corpus), fit.topic_word()):.3f}", named_effects(fit))
+
+
 def draws() -> None:
     for name in ("dmr", "stm"):
         with warnings.catch_warnings(record=True, action="always") as caught:
@@ -199,7 +206,7 @@ def number() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (topica, seeded, draws, tomotopy, debates, bursts, number)}
+    parts = {part.__name__: part for part in (topica, seeded, anchored, draws, tomotopy, debates, bursts, number)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     print("| Measure | Ours | Peer | Result | Target | |\n|---|---|---|---|---|---|")

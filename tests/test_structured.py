@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 from functools import cache
 
+import joblib
 import numpy as np
 import pandas as pd
 import pyro.distributions as dist
@@ -301,6 +302,13 @@ def test_a_store_and_its_columns_give_the_fit_that_memory_gives(tmp_path):
     for name, engine in (("dmr", SVI(1)), ("dtm", Gibbs(2)), ("author-topic", Gibbs(2)), ("bursty-lda", Gibbs(2))):
         fits = [pt.fit(tiny.model(name, 2), each, replace(engine, start="random"), threads=1) for each in corpora]
         np.testing.assert_allclose(*(fit.transform(each) for fit, each in zip(fits, corpora, strict=True)), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["dmr", "bursty-lda"])
+def test_chains_that_travel_as_jobs_are_those_of_threads(name):
+    with joblib.parallel_config("sequential"):
+        engines = (Gibbs(4, thin=2, start="random", jobs=jobs) for jobs in (2, None))
+        tiny.assert_same(*(pt.fit(tiny.model(name), tiny.corpus(name), engine, threads=1) for engine in engines))
 
 
 def test_periods_of_dates_and_lists_of_names():
