@@ -83,7 +83,7 @@ def plan(model: Any, corpus: Any) -> Plan:
         A result to print, which also has `ok`, `updates`, `obstacle` and `engines`.
 
     Examples:
-        >>> pt.inference.plan(pt.models.DMR(3, "~ party"), test).updates["effects"]
+        >>> pt.inference.plan(pt.models.DMR(3, "~ party"), corpus[::5]).updates["effects"]
         'HMC'
     """
     job = Job.checked(model, corpus, 0, 1)

@@ -44,7 +44,7 @@ class AuthorTopic(Seeded):
         seed_weight: As in `LDA`.
 
     Examples:
-        >>> fitted = pt.fit(pt.models.AuthorTopic(3, "president"), test, pt.inference.Gibbs(8, start="random"))
+        >>> fitted = pt.fit(pt.models.AuthorTopic(3, "president"), corpus[::5], pt.inference.Gibbs(8, start="random"))
         >>> fitted.parameters["interests"].shape
         (2, 3)
     """

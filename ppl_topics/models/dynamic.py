@@ -48,9 +48,9 @@ class DTM(Seeded):
         seed_weight: As in `LDA`.
 
     Examples:
-        >>> fitted = pt.fit(pt.models.DTM(3, "year", periods=2), test, pt.inference.Gibbs(8, start="random"))
+        >>> fitted = pt.fit(pt.models.DTM(3, "year", periods=2), corpus[::5], pt.inference.Gibbs(8, start="random"))
         >>> fitted.topic_word(at={"year": 2010}).shape
-        (3, 779)
+        (3, 916)
     """
 
     def __init__(

@@ -137,7 +137,7 @@ class DMR(Regression):
         seed_weight: As in `LDA`.
 
     Examples:
-        >>> fitted = pt.fit(pt.models.DMR(3, "~ party"), test, pt.inference.Gibbs(8, start="random"))
+        >>> fitted = pt.fit(pt.models.DMR(3, "~ party"), corpus[::5], pt.inference.Gibbs(8, start="random"))
         >>> fitted.parameters["effects"].shape
         (1, 3)
     """
@@ -177,7 +177,7 @@ class STM(Regression):
 
     Examples:
         >>> model = pt.models.STM(3, prevalence="~ year", content="party")
-        >>> print(pt.inference.plan(model, test).updates["topic_word"])
+        >>> print(pt.inference.plan(model, corpus[::5]).updates["topic_word"])
         summed out
     """
 

@@ -16,9 +16,9 @@ class Gibbs(Driver, MCMC):
 
     Args:
         sweeps: Run exactly this many, warm-up included. Left out, warm-up lasts until the log joint levels off.
-        chains: How many independent chains. The fit's topics are the best one's.
+        chains: How many independent chains; by default one. The fit's topics are the best one's.
         warmup: Sweeps before the first kept draw; by default half of them all.
-        thin: Record statistics, and keep a draw, every so many sweeps.
+        thin: Record statistics, and keep a draw, every so many sweeps; by default 4.
         start: "consensus" (the topics that short runs agree on; see `Consensus`), "warm" (clusters of documents, which
             is quicker), "anchors" or "random". "auto" is a consensus, but warm with under 10,000 tokens or 150 sweeps,
             over 300 topics, or seed words or labels that place the topics.
@@ -30,7 +30,7 @@ class Gibbs(Driver, MCMC):
             an R-hat of at most 1.05 and `effective_draws`. A warning says if they have not. It raises the default
             `draw_memory` to 128. Left out with `sweeps`, it is the model's `reported`, such as `dmr`'s differences in
             prevalence; the fourth and fifth doublings are then made only if they should be enough.
-        effective_draws: How many `until` asks for.
+        effective_draws: How many `until` asks for; by default 100.
         kernel: A kernel of your own, in place of the one that is registered for the model.
 
     Examples:
