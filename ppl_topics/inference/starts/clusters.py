@@ -14,6 +14,7 @@ from ppl_topics.corpus.vocabulary import column_sums
 from ppl_topics.inference.runtime.blocks import numbered_blocks, random_topics, token_spans
 
 _KMEANS_WORK = 2_000_000  # points × dimensions × clusters
+_SEEDED = 1000  # clusters; k-means++ takes a pass over the points for each, and with more it would outlast a sampler
 _SAMPLE = 30_000  # documents enough to find the leading directions and the cluster centres
 
 
@@ -46,7 +47,8 @@ def _k_means(sample: np.ndarray, count: int, rng: np.random.Generator, iteration
 
     # A sampler cannot undo two well-separated topics that share a cluster, so small problems get several tries.
     tries, seed = min(max(_KMEANS_WORK // (sample.size * count), 1), 10), int(rng.integers(2**31))
-    model = KMeans(min(count, len(sample)), init=seeds, n_init=tries, max_iter=iterations, random_state=seed)
+    init, iterations = (seeds, iterations) if count <= _SEEDED else ("random", min(iterations, 5))
+    model = KMeans(min(count, len(sample)), init=init, n_init=tries, max_iter=iterations, random_state=seed)
     with single_threaded(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return model.fit(sample)
 

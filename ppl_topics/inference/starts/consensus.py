@@ -20,7 +20,6 @@ from ppl_topics.errors import InputError, whole
 from ppl_topics.inference.engine import Job
 from ppl_topics.inference.kernels.lda import LDAKernel
 from ppl_topics.inference.mcmc.kernel import Chain
-from ppl_topics.inference.predict.fold_in import FoldIn
 from ppl_topics.inference.runtime.blocks import token_blocks
 from ppl_topics.inference.starts.anchors import draw_topics
 from ppl_topics.inference.starts.choice import NAMED, Starter, hints_of
@@ -28,12 +27,14 @@ from ppl_topics.inference.starts.clusters import WarmStart, tf_idf, unit_rows
 from ppl_topics.inference.starts.grouping import members, spherical_clusters, ward
 from ppl_topics.models.lda import LDA
 from ppl_topics.models.seeded import MAX_TOPICS
+from ppl_topics.results.fold_in import FoldIn
 
 _ROOM = 1.25  # a run's topics for each one that is wanted
 _MOST_TOKENS, _MOST_DOCUMENTS = 2_000_000, 100_000  # of one run
 _DIRECTIONS = 20, 150  # at least and at most; otherwise two a topic
 _WORDS = 4096  # of the pooled topics are dense at a time
 _ALPHA, _ETA, _FOLD_IN_STEPS = 0.1, 0.01, 8
+_RUNS, _POOLED = (8, 20), 2560  # at least and at most; otherwise as many as have so many topics in all
 _REPLICAS = 4  # groups of runs, each with a consensus of its own
 _BY_CHANCE, _BY_COUNT = 2, 6  # exponents in `_sharpened`
 
@@ -42,17 +43,25 @@ _BY_CHANCE, _BY_COUNT = 2, 6  # exponents in `_sharpened`
 class Consensus(Starter):
     """An engine's `start`: the topics that independent short runs of LDA agree on. Each chain has runs of its own.
 
-    runs:   how many. More of them make the fit depend less on its seed.
-    sweeps: of each.
+    Args:
+        runs: How many. More of them make the fit depend less on its seed. By default 20, and above 128 topics fewer,
+            down to 8, since their time grows faster than the fit's.
+        sweeps: Of each run.
+
+    Examples:
+        >>> engine = pt.inference.Gibbs(20, start=pt.inference.Consensus(runs=4, sweeps=2))
+        >>> pt.fit("lda", train, engine, num_topics=5).stability().shape
+        (5,)
     """
 
-    runs: int = 20
+    runs: int | None = None
     sweeps: int = 6
 
     independent = True
 
     def __post_init__(self) -> None:
-        whole("runs", self.runs)
+        if self.runs is not None:
+            whole("runs", self.runs)
         whole("sweeps", self.sweeps)
 
     def start(self, job: Job, rng: np.random.Generator) -> "ConsensusStart":
@@ -97,8 +106,9 @@ class ConsensusStart(WarmStart):
             matrix = self._all_documents if corpus is self._filled else tf_idf(corpus.counts, self.idf)
             return _Clustered(corpus, rng, spherical_clusters(unit_rows(matrix @ basis), room, rng))
 
+        number = self._settings.runs or int(np.clip(_POOLED // count, *_RUNS))
         with single_threaded():
-            starts = [begun(own) for own in np.random.default_rng(rng.integers(2**63)).spawn(self._settings.runs)]
+            starts = [begun(own) for own in np.random.default_rng(rng.integers(2**63)).spawn(number)]
         with Workers(min(self._threads, len(starts))) as workers:
             runs = workers.map(lambda start: start.run(room, self._settings.sweeps), starts)
         self.stages[:] = ["consensus", *self.stages[1:]]

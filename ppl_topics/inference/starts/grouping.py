@@ -7,25 +7,29 @@ from ppl_topics.inference.starts.clusters import unit_rows
 
 _SURPLUS, _POINTS = 4, 10_000  # k-means first finds this many times the clusters, among at most this many points
 _ROUGH, _FINE = 5, 8  # Lloyd's iterations before and after the merging
+_WORK = 25_000_000  # points × centres × iterations; so many centres have few points each, and soon stop moving
 
 
 def ward(products: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
     """(N,) groups from 0 to `count`, for N weighted points with these inner products. Ward's method joins the two
     groups whose union adds least to the squared error, w·w′/(w + w′)·‖c − c′‖². scipy's takes no weights."""
-    weights, groups, squares = weights.astype(np.float64), np.arange(len(weights)), products.diagonal()
-    costs = (squares[:, None] + squares - 2 * products) * np.outer(weights, weights) / np.add.outer(weights, weights)
+    weights, groups, squares = weights.astype(products.dtype), np.arange(len(weights)), products.diagonal()
+    costs = np.add.outer(squares, squares)
+    for row, own, weight in zip(costs, products, weights, strict=True):  # no second matrix is made
+        row[:] = (row - 2 * own) * (weight * weights / (weight + weights))
     np.fill_diagonal(costs, np.inf)
-    rows, nearest = np.arange(len(costs)), costs.argmin(1)
+    # Columns are slow to write, so those of groups that are gone stay, and `gone` is added to every row that is read.
+    nearest, least, gone = costs.argmin(1), costs.min(1), np.zeros_like(weights)
     for _ in range(len(costs) - count):
-        a = costs[rows, nearest].argmin()
+        a = least.argmin()
         b = nearest[a]
-        joined = (weights[a] + weights) * costs[a] + (weights[b] + weights) * costs[b] - weights * costs[a, b]
+        joined = (weights[a] + weights) * costs[a] + (weights[b] + weights) * costs[b] - weights * least[a]
         costs[a] = costs[:, a] = joined / (weights[a] + weights[b] + weights)  # Lance and Williams's update
-        costs[b] = costs[:, b] = np.inf
         weights[a] += weights[b]
-        groups[groups == b], nearest[b] = a, b
-        stale = (groups == rows) & ((nearest == a) | (nearest == b))  # a union is no nearer than its parts were
-        nearest[stale] = costs[stale].argmin(1)
+        groups[groups == b], nearest[b], least[b], gone[b] = a, -1, np.inf, np.inf
+        stale = np.flatnonzero((nearest == a) | (nearest == b))  # a union is no nearer than its parts were
+        rows = costs[stale] + gone
+        nearest[stale], least[stale] = rows.argmin(1), rows.min(1)
     return np.unique(groups, return_inverse=True)[1]
 
 
@@ -48,6 +52,6 @@ def spherical_clusters(points: np.ndarray, count: int, rng: np.random.Generator)
 
 def _lloyd(points: np.ndarray, centres: np.ndarray, iterations: int) -> np.ndarray:
     """Each cluster's sum."""
-    for _ in range(iterations):
+    for _ in range(np.clip(_WORK // (len(points) * len(centres)), 2, iterations)):
         centres = members((points @ unit_rows(centres).T).argmax(1), len(centres)) @ points
     return centres
