@@ -200,8 +200,28 @@ class GammaBeliefNetwork(Hyperparameterised):
 
 
 class PGBN(GammaBeliefNetwork):
-    """`num_topics` lists the layers' widths, bottom first. `rate` fixes every cᵗ; `rate_prior` is (e₀, f₀).
-    `eta` is one number, one for each layer, or a distribution."""
+    """The Poisson gamma belief network: layers of topics, in which each topic is a mixture of those below it.
+
+    A document's weights θ in one layer set the gamma shapes of its weights in the next one down, and its word counts
+    are Poisson (Zhou, Cong and Chen 2015). `inference.Gibbs` samples it exactly. Under `inference.Hybrid` it is WHAI.
+
+    Args:
+        num_topics: The layers' widths, bottom first.
+        eta: The concentration of the topics' Dirichlet prior: one number, one for each layer, or a distribution. By
+            default it is learned.
+        top_shape: The gamma shape of every weight in the top layer. By default each topic's is learned, and "auto" is
+            2 over the layer's width.
+        rate: Fixes the gamma rate of all weights. By default each document has its own in each layer.
+        rate_prior: The shape and the rate of those rates' gamma prior.
+        hidden_dim: The width of the encoder, which Gibbs does not use.
+        background: The most weight of an extra parent that takes the topics that all documents use. 0 gives the
+            paper's model.
+
+    Examples:
+        >>> layered = pt.fit(pt.models.PGBN([6, 2]), train[:60], pt.inference.Gibbs(20, start="random"))
+        >>> layered.transform(test, layer=1).shape
+        (52, 2)
+    """
 
     def __init__(
         self,

@@ -11,8 +11,8 @@ from ppl_topics.compute.workers import Workers, balanced_cuts
 from ppl_topics.corpus import Corpus
 from ppl_topics.inference.kernels.pgbn import moves
 from ppl_topics.inference.kernels.pgbn.network import Layout, bases_of, rate_settings
-from ppl_topics.inference.predict.fold_in import word_table
 from ppl_topics.models.parts.gamma_layers import word_shares
+from ppl_topics.results.fold_in import word_table
 from ppl_topics.results.hierarchy import Layered, topics_over_words
 
 _SWEEPS = 60

@@ -2,6 +2,8 @@
 document has its own prior a¹. A sweep draws, in this order, since the later steps sum θ out:
 
     the tokens' topics and η¹;  the rates c;  counts upwards;  ηᵗ, Φᵗ, πᵗ, βᵗ and r;  θ downwards.
+
+The tokens mix most slowly, so after the first few sweeps every other one draws nothing else.
 """
 
 from functools import reduce
@@ -51,7 +53,8 @@ class PGBNKernel(Kernel):
     the bottom one. A layer's background is the last row of the `_links` above it.
     """
 
-    plateau = Plateau(tolerance=0.006, least=200, most=1500)
+    # Long after the topics have settled the upper layers go on sharpening, which gains about 0.008 at every check.
+    plateau = Plateau(tolerance=0.015, least=300, most=1500)
     matches_topics = False
 
     def __init__(self, model: PGBN, corpus: Corpus, chain: Chain) -> None:
@@ -90,6 +93,8 @@ class PGBNKernel(Kernel):
 
     def sweep(self) -> None:
         self.words.sweep()
+        if self.words.sweeps % 2 and not self.words.priors_due:
+            return
         tables, exposures = self.resample_counts()
         self.resample_factors()
         if self.backgrounds:
