@@ -1,7 +1,8 @@
 """Time every model under every engine that supports it, through every interface, with peak memory.
 
 Each row is a new process with the library imported, or for the command line a whole command a cell. Run it twice on a
-new checkout, since the first run compiles. Times are seconds, and memory the largest resident size in megabytes.
+new checkout, since the first run compiles. Times are processor seconds, and memory the largest resident size in
+megabytes. `--additions` times only what is new since 0.1.0, with the calls and commands of `benchmarks.features`.
 """
 
 import argparse
@@ -12,24 +13,41 @@ import multiprocessing
 import os
 import pickle
 import resource
+import shlex
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 import ppl_topics as pt
-from benchmarks.common import records
+from benchmarks import features
+from benchmarks.common import records, timed
 from ppl_topics import catalog
 
-SIZES = {"200": ("tripadvisor", 200), "20ng": ("20ng", None), "100k": ("tripadvisor-100k", None)}
+SIZES = {
+    "200": ("tripadvisor", 200),
+    "16k": ("tripadvisor", None),
+    "20ng": ("20ng", None),
+    "100k": ("tripadvisor-100k", None),
+}
 PHASES = "read", "fit", "transform", "save", "load", "metrics", "diagnose", "report"
 _SUPERVISED = "labeled-lda", "slda", "slda-theta", "supanchor"
 _UNSIZED = "labeled-lda", "topicnet", "hyperminer-kg"
+#: The models that are new since 0.1.0, with the settings that name the reviews' columns.
+_ADDED: dict[str, dict[str, str]] = {
+    "dmr": {"prevalence": features.FORMULA},
+    "stm": {"prevalence": features.FORMULA, "content": "label"},
+    "dtm": {"time": "date"},
+    "author-topic": {"authors": "hotel"},
+} | {name: {} for name in ("ctm", "hdp", "gsdmm", "bursty-lda", "contextual")}
+#: With `--additions`, large fits are cut short, and only these models go through every interface.
+_BRIEF_STEPS, _BRIEF_MODELS = 2, ("stm", "contextual")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,19 +75,34 @@ class Case:
     def label(self) -> str | None:
         return "label" if self.name in _SUPERVISED else None
 
+    @property
+    def settings(self) -> dict[str, str]:
+        return _ADDED.get(self.name, {})
+
+    @property
+    def reading(self) -> dict[str, str]:
+        return {"text": "text"} | ({"embeddings": "vector"} if self.name == "contextual" else {})
+
+
+def _processor_time() -> float:
+    """Of this process and the commands that it has run."""
+    return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+
 
 class Clock(dict[str, float]):
     def __call__(self, phase: str, work: Callable[[], Any]) -> Any:
-        began, result = time.perf_counter(), work()
-        self[phase] = self.get(phase, 0) + time.perf_counter() - began
+        seconds, result = timed(work, clock=_processor_time)
+        self[phase] = self.get(phase, 0) + seconds
         return result
 
 
 def python(case: Case) -> dict[str, float]:
     clock, saved, threads = Clock(), case.folder / "model.ppt", case.threads
-    train, test = (clock("read", lambda n=n: pt.Corpus.read(case.folder / n, label=case.label)) for n in _FILES)
+    train, test = (
+        clock("read", partial(pt.Corpus.read, case.folder / n, label=case.label, **case.reading)) for n in _FILES
+    )
     engine = catalog.ENGINES[case.engine](**case.lengths)
-    fit = clock("fit", lambda: pt.fit(case.name, train, engine, threads=threads, **case.sizes))
+    fit = clock("fit", lambda: pt.fit(case.name, train, engine, threads=threads, **case.sizes, **case.settings))
     clock("transform", lambda: fit.transform(test, threads=threads))
     clock("save", lambda: fit.save(saved))
     clock("load", lambda: pt.load(saved))
@@ -85,6 +118,9 @@ def sklearn(case: Case) -> dict[str, float]:
     texts, labels = ([document[key] for document in train] for key in ("text", "label"))
     engine, new = catalog.ENGINES[case.engine](**case.lengths), [document["text"] for document in test]
     estimator = pt.TopicEstimator(case.name, engine=engine, threads=case.threads, **case.sizes)
+    if case.settings or "embeddings" in case.reading:
+        texts, new = pd.DataFrame(train), pd.DataFrame(test)
+        estimator.set_params(model_settings=case.settings, preprocessing=case.reading)
     clock("fit", lambda: estimator.fit(texts, labels if case.label else None))
     clock("transform", lambda: estimator.transform(new))
     saved = clock("save", lambda: pickle.dumps(estimator))
@@ -93,26 +129,51 @@ def sklearn(case: Case) -> dict[str, float]:
     return dict(clock, memory=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
 
 
+def _fit_line(case: Case) -> str:
+    options = [f"--set={name}={value}" for name, value in case.lengths.items()]
+    options += [f"--topics={str(size).strip('[]').replace(' ', '')}" for size in case.sizes.values()]
+    named = case.settings | case.reading | {"label": case.label, "threads": case.threads}
+    options += [f"--{name}={value}" for name, value in named.items() if value]
+    return f"fit train.jsonl --model {case.name} --engine {case.engine} {shlex.join(options)} --out out --overwrite"
+
+
+def _commands(lines: dict[str, str], folder: Path) -> dict[str, float]:
+    clock = Clock()
+    for phase, line in lines.items():
+        call = [sys.executable, "-m", "ppl_topics", *shlex.split(line)]
+        done = clock(phase, partial(subprocess.run, call, cwd=folder, capture_output=True, text=True))
+        if done.returncode:
+            raise (pt.InputError if done.returncode == 2 else RuntimeError)(done.stderr.splitlines()[-1])
+    return dict(clock, memory=resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3)
+
+
 def command(case: Case) -> dict[str, float]:
     """`fit` also reads, saves, and writes the tables and the report; every cell includes start-up."""
-    clock, threads = Clock(), f"--threads {case.threads}" if case.threads else ""
-    options = " ".join(f"--set {name}={value}" for name, value in case.lengths.items())
-    options += "".join(f" --topics {str(size).strip('[]').replace(' ', '')}" for size in case.sizes.values())
-    options += " --label label" if case.label else ""
+    threads = f"--threads {case.threads}"
     lines = {
-        "fit": f"fit train.jsonl --model {case.name} --engine {case.engine} {options} {threads} --out out --overwrite",
+        "fit": _fit_line(case),
         "transform": f"transform out test.jsonl {threads}",
         "load": "topics out",
         "metrics": f"evaluate out test.jsonl {threads}",
         "diagnose": "diagnose out train.jsonl",
         "report": f"report out train.jsonl --overwrite {threads}",
     }
-    for phase, line in lines.items():
-        call = [sys.executable, "-m", "ppl_topics", *line.split()]
-        done = clock(phase, lambda call=call: subprocess.run(call, cwd=case.folder, capture_output=True, text=True))
-        if done.returncode:
-            raise (pt.InputError if done.returncode == 2 else RuntimeError)(done.stderr.splitlines()[-1])
-    return dict(clock, memory=resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3)
+    # The other commands of the added models differ from each other by what the Python rows show.
+    return _commands(
+        {phase: lines[phase] for phase in ("fit", "transform")} if case.name in _ADDED else lines, case.folder
+    )
+
+
+def python_features(case: Case) -> dict[str, float]:
+    clock, (train, test) = Clock(), (pt.Corpus.read(case.folder / name, **case.reading) for name in _FILES)
+    fit = clock("fit", lambda: pt.fit(case.name, train, threads=case.threads, **case.sizes))
+    for name, call in features.CALLS.items():
+        clock(name, partial(call, fit, test, case.folder))
+    return dict(clock, memory=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
+
+
+def command_features(case: Case) -> dict[str, float]:
+    return _commands({"fit": _fit_line(case)} | features.COMMANDS, case.folder)
 
 
 _FILES = "train.jsonl", "test.jsonl"
@@ -121,26 +182,50 @@ INTERFACES = {"python": python, "command": command, "sklearn": sklearn}
 
 
 def write_documents(size: str, folder: Path) -> None:
+    """The folder `embedded` gets the same files with a vector for each text, by latent semantic analysis."""
+    from sklearn.decomposition import TruncatedSVD
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
     name, count = SIZES[size]
-    documents = records(name)
-    for file in _FILES:
-        part = [{"text": d["text"], "label": d["label"]} for d in documents if d["split"] == file.split(".")[0]]
-        (folder / file).write_text("\n".join(map(json.dumps, part[:count])))
+    frame = pd.DataFrame(records(name)).drop(columns="id", errors="ignore").groupby("split").head(count or sys.maxsize)
+    if "date" in frame:
+        frame["year"] = pd.to_datetime(frame.date).dt.year
+    vectors = TruncatedSVD(64, n_iter=1, random_state=0).fit_transform(
+        TfidfVectorizer(max_features=2000).fit_transform(frame.text)
+    )
+    (folder / "embedded").mkdir()
+    for place, table in ((folder, frame), (folder / "embedded", frame.assign(vector=vectors.round(4).tolist()))):
+        for split, part in table.groupby("split"):
+            part.drop(columns="split").to_json(place / f"{split}.jsonl", orient="records", lines=True)
 
 
-def measured(size: str, interface: str, case: Case) -> str | None:
-    """A row of the table, from a process and a folder of its own."""
+def measured(work: Callable[[Case], dict[str, float]], case: Case) -> dict[str, float] | None:
+    """From a process and a folder of its own. None if the engine is not the model's own, and cannot run it."""
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, _CONTEXT) as pool:
         for name in _FILES:
-            Path(folder, name).symlink_to(case.folder / name)
+            Path(folder, name).symlink_to(case.folder / ("embedded" if "embeddings" in case.reading else "") / name)
         try:
-            found = pool.submit(INTERFACES[interface], dataclasses.replace(case, folder=Path(folder))).result()
+            return pool.submit(work, dataclasses.replace(case, folder=Path(folder))).result()
         except pt.InputError:
             if catalog.ENGINES[case.engine] is catalog.entry(case.name).engine:
                 raise
             return None
-    cells = " | ".join(f"{found[phase]:.2f}" if phase in found else "" for phase in PHASES)
-    return f"| {size} | {interface} | {case.name} | {case.engine} | {cells} | {found['memory']:,.0f} |"
+
+
+def model_rows(size: str, interface: str, cases: list[Case], jobs: int) -> None:
+    with ThreadPoolExecutor(jobs) as pool:
+        for case, found in zip(cases, pool.map(partial(measured, INTERFACES[interface]), cases), strict=True):
+            if found:
+                cells = " | ".join(f"{found[phase]:.2f}" if phase in found else "" for phase in PHASES)
+                print(
+                    f"| {size} | {interface} | {case.name} | {case.engine} | {cells} | {found['memory']:,.0f} |",
+                    flush=True,
+                )
+
+
+def feature_rows(size: str, interface: str, case: Case) -> Iterator[str]:
+    found = measured(python_features if interface == "python" else command_features, case)
+    return (f"| {size} | {interface} | {name} | {value:.2f} |" for name, value in (found or {}).items())
 
 
 def pairs(names: list[str], engines: list[str]) -> Iterator[tuple[str, str]]:
@@ -154,11 +239,15 @@ def pairs(names: list[str], engines: list[str]) -> Iterator[tuple[str, str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for option, choices in {"models": catalog.CATALOG, "interfaces": INTERFACES, "sizes": SIZES}.items():
-        parser.add_argument(f"--{option}", nargs="+", choices=list(choices), default=list(choices))
+        parser.add_argument(f"--{option}", nargs="*", choices=list(choices), default=list(choices))
     parser.add_argument("--engines", nargs="+", choices=["own", *catalog.ENGINES], default=list(catalog.ENGINES))
     parser.add_argument("--steps", type=int, help="epochs, or tens of sweeps, in place of the default stop")
-    parser.add_argument("--threads", type=int)
+    parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=1, help="rows to measure at once")
+    parser.add_argument("--additions", action="store_true", help="what is new since 0.1.0, on two sizes")
+    parser.add_argument("--no-features", action="store_true", help="only the models")
+    if parser.parse_args().additions:
+        parser.set_defaults(models=list(_ADDED), engines=["own"], sizes=["200", "16k"])
     given, package = parser.parse_args(), Path(pt.__file__).parent
     os.environ["PYTHONPATH"] = str(package.parent)
     compileall.compile_dir(package, quiet=1)  # as pip does when it installs
@@ -166,15 +255,23 @@ def main() -> None:
         ["ppl_topics.estimator", "ppl_topics.diagnostics", "ppl_topics.viz", "sklearn.cluster"]
     )
     print(f"| Size | Interface | Model | Engine | {' | '.join(PHASES)} | MB |\n{'|---' * (5 + len(PHASES))}|")
+    later = []
     for size in given.sizes:
-        with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(given.jobs) as pool:
+        brief, reviews = given.additions and size != "200", SIZES[size][0] != "20ng"  # posts have no columns
+        steps = given.steps or (_BRIEF_STEPS if brief else None)
+        with tempfile.TemporaryDirectory() as folder:
             write_documents(size, Path(folder))
-            cases = [
-                Case(*pair, Path(folder), given.steps, given.threads) for pair in pairs(given.models, given.engines)
-            ]
+            cases = [Case(*pair, Path(folder), steps, given.threads) for pair in pairs(given.models, given.engines)]
+            cases = [case for case in cases if reviews or not case.settings]
             for interface in given.interfaces:
-                for row in filter(None, pool.map(partial(measured, size, interface), cases)):
-                    print(row, flush=True)
+                few = brief and interface != "python"
+                model_rows(
+                    size, interface, [case for case in cases if not few or case.name in _BRIEF_MODELS], given.jobs
+                )
+                if reviews and interface != "sklearn" and not given.no_features:
+                    later += feature_rows(size, interface, Case("lda", "gibbs", Path(folder), None, given.threads))
+    if later:
+        print("\n| Size | Interface | With LDA's fit | Seconds, or MB |\n|---|---|---|---|", *later, sep="\n")
 
 
 def _belongs_to_another(name: str, engine: str) -> bool:

@@ -1,0 +1,49 @@
+"""What can be done with a fit, as calls and as commands, for `benchmarks.everything` to time.
+
+A call gets LDA's fit, the new documents and a folder. A command runs in a folder with that fit in `out`.
+"""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import ppl_topics as pt
+
+FORMULA = "~ rating + s(year, df=4)"
+
+
+def _loo(fit: pt.Fit, new: pt.Corpus, folder: Path) -> Any:
+    with warnings.catch_warnings(action="ignore"):
+        import arviz
+
+        return arviz.loo(fit.to_arviz())
+
+
+CALLS: dict[str, Callable[[Any, pt.Corpus, Path], Any]] = {
+    "effects": lambda fit, new, folder: pt.estimate_effects(fit, FORMULA),
+    "effects, clustered": lambda fit, new, folder: pt.estimate_effects(fit, FORMULA, cluster="hotel"),
+    "prevalence by group": lambda fit, new, folder: pt.viz.prevalence_by(fit, "rating"),
+    "report with effects": lambda fit, new, folder: pt.report(fit, folder / "a.html", effects=FORMULA, threads=1),
+    "tables": lambda fit, new, folder: (fit.topics(), fit.documents()),
+    "stability": lambda fit, new, folder: fit.stability(),
+    "merge": lambda fit, new, folder: fit.merge([3, 7], threads=1),
+    "split": lambda fit, new, folder: fit.split(3, threads=1),
+    "drop": lambda fit, new, folder: fit.drop(5, threads=1),
+    "refit": lambda fit, new, folder: fit.refit(more_stop_words=["great", "nice"], threads=1),
+    "update": lambda fit, new, folder: fit.update(new, threads=1),
+    "match": lambda fit, new, folder: fit.match(fit),
+    "extend": lambda fit, new, folder: pt.extend(fit, threads=1),
+    "plan": lambda fit, new, folder: pt.inference.plan(pt.models.CTM(20), fit.corpus),
+    "loo": _loo,
+}
+_AGAIN = "--out other --overwrite --threads 1"
+COMMANDS = {
+    "effects": f"effects out train.jsonl '{FORMULA}'",
+    "report with effects": f"report out train.jsonl --effects '{FORMULA}' --overwrite --threads 1",
+    "merge": f"merge out 3 7 --trained-on train.jsonl {_AGAIN}",
+    "refit": f"refit out train.jsonl --more-stop-words great,nice {_AGAIN}",
+    "update": f"update out test.jsonl --trained-on train.jsonl {_AGAIN}",
+    "match": "match out other",
+    "extend": f"extend out train.jsonl {_AGAIN}",
+}
