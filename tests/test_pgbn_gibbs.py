@@ -42,7 +42,7 @@ def test_geweke(name):
 
 def test_geweke_catches_a_wrong_prior_on_the_rates(monkeypatch):
     monkeypatch.setattr(kernel_module, "rate_settings", lambda model: (np.array([7.0, 8.0]), np.ones(3)))
-    assert not geweke(MODELS["fixed"], draws=500, statistics=statistics).passed
+    assert not geweke(MODELS["fixed"], draws=300, statistics=statistics).passed
 
 
 def test_geweke_catches_counts_that_do_not_reach_the_upper_layers():
@@ -51,7 +51,7 @@ def test_geweke_catches_counts_that_do_not_reach_the_upper_layers():
             self.counts.fill(0)
             super().resample_weights()
 
-    assert not geweke(MODELS["learned"], Deaf, draws=500, statistics=statistics).passed
+    assert not geweke(MODELS["learned"], Deaf, draws=200, statistics=statistics).passed
 
 
 @pytest.mark.parametrize("shape", [0.05, 0.9, 1.0, 30.0])

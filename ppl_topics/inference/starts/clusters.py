@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ppl_topics.compute.blas import single_threaded
+from ppl_topics.compute.svd import leading_directions
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.vocabulary import column_sums
 from ppl_topics.inference.runtime.blocks import numbered_blocks, random_topics, token_spans
@@ -25,11 +26,11 @@ def inverse_frequencies(counts: sparse.csr_matrix) -> np.ndarray:
 
 def tf_idf(counts: sparse.csr_matrix, idf: np.ndarray) -> sparse.csr_matrix:
     """log(1 + count)·idf, in rows of unit length."""
-    from sklearn.preprocessing import normalize
-
     matrix = counts.astype(np.float32)
     matrix.data = np.log1p(matrix.data) * idf[matrix.indices]
-    return normalize(matrix, copy=False)
+    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    matrix.data /= np.sqrt(np.bincount(rows, matrix.data**2)).clip(1e-30)[rows]
+    return matrix
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
@@ -85,13 +86,11 @@ class WarmStart:
         return tf_idf(self.corpus.counts[rng.choice(rows, _SAMPLE, replace=False)], self.idf)
 
     def word_vectors(self, size: int) -> np.ndarray:
-        from sklearn.utils.extmath import randomized_svd
-
         if self._vectors.shape[1] < size:
             matrix = self._sample(self._rng)
             with single_threaded():
                 seed = int(self._rng.integers(2**31))
-                right = randomized_svd(matrix, min(size, *matrix.shape), n_iter=2, random_state=seed)[2]
+                right = leading_directions(matrix, min(size, *matrix.shape), iterations=2, seed=seed)[1]
             self._vectors = np.pad(right.T, ((0, 0), (0, size - len(right))))
         return np.ascontiguousarray(self._vectors[:, :size])
 

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from ppl_topics.compute.blas import single_threaded
 from ppl_topics.compute.simd import stream
+from ppl_topics.compute.svd import leading_directions
 from ppl_topics.compute.workers import Workers
 from ppl_topics.corpus import Corpus
 from ppl_topics.errors import InputError, whole
@@ -132,13 +133,11 @@ class ConsensusStart(WarmStart):
 
     def _basis(self, count: int) -> np.ndarray:
         """(V, directions) singular vectors. The last ones are poorly determined, so their weights fade to zero."""
-        from sklearn.utils.extmath import randomized_svd
-
         if count not in self._bases:
             matrix, seed = self._sample(self._rng), int(self._rng.integers(2**31))
             size = min(int(np.clip(2 * count, *_DIRECTIONS)), *matrix.shape)
             with single_threaded():
-                _, values, right = randomized_svd(matrix, size, n_oversamples=size // 4, n_iter=4, random_state=seed)
+                values, right = leading_directions(matrix, size, iterations=4, seed=seed, spare=size // 4)
             rest = values[-1] if size < min(matrix.shape) else 0
             self._bases[count] = right.T * np.sqrt(1 - (rest / np.maximum(values, 1e-12)) ** 2)
         return self._bases[count]
