@@ -91,6 +91,8 @@ class SampledFactor(nn.Module):
     def forward(self) -> MeanFieldDirichlet:
         return MeanFieldDirichlet(self.concentration)
 
+    stepped = DirichletFactor.stepped
+
 
 def optimal_proportions(
     prior: Tensor, topics: Tensor, counts: SparseCounts, steps: int = 12, mask: Tensor | None = None
