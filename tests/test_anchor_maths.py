@@ -14,6 +14,7 @@ import ppl_topics as pt
 from ppl_topics.compute.workers import Workers
 from ppl_topics.inference.anchors import simplex
 from ppl_topics.inference.anchors.cooccurrence import Cooccurrence
+from ppl_topics.inference.anchors.products import inner, times
 from ppl_topics.inference.anchors.recovery import Recovery, dirichlet_moments, left_inverse, topics_of
 from ppl_topics.inference.anchors.space import WordSpace, label_means
 from ppl_topics.inference.anchors.spectrum import eigenpairs, rectified
@@ -205,3 +206,12 @@ def test_window_npmi_matches_a_count_of_the_windows(window):
     assert pt.coherence(fit, map(" ".join, documents), window=window) == pytest.approx(expected)
     with pytest.raises(pt.InputError, match="order of its words"):
         pt.coherence(fit, pt.Corpus.from_tokens(documents), window=window)
+
+
+@pytest.mark.parametrize("rows", [2, 101])
+def test_products_shared_among_workers_are_the_plain_ones(rows, monkeypatch):
+    monkeypatch.setattr("ppl_topics.inference.anchors.products._PER_THREAD", 1)
+    tall, small = np.random.default_rng(0).random((rows, 5)), np.random.default_rng(1).random((5, 3))
+    with Workers(3) as workers:
+        np.testing.assert_allclose(times(tall, small, workers), tall @ small)
+        np.testing.assert_allclose(inner(tall, tall[:, :2], workers), tall.T @ tall[:, :2])

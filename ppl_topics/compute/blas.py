@@ -21,9 +21,8 @@ def _thread_pools(*imported: bool) -> Any:
 
 
 @contextmanager
-def single_threaded(blas: int = 1) -> Iterator[None]:
-    """scikit-learn's threads add up partial sums in whatever order they finish, which a seed does not fix.
-    Matrix products have no such fault, and may have `blas` threads. scikit-learn must be imported first."""
-    pools = _thread_pools("sklearn" in sys.modules, "torch" in sys.modules)
-    with LOCK, pools.limit(limits={"blas": blas, "openmp": 1}):
+def single_threaded() -> Iterator[None]:
+    """scikit-learn's threads add up partial sums in whatever order they finish, which a seed does not fix, and those of
+    BLAS spin on a busy machine. To be limited, scikit-learn must be imported first."""
+    with LOCK, _thread_pools("sklearn" in sys.modules, "torch" in sys.modules).limit(limits=1):
         yield

@@ -66,7 +66,7 @@ def edit_anchors(
 
     engine = AnchorWords(**{name: fit.run.settings[name] for name in ("l2", "beta", "inference")})
     model, threads, began = _resized(fit, before, words), resolve_threads(threads), time.perf_counter()
-    with single_threaded(threads), Workers(threads) as workers:
+    with single_threaded(), Workers(threads) as workers:
         space = old.space.with_anchors(anchors, lambda: Cooccurrence(documents().counts, workers))
         found = engine.recover(model, space, anchors, workers)
         parameters = {"alpha": found.alpha}

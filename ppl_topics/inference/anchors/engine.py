@@ -105,12 +105,13 @@ class AnchorWords(Engine, Starter):
         count, named = model.num_topics, model.seeds + (self.anchors or [])
         if len(named) > count:
             raise InputError(f"anchors and seed words name {len(named)} topics, so num_topics must be at least that")
-        with single_threaded(job.threads), Workers(job.threads) as workers:
+        with single_threaded(), Workers(job.threads) as workers:
             q = Cooccurrence(corpus.counts, workers)
             given = checked_anchors(named, corpus.vocabulary, q.marginal, model.seeds)
             candidates, rank = self._candidates(q.marginal, corpus, model), count + SPARE_RANK
-            spectrum = eigenpairs(q, len(q.marginal), rank, rng).leading(rank)
-            space = WordSpace.of(rectified(spectrum, rank) if self.rectify else spectrum, q.marginal, corpus.num_tokens)
+            spectrum = eigenpairs(q, len(q.marginal), rank, rng, workers=workers).leading(rank)
+            spectrum = rectified(spectrum, rank, workers=workers) if self.rectify else spectrum
+            space = WordSpace.of(spectrum, q.marginal, corpus.num_tokens)
             if labels is not None:
                 means = label_means(corpus.counts, model.coding.targets(labels), self.label_weighting)
                 space = space.with_labels(means, self.label_weight, candidates)

@@ -7,6 +7,7 @@ import torch
 
 from ppl_topics.compute.workers import Workers
 from ppl_topics.inference.anchors import simplex
+from ppl_topics.inference.anchors.products import times
 from ppl_topics.inference.anchors.space import Anchors, WordSpace
 from ppl_topics.inference.anchors.spectrum import Spectrum
 
@@ -34,7 +35,8 @@ class Recovery:
         centre = corners.mean(0)
         corners -= centre
         scaled = corners.T * size / max(np.square(corners).sum(), 1e-300)
-        gram, targets = corners @ scaled + (self.l2 + _RIDGE) * np.eye(size), space.points @ scaled - centre @ scaled
+        gram = corners @ scaled + (self.l2 + _RIDGE) * np.eye(size)
+        targets = times(space.points, scaled, workers) - centre @ scaled
         members = sorted({word for words in anchors for word in words})
         own = np.array([[word in words for words in anchors] for word in members], np.float64)
         p, mixtures = space.marginal, None
