@@ -6,7 +6,7 @@ Names are imported on first use, so that `import ppl_topics` does not wait for t
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "corpus": ["Corpus", "state_of_the_union"],

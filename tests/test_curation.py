@@ -112,7 +112,7 @@ def test_an_update_and_a_refit_keep_numbers_and_names(name, tmp_path):
 
 def test_a_merge_holds_even_with_a_spare_topic_that_could_undo_it(monkeypatch):
     """Through a long refit too. Under SVI, the other topics have nothing but the prior of its words."""
-    wide = fitted("lda").split("a", threads=1)
+    wide = quietly(fitted("lda").split, "a")
 
     def merged():
         return themes(quietly(quietly(wide.merge, ["b", "c"]).refit, None, Gibbs(300)))
@@ -167,7 +167,8 @@ def test_a_continued_fit_is_a_sample_of_the_same_posterior():
 
 def test_a_drop_removes_a_spare_topic_and_says_if_another_is_taken_over():
     fit = fitted("lda")
-    wide = fit.split(1, threads=1)
+    with pytest.warns(pt.InputWarning, match="no topic now suits the name"):  # a pure topic has no second part
+        wide = fit.split(1, threads=1)
     assert themes(wide.drop(4, threads=1)) == themes(fit)
     with pytest.warns(pt.InputWarning, match="changed a good deal"):
         fewer = fit.drop([0, 2], threads=1)

@@ -258,7 +258,9 @@ def test_bad_input_is_named(zoo, action, message):
 
 
 @pytest.mark.parametrize("part", ["path", "nodes", "cells", "edges"])
-def test_a_saved_state_is_checked_before_a_kernel_sees_it(zoo_fit, part, tmp_path):
+def test_a_saved_state_is_checked_before_a_kernel_sees_it(zoo_fit, part, tmp_path, monkeypatch):
+    outline = zoo_fit._outline(0)
+    monkeypatch.setattr(pt.Fit, "_outline", lambda *_: outline)  # so that the damage reaches the file
     inferencer = pickle.loads(pickle.dumps(zoo_fit.inferencer))
     (inferencer.saved | inferencer.saved["documents"])[part].flat[1] = 5000
     replace(zoo_fit, inferencer=inferencer).save(tmp_path / "a.ppt", keep_documents=True)

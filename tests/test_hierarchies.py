@@ -110,9 +110,9 @@ def test_training_and_not_the_start_finds_the_topics(name):
 @pytest.mark.parametrize("amortised", [False, True])
 def test_refinement_leads_to_the_posterior_mean_and_predicts_better(amortised):
     rng = np.random.default_rng(0)
-    counts = rng.multinomial(20, rng.dirichlet(np.full(12, 0.1), 900) @ rng.dirichlet(np.full(70, 0.15), 12))
+    counts = rng.multinomial(80, rng.dirichlet(np.full(24, 0.1), 2100) @ rng.dirichlet(np.full(70, 0.15), 24))
     corpus = pt.Corpus.from_counts(counts, WORDS)
-    fit = pt.fit("sawetm", corpus[:600], SVI(12), num_topics=[12, 3], amortised=amortised, hidden_dim=8, threads=1)
+    fit = pt.fit("sawetm", corpus[:600], SVI(12), num_topics=[24, 3], amortised=amortised, hidden_dim=8, threads=1)
     plain, refined = (pt.perplexity(each, corpus[600:], inference="own", threads=1) for each in (fit, fit.refined(30)))
     assert refined < plain
     few, exact = corpus[600:620], fit.transform(corpus[600:620], refine=2000, threads=1)

@@ -184,9 +184,9 @@ def test_progress_suits_where_it_is_shown(capsys, monkeypatch):
 
 @pytest.mark.parametrize("engine", [Gibbs(), SVI(), AnchorWords()], ids=lambda engine: type(engine).__name__)
 def test_a_fit_that_cannot_fit_in_memory_is_refused(engine, monkeypatch):
-    monkeypatch.setattr(limits, "total_memory", lambda: 4e9)
+    monkeypatch.setattr(limits, "total_memory", lambda: 3e9)
     corpus = pt.Corpus.from_counts(np.eye(2, 20_000), map(str, range(20_000)))
-    with pytest.raises(pt.InputError, match=r"needs at least .* there are 4.0 GB; use fewer topics or words"):
+    with pytest.raises(pt.InputError, match=r"needs at least .* there are 3.0 GB; use fewer topics or words"):
         pt.fit(LDA(19_000), corpus, engine)
 
 

@@ -127,6 +127,15 @@ def test_labeled_lda_with_learned_concentrations_matches_quadrature():
     assert labeled_z(LabeledLDAKernel, 2) < Z_LIMIT
 
 
+def test_the_sparse_sweep_takes_a_prior_for_each_document():
+    class Sparse(LabeledLDAKernel):
+        sparse_from = 1
+
+    kernel = kernel_of(Sparse, LabeledLDA(2, ALPHA, ETA), TAGS)
+    exact = special.softmax(log_joints(COUNTS, ALPHA, ETA, allowed=ALLOWED))
+    assert frequency_z([(kernel.sweep(), state_of(kernel))[1] for _ in range(3000)], exact) < Z_LIMIT
+
+
 def test_quadrature_catches_an_alpha_that_ignores_the_mask():
     class Broken(LabeledLDAKernel):
         log_beta_sums = LDAKernel.log_beta_sums

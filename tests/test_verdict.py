@@ -282,6 +282,7 @@ def test_the_unseeded_topics_of_a_seeded_model_are_aligned():
     fit = fitted(
         LDA(4, 0.1, 0.05, seed_words=[[WORDS[w] for w in np.argsort(TOPICS[1:].max(0) - TOPICS[0])[:3]]]),
         Gibbs(60, chains=4),
+        seed=2,  # one chain in twenty ends in another mode, which no alignment can mend
     )
     assert (pt.diagnose(fit, brief=True).tables["Topics"].chains == 4).all()
 

@@ -4,8 +4,7 @@ A pointer is indexed like a flat array, with no test for a negative index and no
 its array alive, so take pointers only to a kernel's arguments. And numba may drop a store through a pointer that is
 never used again, so write through the one that the whole loop uses, and not through one made for the occasion.
 
-A tile is a vector that holds `SIDE` rows of `SIDE`
-lanes: a row for each of several draws that are made side by side.
+A tile is a vector that holds `SIDE` rows of `SIDE` lanes: a row for each of several draws that are made side by side.
 """
 
 from typing import Any
@@ -252,7 +251,7 @@ def sighting(_: Any, keys: Any, offset: Any, key: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         equal = builder.icmp_unsigned(
-            "==", builder.load(_at(builder, *args[:2], LANES), align=2), _broadcast(builder, args[2])
+            "==", builder.load(_at(builder, args[0], args[1], LANES), align=2), _broadcast(builder, args[2])
         )
         return builder.zext(builder.bitcast(equal, ir.IntType(LANES)), ir.IntType(64))
 

@@ -165,7 +165,7 @@ class Batches:
         lengths = np.concatenate([[], *(block @ np.ones(self.vocab_size) for block in row_blocks(counts))])
         self._lengths = put(lengths)
         #: Of the documents that have words.
-        self.mean_length = max(lengths.sum(), 1) / max(np.count_nonzero(lengths), 1)
+        self.mean_length = max(float(lengths.sum()), 1) / max(int(np.count_nonzero(lengths)), 1)
         self._labels, self._covariates = (None if array is None else put(array) for array in (labels, covariates))
 
     def in_order(self, size: int) -> Iterator[Batch]:

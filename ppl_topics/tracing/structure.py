@@ -113,7 +113,7 @@ def examine(sites: dict[str, Site], batch: Batch) -> Structure:
 def _is_centre(value: Tensor, below: list[str], sites: dict[str, Site]) -> bool:
     """Whether only the concentrations of these Dirichlets read it, and those are sums of multiples of its rows."""
     rest = [site.fn.log_prob(_detached(site)).sum() for name, site in sites.items() if name not in below]
-    total = sum(unwrapped(sites[name].fn).concentration.sum() for name in below)
+    total = torch.stack([unwrapped(sites[name].fn).concentration.sum() for name in below]).sum()
     if not unused(value, rest) or unused(value, [total]):
         return False
     (slope,) = torch.autograd.grad(total, value, create_graph=True)

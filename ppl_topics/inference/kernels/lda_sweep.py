@@ -35,9 +35,8 @@ from ppl_topics.compute.tiles import (
 )
 from ppl_topics.inference.kernels.label_likelihood import label_accepts
 
-LOOKAHEAD = (
-    2  # tokens, at most, between asking for a word's counts and using them; the token array is that much too long
-)
+#: Tokens, at most, between asking for a word's counts and using them. The token array is that much too long.
+LOOKAHEAD = 2
 WIDEST = 256  # topics; the tiles of more would not stay in the cache
 _LINE, _FETCHED = 16, 128  # counts in a cache line, and of a word's that are asked for ahead
 _STREAM = 64  # tokens that are asked for ahead, since the processor does not foresee so many short runs
@@ -80,7 +79,7 @@ def _(eta):  # type: ignore[no-untyped-def]
 
 
 @inlined
-def drawn(running: Any, end: int, sums: Any, first: float, second: float) -> int:
+def drawn(running: Any, end: int, sums: Any, first: float, second: float) -> Any:
     """A place below `end` in proportion to its weight, given two uniforms. `running` points to the lanes' sums after
     each vector of weights, and `sums` is the last of them. Rounding can give a place of weight zero."""
     place = np.int64(pick(sums, first))
@@ -135,7 +134,7 @@ def resample_block(
         floor[cell] = np.float32(base[cell]) + eta_sum[cell]
         scale[cell] = mass[cell] / floor[cell]
 
-    def refactor(row: int, k: int) -> None:
+    def refactor(row: int, k: Any) -> None:
         factor = (np.float32(own[owns[row] + k]) + alpha[alphas[row] + k]) * scale[uses[row] + k]
         factors[SIDE * row + k + (SIDE - 1) * (k & -SIDE)] = factor
 

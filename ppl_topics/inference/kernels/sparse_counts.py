@@ -57,11 +57,11 @@ def _arrange(lists: tuple[np.ndarray, ...], first: int, last: int, row: np.ndarr
     starts, lengths, width = lists[0], lists[1], len(row)
     names, counts, dense, flags = pointer(lists[2], 0), pointer(lists[3], 0), pointer(row, 0), pointer(present, 0)
     for w in range(first, last):
-        start, length = starts[w], 0
+        start, length = starts[w], np.int64(0)
         for j in range(start, start + (width if lengths[w] == WHOLE else lengths[w])):
-            k, used = np.int64(names[j]), np.int64(counts[j] != 0)
-            dense[k], names[j], counts[j] = counts[j], UNUSED, 0
-            flags[k >> 6] |= used << (k & 63)
+            name, used = np.int64(names[j]), np.int64(counts[j] != 0)
+            dense[name], names[j], counts[j] = counts[j], UNUSED, 0
+            flags[name >> 6] |= used << (name & 63)
             length += used
         if _CROWDED * length >= width and starts[w + 1] - start == width:
             lengths[w] = WHOLE
@@ -84,7 +84,7 @@ class WordLists:
 
     def __init__(self, most: np.ndarray, num_topics: int, folder: Path | None) -> None:
         self.num_topics = num_topics
-        self.starts = np.append(0, np.cumsum(padded(np.minimum(most, num_topics).astype(np.int64))))  # type: ignore[arg-type]
+        self.starts = np.append(0, np.cumsum(padded(np.minimum(most, num_topics).astype(np.int64))))
         self.lengths = np.zeros(len(most), np.int32)
         self.names = working_zeros((self.starts[-1],), np.uint16, folder)
         self.counts = working_zeros((self.starts[-1],), np.int32, folder)

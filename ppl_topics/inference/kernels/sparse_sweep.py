@@ -45,10 +45,10 @@ def resample_block(
     factors, running, blocks = pointer(space[0], 0), pointer(space[1], 0), pointer(space[2], 0)
     fine, own, alpha, everything, fresh = pointer(space[3], 0), pointer(space[4], 0), pointer(priors, 0), 0.0, False
 
-    def factor(k: int, less: int) -> np.float32:
+    def factor(k: Any, less: int) -> np.float32:
         return (np.float32(own[k] - less) + alpha[k]) * mass[k] / (np.float32(size[k] - less) + eta_sum[k])
 
-    def put(k: int, value: np.float32) -> float:
+    def put(k: Any, value: np.float32) -> float:
         change = np.float64(value) - factors[k]
         factors[k] = value
         fine[k >> 5] += change
@@ -67,9 +67,9 @@ def resample_block(
                 fine[k >> 5] = blocks[k >> 5] = total(prior)
                 everything += fine[k >> 5]
         for i in range(offsets[document], offsets[document + 1]):
-            k = np.int64(topic[i])
-            own[k] += 1
-            everything += put(k, factor(k, 0))
+            held = np.int64(topic[i])
+            own[held] += 1
+            everything += put(held, factor(held, 0))
 
         for i in range(bounds[0, document], bounds[1, document]):
             w, old, ahead = np.int64(word[i]), np.int64(topic[i]), starts[word[i + LOOKAHEAD]]
@@ -143,6 +143,6 @@ def resample_block(
                 word_topic[w, new] += 1
 
         for i in range(offsets[document], offsets[document + 1]):
-            k = np.int64(topic[i])
-            own[k] = 0
-            everything += put(k, factor(k, 0))
+            held = np.int64(topic[i])
+            own[held] = 0
+            everything += put(held, factor(held, 0))

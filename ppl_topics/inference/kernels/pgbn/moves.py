@@ -15,7 +15,7 @@ from ppl_topics.inference.kernels.pgbn.network import LEAST_SHAPE
 
 
 @kernel
-def _exceeding(values: np.ndarray, first: int, last: int, bound: float, places: np.ndarray) -> int:
+def _exceeding(values: np.ndarray, first: int, last: int, bound: float, places: np.ndarray) -> np.int64:
     """Lists those from `first` to `last` that exceed the bound. They are few, and a branch would be mispredicted."""
     count = np.uint64(0)
     for place in range(np.uint64(first), np.uint64(last)):
@@ -194,7 +194,7 @@ def _draw_topic(
     for k in range(0, table.shape[1], LANES):
         lanes = lanes + load(weight, k) * load(table, row + k)
     state, first, second = uniforms(state)
-    lane = np.uint64(min(np.int64(pick(lanes, first)), size - 1))
+    lane = np.uint64(min(np.int64(pick(lanes, first)), np.int64(size - 1)))
     mass, passed, stride = np.float32(0), 0, np.uint64(LANES)
     for k in range(lane, np.uint64(size), stride):
         mass += weight[k] * table[word, k]
