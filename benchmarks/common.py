@@ -38,9 +38,12 @@ def vectorizer(name: str) -> Any:
 
 
 @cache
-def splits(name: str) -> tuple[Corpus, Corpus]:
-    """(train, test), counted by scikit-learn so that no library gains from its own tokeniser."""
+def splits(name: str, words: int | None = None) -> tuple[Corpus, Corpus]:
+    """(train, test), counted by scikit-learn so that no library gains from its own tokeniser. For another number of
+    `words` than the protocol's, two documents suffice for a word."""
     documents, counter = records(name), vectorizer(name)
+    if words:
+        counter.set_params(max_features=words, min_df=2)
     corpora = []
     for split, count in (("train", counter.fit_transform), ("test", counter.transform)):
         part = [document for document in documents if document["split"] == split]

@@ -31,7 +31,7 @@ from ppl_topics.inference.kernels.slda import SLDAKernel
 from ppl_topics.models import LDA, SLDA
 from ppl_topics.results.inferencer import mixture_log_probs
 
-_MANY = 1000, 4000, 10_000  # topics
+_MANY = {1000: None, 4000: None, 10_000: 20_000}  # topics and words: topica refuses more topics than words
 _WARP_SWEEPS, _SCORED = 200, 400  # test documents
 
 
@@ -84,9 +84,9 @@ def throughput(name: str) -> None:
 
 def many(name: str) -> None:
     """Sweeps 21 to 30 beside topica's exact sampler, and the most memory that our sampler has held by then."""
-    train = splits(name)[0]
-    sampler(train[:10], _MANY[0]).sweep()
-    for size in _MANY:
+    for size, words in _MANY.items():
+        train = splits(name, words)[0]
+        sampler(train[:10], size).sweep()
         tracemalloc.start()
         swept(kernel := sampler(train, size), 20)
         memory = tracemalloc.get_traced_memory()[1]
@@ -106,17 +106,17 @@ def many(name: str) -> None:
 
 def warp(name: str) -> None:
     """The time, set-up included, after which our present state has the perplexity of topica's approximate sampler."""
-    train, test = splits(name)
-    test = test[test.lengths > 1]
-    test = test[:: max(len(test) // _SCORED, 1)]
-    sampler(train[:10], _MANY[0]).sweep()
-    for size in _MANY:
+    for size, words in _MANY.items():
+        train, test = splits(name, words)
+        test = test[test.lengths > 1]
+        test = test[:: max(len(test) // _SCORED, 1)]
+        sampler(train[:10], size).sweep()
         (theirs,), peer = topica_run(train, size, "warp", _WARP_SWEEPS, _WARP_SWEEPS)
         column = {word: i for i, word in enumerate(peer.vocabulary)}
         topics = peer.topic_word[:, [column[word] for word in train.vocabulary]]
         goal = pt.perplexity(pt.from_topics(topics, train.vocabulary), test, threads=1)
         del peer, topics
-        ours, kernel = spent(lambda size=size: sampler(train, size))
+        ours, kernel = spent(partial(sampler, train, size))
         for sweeps in (10, 20, 40, 80, 160, 320):
             ours += swept(kernel, sweeps - kernel.sweeps)
             fit = pt.from_topics(kernel.estimates(kernel.rng)["topic_word"], train.vocabulary)

@@ -38,8 +38,8 @@ from ppl_topics.inference.kernels.label_likelihood import label_accepts
 #: Tokens, at most, between asking for a word's counts and using them. The token array is that much too long.
 LOOKAHEAD = 2
 WIDEST = 256  # topics; the tiles of more would not stay in the cache
-_LINE, _FETCHED = 16, 128  # counts in a cache line, and of a word's that are asked for ahead
-_STREAM = 64  # tokens that are asked for ahead, since the processor does not foresee so many short runs
+_LINE = 16  # counts in a cache line
+_STREAM = 256  # of a coming document's tokens are asked for, since the processor does not foresee so many short runs
 _NOISE = 3 * SIDE // 2  # uint64 that give each row three uniforms
 _TINY = np.float32(1e-20)
 _STAMPS = 2048  # words that are equal modulo this wait for each other
@@ -154,6 +154,10 @@ def resample_block(
                 documents[row], tokens[row], ends[row] = waiting, bounds[0, waiting], bounds[1, waiting]
                 owns[row], alphas[row] = waiting * width, min(waiting, len(priors) - 1) * width
                 uses[row], firsts[row] = used * width, used * (word_topic.size // len(sizes))
+                later = min(waiting + 2, len(doc_topic) - 1)
+                for i in range(bounds[0, later], min(bounds[1, later] + _LINE, bounds[0, later] + _STREAM), _LINE):
+                    fetch(word, i)
+                    fetch(topic, i)
                 waiting += 1
                 for k in range(0, SIDE * blocks, SIDE):
                     fetch(own, waiting * width + k)
@@ -172,13 +176,13 @@ def resample_block(
                 refloor(uses[row] + old)
                 for other in range(SIDE):
                     refactor(other, old)
-            fetch(word, i + _STREAM)
-            fetch(topic, i + _STREAM)
             ahead = firsts[row] + np.int64(word[i + 1]) * width
             for line in (ahead, ahead + _LINE):
                 fetch(counts, line)
                 fetch(etas, line)
-            for k in range(2 * _LINE, min(num_topics, _FETCHED), 2 * _LINE):
+            for k in (2 * _LINE, 4 * _LINE, 6 * _LINE):
+                if k >= num_topics:
+                    break
                 for line in (ahead + k, ahead + k + _LINE):
                     fetch(counts, line)
                     fetch(etas, line)
