@@ -44,6 +44,13 @@ def saved(tmp_path_factory):
     return folder
 
 
+def test_a_small_fit_with_its_report_imports_none_of_the_slow_packages_that_it_does_not_need(tmp_path):
+    (file := tmp_path / "in.txt").write_text("cat dog leash\nrice soup bread\n" * 20)
+    steps = [(["fit", str(file), "--out", str(tmp_path / "out")], ["sklearn", "scipy.stats", "formulaic"])]
+    done = subprocess.run([sys.executable, "-c", SCRIPT, json.dumps(steps)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 def test_topics_and_transform_import_no_torch_and_print_what_the_whole_fit_does(saved, capsys, monkeypatch):
     heavy, old = ["torch", "pandas", "sklearn", "scipy.stats"], FIXTURES / "lda-gibbs-1.ppt"
     steps = [

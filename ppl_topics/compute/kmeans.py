@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 _TOLERANCE = 1e-4  # of the points' variance; centres that move less have settled
+_SEEDED = 1000  # clusters; k-means++ takes a pass over the points for each, and with more it would outlast a sampler
 _BLOCK = 2**17  # distances held at once
 
 
@@ -13,7 +14,10 @@ def k_means(points: np.ndarray, count: int, *, tries: int, iterations: int, seed
     points = points - mean  # which spares the distances some rounding
     best, least = points[:0], np.inf
     for _ in range(tries):
-        centres = _lloyd(points, points[_seeds(points.astype(np.float64), count, rng)], iterations)
+        if count <= _SEEDED:
+            centres = _lloyd(points, points[_seeds(points.astype(np.float64), count, rng)], iterations)
+        else:
+            centres = _lloyd(points, points[rng.permutation(len(points))[:count]], min(iterations, 5))
         inertia = np.square(points - centres[nearest(points, centres)]).sum(dtype=np.float64)
         if inertia < least * (1 - 1e-6):  # and so is not the same clustering under other numbers
             best, least = centres, inertia

@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from formulaic import transforms
 
 from ppl_topics.errors import InputError, InputWarning, whole
 
@@ -41,6 +40,8 @@ State = dict[str, Any]  # what a function learned from the training documents: n
 
 
 def _bs(x: np.ndarray, state: State, df: Any = None, knots: Any = None, degree: Any = 3) -> np.ndarray:
+    from formulaic import transforms
+
     degree = whole("a spline's degree", degree, 1, 5)
     df = None if df is None else whole("a spline's df", df, degree, MAX_DF)
     basis = transforms.basis_spline(_within(x, state), df, knots, degree, _state=state)

@@ -4,10 +4,6 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-import formulaic
-from formulaic.errors import FormulaicError
-from formulaic.parser.algos.tokenize import tokenize
-
 from ppl_topics.corpus.formula.expressions import Expression
 from ppl_topics.errors import InputError
 
@@ -23,6 +19,8 @@ class Parsed:
 
 
 def parse(text: str) -> Parsed:
+    from formulaic.errors import FormulaicError
+
     if not isinstance(text, str) or not text.strip(" ~"):
         raise InputError(f"a formula is text such as '~ treat + age', not {text!r}")
     try:
@@ -34,6 +32,9 @@ def parse(text: str) -> Parsed:
 
 
 def _parse(text: str) -> Parsed:
+    import formulaic
+    from formulaic.parser.algos.tokenize import tokenize
+
     places: dict[tuple[str, bool], int] = {}
     pieces = []
     for token in tokenize(text.strip().removeprefix("~")):

@@ -1,21 +1,19 @@
 """Starting points from the TF-IDF matrix: its singular vectors, and clusters of documents."""
 
-import warnings
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ppl_topics.compute.blas import single_threaded
+from ppl_topics.compute.kmeans import k_means, nearest
 from ppl_topics.compute.svd import leading_directions
 from ppl_topics.corpus import Corpus
 from ppl_topics.corpus.vocabulary import column_sums
 from ppl_topics.inference.runtime.blocks import numbered_blocks, random_topics, token_spans
 
 _KMEANS_WORK = 2_000_000  # points × dimensions × clusters
-_SEEDED = 1000  # clusters; k-means++ takes a pass over the points for each, and with more it would outlast a sampler
 _SAMPLE = 30_000  # documents enough to find the leading directions and the cluster centres
 
 
@@ -37,21 +35,12 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
-def _k_means(sample: np.ndarray, count: int, rng: np.random.Generator, iterations: int = 15) -> Any:
-    """A fitted `KMeans`. With fewer distinct points than `count`, some clusters stay empty."""
-    from sklearn.cluster import KMeans, kmeans_plusplus
-    from sklearn.exceptions import ConvergenceWarning
-
-    def seeds(points: np.ndarray, size: int, random_state: Any) -> np.ndarray:
-        """Given float32, scikit-learn would convert every point anew for each centre."""
-        return kmeans_plusplus(points.astype(np.float64), size, random_state=random_state)[0]
-
+def centres_of(sample: np.ndarray, count: int, rng: np.random.Generator, iterations: int = 15) -> np.ndarray:
+    """With fewer distinct points than `count`, some centres are nearest to none."""
     # A sampler cannot undo two well-separated topics that share a cluster, so small problems get several tries.
     tries, seed = min(max(_KMEANS_WORK // (sample.size * count), 1), 10), int(rng.integers(2**31))
-    init, iterations = (seeds, iterations) if count <= _SEEDED else ("random", min(iterations, 5))
-    model = KMeans(min(count, len(sample)), init=init, n_init=tries, max_iter=iterations, random_state=seed)
-    with single_threaded(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return model.fit(sample)
+    with single_threaded():
+        return k_means(sample, min(count, len(sample)), tries=tries, iterations=iterations, seed=seed)
 
 
 class WarmStart:
@@ -97,18 +86,16 @@ class WarmStart:
     def clusters(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """(D,) a cluster for each document, by k-means on the directions of its leading components."""
         used, vectors = ~self.corpus.empty, self.word_vectors(min(max(count, 10), 100))
-        model, clusters = (
-            _k_means(points := unit_rows(self._sample(rng) @ vectors), count, rng),
-            np.zeros(len(used), np.int64),
-        )
+        points, clusters = unit_rows(self._sample(rng) @ vectors), np.zeros(len(used), np.int64)
+        centres = centres_of(points, count, rng)
         with single_threaded():
             if len(points) == used.sum():
-                clusters[used] = model.predict(points)
+                clusters[used] = nearest(points, centres)
             else:
                 for rows, block in numbered_blocks(self.corpus.counts):
-                    clusters[rows] = used[rows] * model.predict(unit_rows(tf_idf(block, self.idf) @ vectors))
+                    clusters[rows] = used[rows] * nearest(unit_rows(tf_idf(block, self.idf) @ vectors), centres)
         hints = self.hints
-        return clusters if hints is None or hints.shape[1] != count else _follow(hints, clusters, rng)
+        return clusters if hints is None or hints.shape[1] != count else following_hints(hints, clusters, rng)
 
     def token_topics(self, num_topics: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """A topic for each token of each of `token_blocks`. Half of a document's tokens go to its cluster."""
@@ -129,7 +116,7 @@ class WarmStart:
         return total
 
 
-def _follow(hints: np.ndarray, clusters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def following_hints(hints: np.ndarray, clusters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Give each topic the cluster that holds most of its hints, and then the hinted documents themselves."""
     from scipy.optimize import linear_sum_assignment
 

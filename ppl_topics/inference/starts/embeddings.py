@@ -5,8 +5,9 @@ from scipy import sparse
 from scipy.special import gammaln
 
 from ppl_topics.compute.blas import single_threaded
+from ppl_topics.compute.kmeans import nearest
 from ppl_topics.inference.engine import Job
-from ppl_topics.inference.starts.clusters import WarmStart, _follow, _k_means
+from ppl_topics.inference.starts.clusters import WarmStart, centres_of, following_hints
 from ppl_topics.models import Contextual
 
 _PARTS = 5  # small clusters for each topic
@@ -31,16 +32,17 @@ class EmbeddingStart(WarmStart):
         points = np.asarray(self.corpus.covariates, np.float32)
         rows = np.flatnonzero(points.any(1))
         sample = np.sort(rng.permutation(rows)[:_SAMPLE])
-        found = _k_means(points[sample], _PARTS * count, rng, 8)
+        centres, parts = centres_of(points[sample], _PARTS * count, rng, 8), np.zeros(len(points), np.int64)
+        with single_threaded():
+            parts[rows] = nearest(points[rows], centres)
         members = sparse.csc_matrix(
-            (np.ones(len(sample), int), found.labels_, np.arange(len(sample) + 1)), (found.n_clusters, len(sample))
+            (np.ones(len(sample), int), parts[sample], np.arange(len(sample) + 1)), (len(centres), len(sample))
         )
         words = (members.tocsr() @ self.corpus.counts[sample]).toarray()
-        joined = _joined(found.cluster_centers_.copy(), members @ np.ones(len(sample)), words, count)
+        joined = _joined(centres, members @ np.ones(len(sample)), words, count)
         clusters = rng.integers(count, size=len(points))
-        with single_threaded():
-            clusters[rows] = joined[found.predict(points[rows])]
-        return clusters if self.hints is None else _follow(self.hints, clusters, rng)
+        clusters[rows] = joined[parts[rows]]
+        return clusters if self.hints is None else following_hints(self.hints, clusters, rng)
 
 
 def _joined(centres: np.ndarray, sizes: np.ndarray, words: np.ndarray, count: int) -> np.ndarray:
