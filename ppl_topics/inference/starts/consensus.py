@@ -102,15 +102,20 @@ class ConsensusStart(WarmStart):
         """(K, V) counts, on the corpus's scale."""
         room, basis = min(math.ceil(_ROOM * count), MAX_TOPICS), self._basis(count)
 
-        def begun(rng: np.random.Generator) -> _Clustered:
-            corpus = self._documents(rng)
-            matrix = self._all_documents if corpus is self._filled else tf_idf(corpus.counts, self.idf)
-            return _Clustered(corpus, rng, spherical_clusters(unit_rows(matrix @ basis), room, rng))
+        def directions(corpus: Corpus) -> np.ndarray:
+            return unit_rows(tf_idf(corpus.counts, idf) @ basis)
 
-        number = self._settings.runs or int(np.clip(_POOLED // count, *_RUNS))
-        with single_threaded():
-            starts = [begun(own) for own in np.random.default_rng(rng.integers(2**63)).spawn(number)]
-        with Workers(min(self._threads, len(starts))) as workers:
+        def begun(rng: np.random.Generator) -> _Clustered:
+            corpus = self._filled if small else self._some_documents(rng)
+            points = directions(corpus) if shared is None else shared
+            return _Clustered(corpus, rng, spherical_clusters(points, room, rng))
+
+        idf, number = self.idf, self._settings.runs or int(np.clip(_POOLED // count, *_RUNS))
+        small = self.corpus.num_tokens <= _MOST_TOKENS and np.count_nonzero(~self.corpus.empty) <= _MOST_DOCUMENTS
+        shared = directions(self._filled) if small else None
+        with Workers(min(self._threads, number)) as workers:
+            with single_threaded():
+                starts = workers.map(begun, np.random.default_rng(rng.integers(2**63)).spawn(number))
             runs = workers.map(lambda start: start.run(room, self._settings.sweeps), starts)
         self.stages[:] = ["consensus", *self.stages[1:]]
         pool = _Pool(runs)
@@ -123,12 +128,9 @@ class ConsensusStart(WarmStart):
     def _filled(self) -> Corpus:
         return self.corpus[~self.corpus.empty] if self.corpus.empty.any() else self.corpus
 
-    def _documents(self, rng: np.random.Generator) -> Corpus:
-        """Those that are not empty, or enough of them."""
-        corpus, rows = self.corpus, np.flatnonzero(~self.corpus.empty)
-        if corpus.num_tokens <= _MOST_TOKENS and len(rows) <= _MOST_DOCUMENTS:
-            return self._filled
-        rows = rng.permutation(rows)[:_MOST_DOCUMENTS]
+    def _some_documents(self, rng: np.random.Generator) -> Corpus:
+        """Enough for one run, and none that is empty."""
+        corpus, rows = self.corpus, rng.permutation(np.flatnonzero(~self.corpus.empty))[:_MOST_DOCUMENTS]
         return corpus[np.sort(rows[: 1 + np.searchsorted(np.cumsum(corpus.lengths[rows]), _MOST_TOKENS)])]
 
     def _basis(self, count: int) -> np.ndarray:
