@@ -5,7 +5,6 @@ Embeddings are kept in the folder that PPL_TOPICS_EMBEDDINGS names. Times leave 
 
 import os
 import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +15,7 @@ from sklearn.metrics import normalized_mutual_info_score
 from threadpoolctl import threadpool_limits
 
 import ppl_topics as pt
-from benchmarks.common import main, records, row, vectorizer
+from benchmarks.common import main, records, row, spent, vectorizer
 from ppl_topics.corpus.embeddings import MULTILINGUAL, SUGGESTED
 from ppl_topics.inference import SVI, Gibbs
 
@@ -58,12 +57,6 @@ def embedded(name: str, texts: list[str], pieces: int = 256) -> np.ndarray:
     return np.load(path)
 
 
-def seconds(work: Callable[[], Any]) -> tuple[float, Any]:
-    began = time.process_time()
-    result = work()
-    return time.process_time() - began, result
-
-
 def headlines(first: int, size: int) -> tuple[list[str], list[str]]:
     documents = records("tmn")
     chosen = [documents[i] for i in np.random.default_rng(0).permutation(len(documents))[first : first + size]]
@@ -98,7 +91,7 @@ def bertopic(_: str) -> None:
     }
     for name, (run, seeds) in runs.items():
         with threadpool_limits(1):
-            times, results = zip(*(seconds(lambda: run(seed)) for seed in range(seeds)), strict=True)  # noqa: B023
+            times, results = zip(*(spent(lambda: run(seed)) for seed in range(seeds)), strict=True)  # noqa: B023
         scores = [(normalized_mutual_info_score(labels, top), pt.coherence(fit, corpus)) for top, fit in results]
         for measure, values in zip(("NMI", "NPMI", "seconds"), [*np.transpose(scores), times], strict=True):
             row(f"{name}: {measure}", f"{np.mean(values):.3f}", result=", ".join(f"{each:.3f}" for each in values))
@@ -116,7 +109,7 @@ def newsgroups(_: str) -> None:
         corpora.append(corpus[~corpus.empty])
     (train, test), found = corpora, []
     for name in ("contextual", "lda"):
-        taken, fit = seconds(lambda name=name: pt.fit(name, train, num_topics=50, threads=1))
+        taken, fit = spent(lambda name=name: pt.fit(name, train, num_topics=50, threads=1))
         with warnings.catch_warnings(action="ignore", category=pt.InputWarning):  # the test posts have no embeddings
             scores = {"perplexity": pt.perplexity(fit, test), "own": pt.perplexity(fit, test, inference="own")}
             scores |= {f"test {key}, words alone": value for key, value in pt.clustering(fit, test).items()}

@@ -3,7 +3,6 @@
 python -m benchmarks.curation [--only update edits etm ...] [--corpus tripadvisor]
 """
 
-import time
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
@@ -13,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import ppl_topics as pt
-from benchmarks.common import main, records, row
+from benchmarks.common import main, records, row, spent
 from ppl_topics.inference import SVI
 
 TOPICS, STOPPED, FEW = 20, 30, 5000
@@ -29,13 +28,6 @@ MODELS: dict[str, tuple[str, Any, dict[str, Any]]] = {
 }
 
 
-def timed(work: Callable[[], pt.Fit]) -> tuple[float, pt.Fit]:
-    began = time.process_time()
-    result = work()
-    return time.process_time() - began, result
-
-
-@cache
 def parts(name: str, size: int | None = None) -> tuple[pt.Corpus, pd.DataFrame, list[str]]:
     """The training documents, a tenth as many new ones as they were read from a file, and others to predict."""
     frame = pd.DataFrame(records(name))
@@ -49,7 +41,7 @@ def parts(name: str, size: int | None = None) -> tuple[pt.Corpus, pd.DataFrame, 
 def lda(name: str) -> tuple[float, pt.Fit]:
     corpus, new, _ = parts(name)
     pt.fit("lda", corpus[:200], num_topics=2, threads=1).update(new[:20], threads=1)  # loads the compiled code
-    return timed(lambda: pt.fit("lda", corpus, num_topics=TOPICS, threads=1))
+    return spent(lambda: pt.fit("lda", corpus, num_topics=TOPICS, threads=1))
 
 
 def kept(old: pt.Fit, new: pt.Fit) -> str:
@@ -64,8 +56,8 @@ def commonest(corpus: pt.Corpus) -> list[str]:
 def compared(title: str, old: pt.Fit, new: pd.DataFrame, test: list[str], fresh: Callable[[Any], pt.Fit]) -> None:
     """The peer is a fresh fit of the same documents and words, which are counted already."""
     read = lambda: pt.Corpus.from_frame(new, label="label", preprocessor=old.preprocessor)  # noqa: E731
-    ours, updated = timed(lambda: old.update(read(), threads=1))
-    theirs, again = timed(lambda: fresh(updated.corpus))
+    ours, updated = spent(lambda: old.update(read(), threads=1))
+    theirs, again = spent(lambda: fresh(updated.corpus))
     row(
         f"{title}: update by a tenth",
         f"{ours:.1f} s",
@@ -82,8 +74,8 @@ def compared(title: str, old: pt.Fit, new: pd.DataFrame, test: list[str], fresh:
 def update(name: str) -> None:
     (corpus, new, test), old = parts(name), lda(name)[1]
     compared("lda", old, new, test, lambda both: pt.fit("lda", both, num_topics=TOPICS, threads=1))
-    ours, refitted = timed(lambda: old.refit(more_stop_words=commonest(corpus), threads=1))
-    theirs, again = timed(lambda: pt.fit("lda", refitted.corpus, num_topics=TOPICS, threads=1))
+    ours, refitted = spent(lambda: old.refit(more_stop_words=commonest(corpus), threads=1))
+    theirs, again = spent(lambda: pt.fit("lda", refitted.corpus, num_topics=TOPICS, threads=1))
     row(f"lda: refit without the {STOPPED} commonest words", f"{ours:.1f} s", f"{theirs:.1f} s", f"{ours / theirs:.2f}")
     row("lda: numbers kept by the refit", kept(old, refitted), kept(old, again))
     stemmed = old.refit(pt.Corpus.from_texts(corpus.texts, stem=True), threads=1)
@@ -100,7 +92,7 @@ def edits(name: str) -> None:
     pair = sorted(map(int, np.unravel_index(np.triu(roots @ roots.T, 1).argmax(), (TOPICS, TOPICS))))
     before = pt.perplexity(old, test, threads=1)
     for edit, topics in (("merge", pair), ("split", int(shares.argmax())), ("drop", int(shares.argmin()))):
-        ours, new = timed(lambda: getattr(old, edit)(topics, threads=1))  # noqa: B023
+        ours, new = spent(lambda: getattr(old, edit)(topics, threads=1))  # noqa: B023
         step, after = new.history[-1], pt.perplexity(new, test, threads=1)
         row(
             f"lda: {edit} {topics}",

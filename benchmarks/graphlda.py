@@ -1,6 +1,5 @@
 """GraphLDA, hLDA and hPAM: recovery, scaling, the paper's Wikipedia experiments, and tomotopy."""
 
-import time
 from collections import Counter
 from functools import cache
 from itertools import pairwise
@@ -11,7 +10,7 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 import ppl_topics as pt
-from benchmarks.common import DATA, main, records, row, splits, timed, token_lists, vectorizer
+from benchmarks.common import DATA, main, records, row, spent, splits, timed, token_lists, vectorizer
 from benchmarks.graph_recovery import recovery, simulation, true_paths, visit_probabilities
 from ppl_topics.inference import SVI, Chain, Gibbs
 from ppl_topics.inference.kernels.graph_lda import GraphKernel
@@ -29,8 +28,7 @@ HELD_OUT_SWEEPS, HELD_OUT_SAMPLES = 1000, 2  # the paper has 10,000 and 10
 
 def _fit(model: Any, corpus: Any, engine: Any = None, **settings: Any) -> tuple[float, Any]:
     """Processor seconds on one thread, and the fit."""
-    began, fit = time.process_time(), pt.fit(model, corpus, engine, threads=1, **settings)
-    return time.process_time() - began, fit
+    return spent(lambda: pt.fit(model, corpus, engine, threads=1, **settings))
 
 
 def _recover(

@@ -2,9 +2,7 @@
 
 import argparse
 import json
-import time
 import warnings
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -14,7 +12,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
 import ppl_topics as pt
-from benchmarks.common import DATA, records, row, splits, token_lists, vectorizer
+from benchmarks.common import DATA, records, row, spent, splits, token_lists, vectorizer
 from ppl_topics.corpus.formula import Formula
 from ppl_topics.inference import Gibbs
 from ppl_topics.results.inferencer import mixture_log_probs
@@ -22,13 +20,6 @@ from ppl_topics.results.inferencer import mixture_log_probs
 FORMULA, STM_SCORE, PERIODS = "~ rating + s(day)", -6.898, 12
 #: Words that name a topic, and the sign of its effect for liberal blogs in stm's fit.
 NAMED = {"bush fox": 1, "clinton biden": 1, "wright ayer": -1, "global warm": -1}
-
-
-def spent(work: Callable[[], Any]) -> tuple[float, Any]:
-    """Processor seconds: everything here runs on one thread."""
-    began = time.process_time()
-    result = work()
-    return time.process_time() - began, result
 
 
 def fitted(name: str, corpus: pt.Corpus, engine: Gibbs, **settings: Any) -> tuple[float, pt.Fit]:
