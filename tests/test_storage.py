@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,7 +21,8 @@ def test_files_from_earlier_releases_open_whole(path):
     """These files are never regenerated. Beside each is what the release that wrote it computed from it."""
     fit, expected = pt.load(path), json.loads(path.with_suffix(".json").read_text())
     assert [fit.top_words(3, layer) for layer in range(fit.num_layers)] == expected["top_words"]
-    np.testing.assert_allclose(fit.transform(expected["texts"]), expected["transform"], atol=1e-4)
+    documents = pd.DataFrame(expected["columns"]) if "columns" in expected else expected["texts"]
+    np.testing.assert_allclose(fit.transform(documents), expected["transform"], atol=1e-4)
 
 
 def test_a_file_from_an_earlier_release_keeps_its_names_and_draws():

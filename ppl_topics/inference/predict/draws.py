@@ -132,7 +132,11 @@ class DrawsInferencer(Layered):
     def from_state(cls, state: dict[str, Any], model: TopicModel, vocabulary: list[str]) -> Self:
         with in_double():
             program = Program.described(state, model, vocabulary, state.get("engine", "NUTS")).eval()
-        return cls(program, state["factors"], state["draws"], state.get("fixed"))
+        draws, fixed = state["draws"], state.get("fixed") or {}
+        shapes = {frozenset((name, np.shape(value)) for name, value in draw.items()) for draw in draws}
+        if len(shapes) != 1 or any(np.isnan(value).any() for draw in (fixed, *draws) for value in draw.values()):
+            raise ValueError("its draws are missing, unlike each other, or not numbers")
+        return cls(program, state["factors"], draws, fixed)
 
     def _factors_of(self, draw: Draw) -> list[np.ndarray]:
         values = draw.run(draw.example()).values

@@ -39,7 +39,9 @@ class Layout:
 
 def bases_of(model: Any, sites: Mapping[str, Any], top_shape: np.ndarray) -> list[np.ndarray]:
     """Each layer's β·π, and r for the top."""
-    below = (np.broadcast_to(base, width) for base, width in zip(model.bases(sites), model.num_topics, strict=False))
+    below = (
+        np.broadcast_to(base, width) for base, width in zip(model.bases(sites), model.num_topics[:-1], strict=True)
+    )
     return [*below, top_shape]
 
 
