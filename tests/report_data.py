@@ -46,6 +46,8 @@ def with_documents(fit, size=30):
     """Random documents and proportions for a loaded fit, so that no sampler has to be compiled."""
     rng = np.random.default_rng(0)
     corpus = pt.Corpus.from_counts(rng.poisson(1, (size, len(fit.vocabulary))), fit.vocabulary, np.arange(size) % 3)
+    asked = {"side": ["left", "right"], "year": [2001, 2008], "by": ["B", "A; C"]}  # by the fixtures with covariates
+    corpus = replace(corpus, columns={name: np.resize(cells, size) for name, cells in asked.items()})
     return corpus, [rng.dirichlet(np.ones(len(fit.topic_word(layer))), size) for layer in range(fit.num_layers)]
 
 

@@ -111,7 +111,7 @@ def test_every_kind_of_fit_keeps_its_numbering(saved, tmp_path):
         assert shown == fit.top_words(3, layer)[number][: len(shown)]
         assert topic["share"] == pytest.approx(np.average(layers[layer][:, number], 0, corpus.lengths), 1e-3)
     assert ("effects" in content) == ("coefficients" in fit.parameters)
-    assert ("graph" in content) == saved.name.startswith(("graphlda", "hlda", "hpam", "pgbn", "whai"))
+    assert ("graph" in content) == saved.name.startswith(("graphlda", "hlda", "hpam", "pgbn", "whai", "hyperminer"))
     if "graph" in content:
         drawn = layout.layout(fit)
         assert len(set(drawn.places.values())) == len(content["topics"])
