@@ -33,7 +33,7 @@ CALLS: dict[str, Callable[[Any, pt.Corpus, Path], Any]] = {
     "refit": lambda fit, new, folder: fit.refit(more_stop_words=["great", "nice"], threads=1),
     "update": lambda fit, new, folder: fit.update(new, threads=1),
     "match": lambda fit, new, folder: fit.match(fit),
-    "extend": lambda fit, new, folder: pt.extend(fit, threads=1),
+    "extend": lambda fit, new, folder: pt.extend(fit),
     "plan": lambda fit, new, folder: pt.inference.plan(pt.models.CTM(20), fit.corpus),
     "loo": _loo,
 }
@@ -45,5 +45,5 @@ COMMANDS = {
     "refit": f"refit out train.jsonl --more-stop-words great,nice {_AGAIN}",
     "update": f"update out test.jsonl --trained-on train.jsonl {_AGAIN}",
     "match": "match out other",
-    "extend": f"extend out train.jsonl {_AGAIN}",
+    "extend": "extend out train.jsonl --out other --overwrite",
 }
