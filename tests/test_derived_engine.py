@@ -82,6 +82,7 @@ def scale():
     [
         (models.ProdLDA(3), "'words' is a SoftmaxMultinomial", ["SVI"]),
         (models.ETM(3), "parameters that have no prior", ["SVI"]),
+        (variant(lambda: pyro.param("log", torch.tensor(0.0)).exp()), "reads parameters that have no prior", ["SVI"]),
         (variant(lambda: 2.0 if scale() > 50 else 1.0), "'scale' is read outside torch", ["SVI", "NUTS"]),
         (variant(lambda: scale() + torch.rand(())), "not one fixed function", None),
         (variant(lambda: pyro.sample("below", dist.Uniform(0, scale()))), "range of site 'below'", None),

@@ -22,6 +22,7 @@ from ppl_topics.inference.kernels.derived.scales import Scale
 from ppl_topics.inference.kernels.derived.terms import Move, State, Term, by_document, reading, total
 from ppl_topics.inference.kernels.tokens import CONJUGATE, SUMMED_OUT, SWEPT
 from ppl_topics.models import SparsePoisson, TopicModel
+from ppl_topics.models.embedded import Embedded
 from ppl_topics.tracing.density import in_double
 from ppl_topics.tracing.program import Program
 from ppl_topics.tracing.recorded import Recorded, RecordedSite
@@ -36,6 +37,8 @@ class Derivation:
     """The moves of a sweep, which the chains of a fit share. It raises `InputError` if a site is in the way."""
 
     def __init__(self, model: TopicModel, corpus: Corpus) -> None:
+        if isinstance(model, Embedded):  # recording the program would tell, but can take gigabytes
+            raise InputError("its embeddings are parameters that have no prior; draw them with pyro.sample")
         #: In plain words, by site.
         self.updates: dict[str, str] = {}
         #: Before the tokens' topics are counted; before anything more is summed out; for the documents' own sites; and
