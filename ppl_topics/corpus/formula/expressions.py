@@ -75,7 +75,8 @@ def _within(x: np.ndarray, state: State) -> np.ndarray:
     """A spline says nothing beyond its ends, where its polynomials would run off."""
     low, high = state.get("lower_bound", -np.inf), state.get("upper_bound", np.inf)
     if outside := np.count_nonzero((x < low) | (x > high)):
-        message = f"{outside:,} values lie outside a spline's range, {low:g} to {high:g}, and count as its nearer end"
+        where = f"{outside:,} of {len(x):,} values"
+        message = f"a value outside a spline's range, {low:g} to {high:g}, counts as its nearer end ({where})"
         warnings.warn(message, InputWarning, stacklevel=2)
     return x.clip(low, high)
 

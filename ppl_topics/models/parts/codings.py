@@ -130,8 +130,8 @@ class Periods(Coding):
     def encode(self, table: Table) -> np.ndarray:
         times, first, last = self.column.read(table), self.firsts[0], self.lasts[-1]
         if outside := np.count_nonzero((times < first) | (times > last)):
-            span = f"{self._shown(first)} to {self._shown(last)}"
-            message = f"{outside:,} values of {self.column.name!r} lie outside {span}, and count as its nearer end"
+            span, where = f"{self._shown(first)} to {self._shown(last)}", f"{outside:,} of {len(times):,} values"
+            message = f"a value of {self.column.name!r} outside {span} counts as its nearer end ({where})"
             warnings.warn(message, InputWarning, stacklevel=2)
         return np.searchsorted((self.lasts[:-1] + self.firsts[1:]) / 2, times)[:, None]
 
