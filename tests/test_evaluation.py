@@ -8,7 +8,7 @@ from scipy import special
 
 import ppl_topics as pt
 from ppl_topics.evaluation.held_out import hold_out
-from ppl_topics.results.fit import top_columns
+from ppl_topics.results.ranking import top_columns
 
 
 @given(st.integers(1, 70), st.integers(0, 99))

@@ -1,5 +1,6 @@
 """Ratings, the intervals of their effects, and negation."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -93,6 +94,17 @@ def test_a_negation_joins_its_word(text, options, words):
 def test_negation_loses_no_word(tokens):
     plain, joined = (Corpus.from_texts([" ".join(tokens)], language="en", negation=each) for each in (False, True))
     assert plain.num_tokens == joined.num_tokens
+
+
+def test_a_pool_of_rare_negated_words_is_not_listed_as_a_word(tmp_path):
+    rare = ["".join(letters) for letters in itertools.product("bcdfg", "aeiou", "klmnp", "z")]
+    texts = [f"room breakfast, not {first}, not {second}" for first, second in itertools.pairwise(rare)]
+    corpus = Corpus.from_texts([*texts, *["pool beach sun sand"] * 130], language="en", negation=True, min_df=3)
+    fit = pt.fit(LDA(2), corpus, Gibbs(20), threads=1)
+    assert fit.vocabulary.index("not_*") in fit.topic_word().argmax(1)
+    lists = [*reloaded(fit, tmp_path).top_words(2), *fit.frex_words(2), pt.viz.relevant_words(fit, 2).word.tolist()]
+    assert ["breakfast", "room"] in map(sorted, lists[:2]) and not any("not_*" in words for words in lists)
+    assert "not_*" not in " ".join(fit.topic_names())
 
 
 def test_supervised_models_keep_negation(tmp_path):

@@ -20,8 +20,8 @@ from ppl_topics.models import TopicModel
 from ppl_topics.results import Fit, match_topics
 from ppl_topics.results.alignment import matched_similarities
 from ppl_topics.results.draws import spread
-from ppl_topics.results.fit import top_columns
 from ppl_topics.results.posterior import Posterior
+from ppl_topics.results.ranking import top_columns
 
 _KINDS = {"posterior draws": "exact draws"}
 

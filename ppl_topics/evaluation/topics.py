@@ -11,7 +11,7 @@ from scipy import sparse
 from ppl_topics.corpus import Corpus, checks
 from ppl_topics.errors import InputError, InputWarning, whole
 from ppl_topics.results import Fit
-from ppl_topics.results.fit import top_columns
+from ppl_topics.results.ranking import top_columns, without_pools
 
 _NAMED = 50  # words in a warning
 
@@ -41,7 +41,7 @@ def coherence(
         >>> pt.coherence(fit, train, per_topic=True).shape
         (5,)
     """
-    best = top_columns(fit.topic_word(layer), whole("top", top, 2))
+    best = top_columns(without_pools(fit.topic_word(layer), fit), whole("top", top, 2))
     if window is None:
         corpus = fit.prepare(corpus)
         parts: Iterable[Any] = [corpus.counts[~corpus.empty]]
@@ -95,5 +95,5 @@ def diversity(fit: Fit, *, top: int = 25, layer: int = 0) -> float:
         >>> pt.diversity(pt.from_topics([[3, 2, 0], [0, 2, 3]], ["tax", "plan", "war"]), top=2)
         0.75
     """
-    words = top_columns(fit.topic_word(layer), whole("top", top))
+    words = top_columns(without_pools(fit.topic_word(layer), fit), whole("top", top))
     return len(np.unique(words)) / words.size

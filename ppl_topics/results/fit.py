@@ -23,7 +23,7 @@ from ppl_topics.results.history import Step
 from ppl_topics.results.inferencer import Inferencer
 from ppl_topics.results.matching import match_table
 from ppl_topics.results.outline import FREX_WORDS, TOP_WORDS, Outline, Unbuilt, built_on_use
-from ppl_topics.results.ranking import frex_columns, top_columns
+from ppl_topics.results.ranking import frex_columns, top_columns, without_pools
 from ppl_topics.results.sealing import key_of
 
 if TYPE_CHECKING:
@@ -809,7 +809,7 @@ class Fit:
             listed = self._unbuilt.layers[self._layer(layer)].rankings.get(by)
             if listed is not None and listed.shape[1] >= min(count, len(self.vocabulary)):
                 return listed[:, :count]
-        return (top_columns if by == "top" else frex_columns)(self._topics(layer, at), count)
+        return (top_columns if by == "top" else frex_columns)(without_pools(self._topics(layer, at), self), count)
 
     def _outline(self, layer: int) -> Outline:
         counts = {"top": TOP_WORDS, "frex": FREX_WORDS}

@@ -14,8 +14,9 @@ import pandas as pd
 from ppl_topics.errors import InputError, one_of
 from ppl_topics.results.convergence import ENOUGH, R_HAT_LIMIT, ess, r_hat, r_hat_by_chance
 from ppl_topics.results.draws import spread
-from ppl_topics.results.fit import Fit, top_columns
+from ppl_topics.results.fit import Fit
 from ppl_topics.results.posterior import Posterior
+from ppl_topics.results.ranking import top_columns, without_pools
 
 EVERYTHING = "all"
 PREVALENCE = (
@@ -32,7 +33,8 @@ class Quantities:
     documents', `parameters` the other shared sites, and `samples` evenly spaced entries of any that are too large."""
 
     def __init__(self, posterior: Posterior, top: int = 10) -> None:
-        self.posterior, self.columns = posterior, top_columns(posterior.fit.topic_word(), top)
+        self.posterior, fit = posterior, posterior.fit
+        self.columns = top_columns(without_pools(fit.topic_word(), fit), top)
         found, sampled = defaultdict(list), defaultdict(list)
         for chain, draw in () if posterior.is_point else np.ndindex(posterior.chains, len(posterior)):
             for name, value in posterior.at(chain, draw, words=self.columns).items():

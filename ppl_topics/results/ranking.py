@@ -1,6 +1,20 @@
 """Each topic's best words, as columns of the vocabulary."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
+
+if TYPE_CHECKING:
+    from ppl_topics.results.fit import Fit
+
+
+def without_pools(topics: np.ndarray, fit: "Fit") -> np.ndarray:
+    """(..., V) with pools such as not_* last in every topic. They hold many rare words, and would head most lists."""
+    made = fit.preprocessor
+    if not made.negation:
+        return topics
+    pools = np.array([made.pool(word) == word for word in fit.vocabulary])
+    return np.where(pools, topics.min(-1, keepdims=True), topics)
 
 
 def top_columns(weights: np.ndarray, count: int) -> np.ndarray:

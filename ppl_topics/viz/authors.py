@@ -7,7 +7,7 @@ import numpy as np
 from ppl_topics.corpus import Corpus
 from ppl_topics.models import AuthorTopic
 from ppl_topics.results import Fit
-from ppl_topics.results.fit import top_columns
+from ppl_topics.results.ranking import top_columns
 from ppl_topics.viz.content import clipped
 
 _LISTED, _MOST_ROWS = 10, 3000

@@ -17,7 +17,7 @@ from ppl_topics.effects.means import GroupShares, group_shares
 from ppl_topics.effects.proportions import Unshrunk
 from ppl_topics.errors import InputError
 from ppl_topics.results import Fit
-from ppl_topics.results.fit import top_columns
+from ppl_topics.results.ranking import top_columns, without_pools
 from ppl_topics.viz import disk, estimates, examples, layout, words
 from ppl_topics.viz.groups import Groups
 from ppl_topics.viz.shares import Reading
@@ -83,7 +83,7 @@ class Content:
             notes = {name: cells for name, cells in self.fit.topic_notes(layer).items() if name != "name"}
             names = shortened(replace(self.fit, names={}, forms=self.fit.word_forms).topic_names(layer), 120)
             similar, stability = _similar(weights), rounded(self.fit.stability(layer))
-            for number, wording in enumerate(self._wordings(weights, marginals[layer])):
+            for number, wording in enumerate(self._wordings(without_pools(weights, self.fit), marginals[layer])):
                 topic = {
                     "layer": layer,
                     "number": number,

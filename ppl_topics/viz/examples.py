@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl_topics.corpus import Preprocessor
 from ppl_topics.corpus.text.segmenting import pieces_of
-from ppl_topics.results.fit import top_columns
+from ppl_topics.results.ranking import top_columns
 from ppl_topics.viz.kinds import EMAIL
 from ppl_topics.viz.shares import Reading
 

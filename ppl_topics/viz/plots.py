@@ -57,7 +57,7 @@ def plot_words(
     ax.barh(places + 0.3, table.overall, 0.18, color=GREY, label="in all topics")
     ax.set_title(title, loc="left", **LITERAL)
     ax.set_xlabel("probability")
-    ax.legend(loc="lower right", frameon=False)
+    ax.legend(loc="best", frameon=False)
     canvas.percentages(ax.xaxis)
     return ax
 

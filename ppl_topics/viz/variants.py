@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ppl_topics.results import Fit
-from ppl_topics.results.fit import top_columns
+from ppl_topics.results.ranking import top_columns, without_pools
 from ppl_topics.viz.content import clipped
 
 _LIKELIEST, _DISTINCT = 8, 5
@@ -19,7 +19,8 @@ def variants_section(fit: Fit) -> dict[str, Any] | None:
     column, labels, topics = variants
 
     def words(weights: np.ndarray, count: int) -> list[str]:
-        return [", ".join(clipped(fit.whole_words[i], 40) for i in row) for row in top_columns(weights, count)]
+        best = top_columns(without_pools(weights, fit), count)
+        return [", ".join(clipped(fit.whole_words[i], 40) for i in row) for row in best]
 
     size, shown = topics.shape[1], []
     for topic in range(min(size, _MOST_ROWS // len(labels))):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ppl_topics.errors import InputError, whole
 from ppl_topics.results import Fit
-from ppl_topics.results.ranking import floors, top_columns
+from ppl_topics.results.ranking import floors, top_columns, without_pools
 from ppl_topics.viz.shares import known_shares
 
 RELEVANCE = 0.6
@@ -71,7 +71,8 @@ def relevant_words(
         raise InputError(f"relevance must be a number from 0 to 1, not {relevance!r}")
     topics = fit.topic_word(layer)
     marginal = overall(topics, known_shares(fit, corpus, layer, proportions))
-    best = [row for (row,) in ranked(topics, marginal, np.array([float(relevance)]), whole("count", count))]
+    listed = without_pools(topics, fit)
+    best = [row for (row,) in ranked(listed, marginal, np.array([float(relevance)]), whole("count", count))]
     topic, word = np.repeat(np.arange(len(best)), list(map(len, best))), np.concatenate(best)
     words = [fit.whole_words[i] for i in word]
     table = {"topic": topic, "word": words, "probability": topics[topic, word], "overall": marginal[word]}
