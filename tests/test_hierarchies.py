@@ -96,6 +96,14 @@ def test_the_background_takes_the_common_topic_from_the_parents(name, engine):
     assert fitted(0, 6).parameters["background_weights"] < 0.5 < 1 < ours.parameters["background_weights"]
 
 
+def test_spare_parents_are_the_subjects_that_a_taxonomy_lacks():
+    tree = [("field", "first"), ("field", "second"), *zip(["first"] * 10 + ["second"] * 10, WORDS, strict=False)]
+    tree = pt.taxonomy.topic_tree([("root", "field"), *tree], WORDS)
+    fit = pt.fit("topicnet", planted(0.6)[0], taxonomy=tree, num_topics=[7, 3], threads=1)
+    fields = np.add.reduceat(fit.topic_word(1), [0, 20, 40, 60], 1)
+    assert sorted(fields.argmax(1)) == [0, 1, 2] and fields.max(1).min() > 0.75
+
+
 @pytest.mark.parametrize("name", ["sawetm", "hyperminer"])
 def test_training_and_not_the_start_finds_the_topics(name):
     corpus, topics = planted(0.3)

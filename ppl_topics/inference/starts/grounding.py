@@ -11,7 +11,7 @@ from ppl_topics.inference.kernels.pruning import pruned
 from ppl_topics.inference.mcmc.kernel import Chain
 from ppl_topics.inference.runtime.checkpoint import FORMAT, Checkpoint
 from ppl_topics.inference.starts.clusters import WarmStart
-from ppl_topics.inference.starts.knowledge import averaged, upper_layers
+from ppl_topics.inference.starts.knowledge import averaged, concept_layers
 from ppl_topics.inference.starts.sampled import affordable
 from ppl_topics.models import TopicModel
 from ppl_topics.models.gamma_belief import GammaBeliefNetwork
@@ -31,7 +31,7 @@ def grounded(job: Job) -> Job:
     sampler = pruned(start.corpus, widths[0], Chain(rng, start=start))
     counts = averaged(sampler)
     tree, order = supported_tree(counts, job.corpus.vocabulary, widths)
-    layers = [counts[order], *upper_layers(sampler.doc_topic[:, order], tree, widths, rng)]
+    layers = [counts[order], *concept_layers(sampler.doc_topic[:, order], tree, widths, Chain(rng))]
     return replace(job, model=model.with_tree(tree, layers))
 
 

@@ -14,6 +14,7 @@ from ppl_topics.compute.simd import padded_zeros
 from ppl_topics.compute.workers import Workers
 from ppl_topics.corpus import Corpus
 from ppl_topics.inference.kernels.lda import LDAKernel
+from ppl_topics.inference.kernels.pgbn.start import distinctive, grouped, linked
 from ppl_topics.inference.kernels.pruning import confined, removal_costs
 from ppl_topics.inference.mcmc.kernel import Chain
 from ppl_topics.inference.starts.clusters import WarmStart, tf_idf
@@ -45,7 +46,7 @@ def concept_topics(
     """Each layer's (K, K below) smoothed counts. A layer's concepts come first, and then its spare topics."""
     with Workers(threads) as workers:
         bottom, uses = _bottom_layer(affordable(start, rng), tree.members(0), widths[0], rng, workers)
-    return [bottom, *upper_layers(uses, tree, widths, rng)]
+        return [bottom, *concept_layers(uses, tree, widths, Chain(rng, workers))]
 
 
 def _bottom_layer(
@@ -140,21 +141,20 @@ def averaged(sampler: LDAKernel, sweeps: int = _SWEEPS) -> np.ndarray:
     return total / len(taken)
 
 
-def upper_layers(
-    uses: np.ndarray, tree: TopicTree, widths: Sequence[int], rng: np.random.Generator
-) -> Iterator[np.ndarray]:
-    """Each upper layer's (K, K below) counts, from the documents' (D, K) in the bottom one.
-    Counts are passed up through a logarithm, as they are in a gamma belief network."""
+def concept_layers(uses: np.ndarray, tree: TopicTree, widths: Sequence[int], chain: Chain) -> Iterator[np.ndarray]:
+    """Each upper layer's (K, K below) counts, from the documents' (D, K) in the bottom one. The spare topics are found
+    as those of a model with no tree are, among the bottom topics that lie under none of the layer's concepts."""
+    below = counts = distinctive(uses).astype(np.float32)
+    sizes = np.ceil(np.log1p(uses, dtype=np.float32)).sum(0)  # a gamma belief network passes counts up by a logarithm
+    under = np.eye(len(sizes), dtype=bool)  # for each topic of a layer, the bottom ones that the tree puts under it
     for parents, concepts, width in zip(tree.parents[1:], tree.widths[1:], widths[1:], strict=True):
-        passed, links = np.ceil(np.log1p(uses, dtype=np.float32)), np.zeros((width, uses.shape[1]), np.float32)
+        links = np.zeros((width, len(under)), bool)
         links[:, : len(parents)] = np.arange(width)[:, None] == parents
-        orphans = ~links.any(0)
-        if width == concepts:
-            links[:, orphans] = 1 / width
-        factor, uses = links * passed.sum(0) + 0.05, passed @ links.T
-        if width > concepts and passed[:, orphans].any():
-            corpus = Corpus.from_counts(passed[:, orphans], map(str, range(orphans.sum())))
-            sampler = LDAKernel(LDA(width - concepts), corpus, Chain(rng, start=WarmStart(corpus, rng)))
-            factor[concepts:, orphans] = averaged(sampler)
-            uses[:, concepts:] = sampler.doc_topic[:, : width - concepts]
+        orphans, under = ~links.any(0), links @ under
+        factor, free = (links + orphans * (width == concepts) / width) * sizes + 0.05, ~under.any(0)
+        found = counts @ under.T
+        if width > concepts and counts[:, free].any():
+            own, found[:, concepts:] = grouped(counts[:, free], width - concepts, chain)
+            factor[concepts:, orphans] += own if below is counts else linked(found[:, concepts:], below[:, orphans])
         yield factor * (factor.sum(1).mean() / factor.sum(1))[:, None]  # or a small concept would be fitted loosely
+        below, sizes = found, np.maximum(links @ sizes, found.sum(0))

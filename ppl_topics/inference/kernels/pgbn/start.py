@@ -24,21 +24,35 @@ def upper_layers(uses: np.ndarray, widths: Sequence[int], chain: Chain) -> Itera
     Every layer is an LDA whose words are the bottom topics. One that modelled the layer next below would have a few
     tokens a document to go on. Layers are then linked by the documents that they share.
     """
+    counts, below = distinctive(uses), None
+    for width in widths[1:]:
+        links, found = grouped(counts, width, chain)
+        yield (links if below is None else linked(found, below)) + 0.05, found
+        below = found
+
+
+def distinctive(uses: np.ndarray) -> np.ndarray:
+    """The documents' (D, K) counts of topics, as far as they tell what a document is about."""
     rarity = np.log((len(uses) + 2) / (np.count_nonzero(uses, 0) + 1), dtype=np.float32)
     weights = np.minimum(rarity / np.median(rarity), 1) ** _COMMON
     counts = np.floor((weights * uses) ** _DAMPING + 0.3)
-    corpus, below = Corpus.from_counts(counts if counts.any() else uses, map(str, range(widths[0]))), None
-    for width in widths[1:]:
-        own = Chain(chain.rng, chain.workers, WarmStart(corpus, chain.rng))
-        sampler = pruned(corpus, width, own) if width <= _WIDE else LDAKernel(LDA(width), corpus, own)
-        for _ in range(_SWEEPS * (width > _WIDE)):
-            sampler.sweep()
-        found = sampler.doc_topic[:, :width].astype(np.float32)
-        with single_threaded():
-            sure = np.square((found + 0.01) / (found + 0.01).sum(1, keepdims=True))
-            links = sampler.word_topic[:, :width].T if below is None else sure.T @ below
-        yield links + 0.05, found
-        below = found
+    return counts if counts.any() else uses
+
+
+def grouped(counts: np.ndarray, width: int, chain: Chain) -> tuple[np.ndarray, np.ndarray]:
+    """LDA with K topics as its words: its (width, K) and (D, width) counts."""
+    corpus = Corpus.from_counts(counts, map(str, range(counts.shape[1])))
+    own = Chain(chain.rng, chain.workers, WarmStart(corpus, chain.rng))
+    sampler = pruned(corpus, width, own) if width <= _WIDE else LDAKernel(LDA(width), corpus, own)
+    for _ in range(_SWEEPS * (width > _WIDE)):
+        sampler.sweep()
+    return sampler.word_topic[:, :width].T, sampler.doc_topic[:, :width].astype(np.float32)
+
+
+def linked(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """(K, K below) from the documents' counts in two layers. A document counts most if it has one parent."""
+    with single_threaded():
+        return np.square((above + 0.01) / (above + 0.01).sum(1, keepdims=True)).T @ below
 
 
 def common_part(factor: np.ndarray) -> np.ndarray:
