@@ -3,7 +3,6 @@
 A call gets LDA's fit, the new documents and a folder. A command runs in a folder with that fit in `out`.
 """
 
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,9 @@ import ppl_topics as pt
 FORMULA = "~ rating + s(year, df=4)"
 
 
-def _loo(fit: pt.Fit, new: pt.Corpus, folder: Path) -> Any:
-    with warnings.catch_warnings(action="ignore"):
-        import arviz
-
-        return arviz.loo(fit.to_arviz())
+def _likelihood(fit: pt.Fit, new: pt.Corpus, folder: Path) -> Any:
+    """What ArviZ's `loo` waits for. It is linear in the draws."""
+    return fit.to_arviz(draws=4, threads=1).log_likelihood.words.values
 
 
 CALLS: dict[str, Callable[[Any, pt.Corpus, Path], Any]] = {
@@ -30,19 +27,19 @@ CALLS: dict[str, Callable[[Any, pt.Corpus, Path], Any]] = {
     "merge": lambda fit, new, folder: fit.merge([3, 7], threads=1),
     "split": lambda fit, new, folder: fit.split(3, threads=1),
     "drop": lambda fit, new, folder: fit.drop(5, threads=1),
-    "refit": lambda fit, new, folder: fit.refit(more_stop_words=["great", "nice"], threads=1),
+    "refit": lambda fit, new, folder: fit.refit(more_stop_words=["room", "stay"], threads=1),
     "update": lambda fit, new, folder: fit.update(new, threads=1),
     "match": lambda fit, new, folder: fit.match(fit),
     "extend": lambda fit, new, folder: pt.extend(fit),
     "plan": lambda fit, new, folder: pt.inference.plan(pt.models.CTM(20), fit.corpus),
-    "loo": _loo,
+    "likelihood of four draws": _likelihood,
 }
 _AGAIN = "--out other --overwrite --threads 1"
 COMMANDS = {
     "effects": f"effects out train.jsonl '{FORMULA}'",
     "report with effects": f"report out train.jsonl --effects '{FORMULA}' --overwrite --threads 1",
     "merge": f"merge out 3 7 --trained-on train.jsonl {_AGAIN}",
-    "refit": f"refit out train.jsonl --more-stop-words great,nice {_AGAIN}",
+    "refit": f"refit out train.jsonl --more-stop-words room,stay {_AGAIN}",
     "update": f"update out test.jsonl --trained-on train.jsonl {_AGAIN}",
     "match": "match out other",
     "extend": "extend out train.jsonl --out other --overwrite",

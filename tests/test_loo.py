@@ -17,7 +17,7 @@ from scipy import special, stats
 import ppl_topics as pt
 from ppl_topics import models
 from ppl_topics.inference import SVI, Gibbs
-from ppl_topics.results.pointwise import likelihood, particles
+from ppl_topics.results.pointwise import groups, likelihood, particles
 from tests import harder_variants, variants
 
 with warnings.catch_warnings(action="ignore"):
@@ -210,3 +210,16 @@ def test_a_loaded_fit_gives_the_same_likelihood_once_it_has_its_corpus(small, tm
     np.testing.assert_array_equal(
         loaded.to_arviz(small).log_likelihood["words"], fit.to_arviz().log_likelihood["words"]
     )
+
+
+def test_threads_leave_the_likelihood_as_it_is(small):
+    fit = pt.fit(models.LDA(2), small, SHORT, threads=1)
+    one, three = (fit.to_arviz(draws=4, threads=n).log_likelihood["words"].values for n in (1, 3))
+    np.testing.assert_array_equal(one, three)
+
+
+def test_a_long_wait_for_the_likelihood_is_announced(small, monkeypatch):
+    monkeypatch.setattr(groups, "_PATIENCE", 0)
+    data = pt.fit(models.LDA(2), small, SHORT, threads=1).to_arviz(draws=4)
+    with pytest.warns(pt.InputWarning, match="4 draws of 25 documents will take about"):
+        data.log_likelihood["words"].load()

@@ -16,16 +16,16 @@ from ppl_topics.results.posterior import Posterior
 _STATISTICS = {"log_joint": "lp"}  # ArviZ's names
 
 
-def to_arviz(posterior: Posterior, memory: float, corpus: Corpus | None, seed: int) -> Any:
+def to_arviz(posterior: Posterior, memory: float, corpus: Corpus | None, seed: int, threads: int) -> Any:
     """With the `corpus` that the posterior's rows are of, it also has the groups that speak of documents."""
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # 0.23 announces 1.0 on import
         import arviz
 
-    found = groups(posterior, memory, corpus, seed)
+    found = groups(posterior, memory, corpus, seed, threads)
     return arviz.InferenceData(**found) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(found)
 
 
-def groups(posterior: Posterior, memory: float, corpus: Corpus | None, seed: int) -> dict[str, Any]:
+def groups(posterior: Posterior, memory: float, corpus: Corpus | None, seed: int, threads: int) -> dict[str, Any]:
     """Datasets by name. `sample_stats` are at the draws' steps, and `trace` has them along the whole run."""
     fit, arrays = posterior.fit, {}
     each = 4 * posterior.chains * sum(np.size(value) for value in posterior.at(0, 0).values())
@@ -54,7 +54,7 @@ def groups(posterior: Posterior, memory: float, corpus: Corpus | None, seed: int
     arrays.pop("log_likelihood", None)
     found = {"posterior": dataset(arrays)}
     if corpus is not None and posterior.corpus is not None:
-        pointwise, draws = Pointwise(posterior, corpus, seed), ("chain", "draw")
+        pointwise, draws = Pointwise(posterior, corpus, seed, threads), ("chain", "draw")
         words, everyone = (*draws, "document"), np.arange(len(corpus))
         observed, replicated = statistics(posterior.corpus.counts), pointwise.posterior_predictive()
         found["log_likelihood"] = labelled({"words": (words, pointwise.log_likelihood())}, document=everyone)

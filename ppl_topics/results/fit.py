@@ -708,6 +708,7 @@ class Fit:
         memory: float = 1000,
         pointwise: bool = True,
         seed: int = 0,
+        threads: int | None = None,
     ) -> Any:
         """Export the posterior to ArviZ, with the topics of all draws aligned.
 
@@ -717,6 +718,7 @@ class Fit:
             memory: Fewer are taken if they exceed this many megabytes.
             pointwise: Include the groups for `loo` and `plot_ppc`. They are worked out when they are first read.
             seed: Fixes the random draws.
+            threads: For the likelihood, which does not depend on them; by default every core.
 
         Returns:
             ArviZ's `InferenceData`, or its `DataTree` from version 1.
@@ -730,7 +732,8 @@ class Fit:
 
         corpus = self.corpus if corpus is None else self.prepare(corpus)
         posterior = Posterior(self, corpus, draws=draws, seed=seed)
-        return to_arviz(posterior, positive("memory", memory), corpus if pointwise else None, seed)
+        memory, threads = positive("memory", memory), resolve_threads(threads)
+        return to_arviz(posterior, memory, corpus if pointwise else None, seed, threads)
 
     def save(self, path: str | os.PathLike[str], *, draws: bool = True, keep_documents: bool = False) -> None:
         """Write the fit as one file, for `pt.load`. A save that fails leaves what was there.

@@ -1,6 +1,8 @@
 """The export's groups that speak of single documents. Each costs a pass over the corpus for every draw, so it is worked
 out when it is first read."""
 
+import time
+import warnings
 from collections.abc import Callable
 from functools import cache, cached_property, partial
 from typing import Any, Self
@@ -10,13 +12,14 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from ppl_topics.corpus import Corpus
-from ppl_topics.errors import InputError
+from ppl_topics.errors import InputError, InputWarning
 from ppl_topics.results.pointwise import replicates
 from ppl_topics.results.pointwise.likelihood import Likelihood
 from ppl_topics.results.pointwise.replay import Replay
 from ppl_topics.results.posterior import Posterior, Values
 
 _TRIALS = 4  # draws on which the likelihood is tuned
+_PATIENCE = 120  # seconds
 
 
 class _Deferred(BackendArray):
@@ -40,8 +43,8 @@ class _Deferred(BackendArray):
 class Pointwise:
     """Arrays that begin with (chains, draws). The likelihood is of all `corpus`; the others, of the draws' rows."""
 
-    def __init__(self, posterior: Posterior, corpus: Corpus, seed: int) -> None:
-        self._posterior, self._corpus, self._fit = posterior, corpus, posterior.fit
+    def __init__(self, posterior: Posterior, corpus: Corpus, seed: int, threads: int) -> None:
+        self._posterior, self._corpus, self._fit, self._threads = posterior, corpus, posterior.fit, threads
         self._shape = posterior.chains, len(posterior)
         self._seeds = np.random.default_rng(seed).integers(2**63, size=self._shape)
 
@@ -78,7 +81,14 @@ class Pointwise:
         return self._posterior.at(*divmod(number, len(self._posterior)), aligned=False)
 
     def _each(self, function: Callable[[Values, int], Any]) -> list[Any]:
-        return [function(self._draw(number), int(seed)) for number, seed in enumerate(self._seeds.flat)]
+        found, began = [], time.monotonic()
+        for number, seed in enumerate(self._seeds.flat, 1):
+            found.append(function(self._draw(number - 1), int(seed)))
+            if number == 2 and (left := (time.monotonic() - began) * (self._seeds.size / 2 - 1)) > _PATIENCE:
+                work = f"{self._seeds.size:,} draws of {len(self._corpus):,} documents"
+                message = f"working through {work} will take about {left / 60:.0f} more minutes"
+                warnings.warn(f"{message}; to_arviz(draws=...) takes fewer", InputWarning, 2)
+        return found
 
     @cached_property
     def _replay(self) -> Replay:
@@ -93,7 +103,7 @@ class Pointwise:
             raise InputError("its topics are parameters with no prior, so no draw tells what a document added to them")
         posterior = self._posterior
         whole = self._fit.draws is not None and posterior.has_documents and len(posterior.rows) == len(self._corpus)
-        return self._each(Likelihood(replay, trials, whole))
+        return self._each(Likelihood(replay, trials, whole, self._threads))
 
     def _given_own(self) -> list[Any]:
         found = self._each(lambda values, _: self._posterior.log_likelihood(values))

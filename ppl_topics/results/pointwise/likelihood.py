@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Dirichlet
 
+from ppl_topics.compute.workers import Workers, balanced_cuts
 from ppl_topics.corpus.batch import Batch
 from ppl_topics.errors import InputError, InputWarning
 from ppl_topics.models.parts.likelihoods import Mixture, SparsePoisson
@@ -40,8 +42,8 @@ class Likelihood:
     """Of everything that the program observes in a document. `trials` are a few draws, on which it is tuned.
     `whole` says that the draws are a sampler's, and hold the own sites of all these documents."""
 
-    def __init__(self, replay: Replay, trials: Sequence[Values], whole: bool = False) -> None:
-        self._replay, program = replay, replay.program
+    def __init__(self, replay: Replay, trials: Sequence[Values], whole: bool = False, threads: int = 1) -> None:
+        self._replay, self._threads, program = replay, threads, replay.program
         with program.running(), torch.enable_grad():
             self._choices = program.choices(local=True)
             shared = replay.tensors(trials[0])
@@ -158,7 +160,15 @@ class Likelihood:
         values, alpha, inverse_b = (each.double().contiguous().numpy() for each in arrays)
         columns, slack = topics or (fn.columns(counts).double().contiguous().numpy(), np.zeros(alpha.shape))
         seeds = rng.integers(2**64, size=batch.size, dtype=np.uint64)
-        return log_probabilities(counts.offsets.numpy(), values, columns, alpha, inverse_b, slack, particles, seeds)
+        offsets = counts.offsets.numpy()
+
+        def filtered(span: tuple[int, int]) -> np.ndarray:
+            each = (array[slice(*span)] for array in (alpha, inverse_b, slack, particles, seeds))
+            return log_probabilities(offsets[span[0] : span[1] + 1], values, columns, *each)
+
+        with Workers(self._threads) as workers:
+            cuts = balanced_cuts(np.diff(offsets) * particles + 1, workers.count)
+            return np.concatenate(workers.map(filtered, pairwise(cuts)))
 
 
 def _inverse_b(words: Any, batch: Batch) -> Tensor:
