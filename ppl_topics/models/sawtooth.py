@@ -43,7 +43,7 @@ from ppl_topics.taxonomy import TopicTree, read_graph, topic_tree
 from ppl_topics.taxonomy.naming import unsupported
 from ppl_topics.taxonomy.trees import WORDNET_WIDTHS, is_wordnet, without_words
 
-_FEWEST_SPARE, _FEWEST_TOPICS, _WORDS_A_SPARE = 7, 16, 10
+_FEWEST_SPARE, _FEWEST_TOPICS, _WORDS_A_SPARE = 10, 16, 10
 
 
 class Sawtooth(Embedded, GammaBeliefNetwork):
